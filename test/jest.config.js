@@ -1,0 +1,34 @@
+const shared = {
+  rootDir: '..',
+  roots: ['<rootDir>/test'],
+  extensionsToTreatAsEsm: ['.ts'],
+  moduleNameMapper: {
+    '^nestjs-idgen$': '<rootDir>/lib/index.ts',
+    '^nestjs-idgen/(memory|sql)$': '<rootDir>/lib/$1/index.ts',
+    '^nestjs-idgen/(.+)$': '<rootDir>/lib/integrations/$1/index.ts',
+    '^(\\.{1,2}/.*)\\.js$': '$1',
+  },
+  transform: {
+    '\\.ts$': [
+      '@swc/jest',
+      {
+        jsc: {
+          target: 'es2022',
+          parser: { syntax: 'typescript', decorators: true },
+          transform: { legacyDecorator: true, decoratorMetadata: true, useDefineForClassFields: false },
+        },
+      },
+    ],
+  },
+};
+
+export default {
+  rootDir: '..',
+  testTimeout: 60_000,
+  maxWorkers: 2,
+  workerIdleMemoryLimit: '1GB',
+  projects: [
+    { ...shared, displayName: 'quick', testRegex: '(?<!\\.full)\\.test\\.ts$' },
+    { ...shared, displayName: 'full', testRegex: '\\.full\\.test\\.ts$' },
+  ],
+};
