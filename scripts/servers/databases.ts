@@ -1,0 +1,76 @@
+import { chown, realpath, writeFile } from 'node:fs/promises';
+import { userInfo } from 'node:os';
+import { dirname, join } from 'node:path';
+import { Daemon, freePort, LOOPBACK, type Command, type Server } from './daemon.js';
+import { findProgram, run } from './find.js';
+
+export interface DatabaseServer extends Server {
+  /** Crashes it, and keeps its data. */
+  kill(): Promise<void>;
+  /** Crashes it if it runs, and starts it on the same port and data. */
+  restart(): Promise<void>;
+}
+
+const NOBODY = 65534;
+
+async function serve(daemon: Daemon, command: Command, url: string, port: number): Promise<DatabaseServer> {
+  await daemon.start(command);
+  return {
+    url,
+    port,
+    stop: () => daemon.stop(),
+    kill: () => daemon.kill(),
+    restart: () => daemon.kill().then(() => daemon.start(command)),
+  };
+}
+
+/** The superuser `postgres` needs no password. Any other user needs its own. */
+export async function startPostgres(): Promise<DatabaseServer> {
+  const path = await realpath(await findProgram('postgres'));
+  // SIGQUIT is PostgreSQL's own crash: unlike SIGKILL, it takes the backends and shared memory along.
+  const daemon = await Daemon.create('postgres', 'SIGQUIT');
+  // PostgreSQL refuses to run as root.
+  const user = process.getuid?.() === 0 ? { uid: NOBODY, gid: NOBODY } : undefined;
+  if (user) await chown(daemon.folder, user.uid, user.gid);
+  const setup = '-D data -U postgres -A trust -E UTF8 --no-locale --no-sync'.split(' ');
+  await run(join(dirname(path), 'initdb'), setup, { ...user, cwd: daemon.folder });
+  const rules = `host all postgres ${LOOPBACK}/32 trust\nhost all all ${LOOPBACK}/32 scram-sha-256\n`;
+  await writeFile(join(daemon.folder, 'data/pg_hba.conf'), rules);
+  const port = await freePort();
+  const args = ['-D', 'data', '-h', LOOPBACK, '-p', String(port), '-k', '', '-N', '200'];
+  const command = { ...user, path, args, ready: /ready to accept connections/ };
+  return serve(daemon, command, `postgres://postgres@${LOOPBACK}:${port}/postgres`, port);
+}
+
+/** `root` needs no password, and the URL names the empty database `idgen`. */
+export async function startMariaDb(): Promise<DatabaseServer> {
+  const path = await findProgram('mariadb');
+  const daemon = await Daemon.create('mariadb');
+  const { folder } = daemon;
+  const shared = ['--no-defaults', `--datadir=${folder}/data`, '--innodb-log-file-size=8M'];
+  const setup = ['--auth-root-authentication-method=normal', '--skip-test-db', '--skip-name-resolve'];
+  await run(join(dirname(path), '../bin/mariadb-install-db'), [...shared, ...setup]);
+  await writeFile(join(folder, 'init.sql'), 'CREATE DATABASE IF NOT EXISTS idgen;\n');
+  const port = await freePort();
+  const args = [
+    ...shared,
+    `--user=${userInfo().username}`,
+    `--bind-address=${LOOPBACK}`,
+    `--port=${port}`,
+    `--socket=${folder}/socket`,
+    `--init-file=${folder}/init.sql`,
+    '--skip-name-resolve',
+    '--character-set-server=utf8mb4',
+  ];
+  const command = { path, args, ready: /ready for connections/ };
+  return serve(daemon, command, `mysql://root@${LOOPBACK}:${port}/idgen`, port);
+}
+
+export async function startMongo(): Promise<DatabaseServer> {
+  const path = await findProgram('mongodb');
+  const daemon = await Daemon.create('mongo');
+  const port = await freePort();
+  const args = ['--dbpath', daemon.folder, '--bind_ip', LOOPBACK, '--port', String(port), '--nounixsocket'];
+  const command = { path, args, ready: /Waiting for connections/ };
+  return serve(daemon, command, `mongodb://${LOOPBACK}:${port}/idgen`, port);
+}
