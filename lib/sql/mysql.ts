@@ -1,0 +1,80 @@
+import type { Socket } from 'node:net';
+import { promisify } from 'node:util';
+import type { IdGenErrorCode } from '../errors.js';
+import { missingPeer, quoteTable, upsertParts, type Dialect } from './dialect.js';
+
+const LASTING_ERRORS: Readonly<Record<string, IdGenErrorCode>> = {
+  ER_ACCESS_DENIED_ERROR: 'AUTH_FAILED',
+  ER_ACCESS_DENIED_NO_PASSWORD_ERROR: 'AUTH_FAILED',
+  ER_HOST_NOT_PRIVILEGED: 'AUTH_FAILED',
+  ER_MUST_CHANGE_PASSWORD: 'AUTH_FAILED',
+  ER_MUST_CHANGE_PASSWORD_LOGIN: 'AUTH_FAILED',
+  ER_DBACCESS_DENIED_ERROR: 'PERMISSION_DENIED',
+  ER_TABLEACCESS_DENIED_ERROR: 'PERMISSION_DENIED',
+  ER_COLUMNACCESS_DENIED_ERROR: 'PERMISSION_DENIED',
+  ER_BAD_DB_ERROR: 'INVALID_OPTIONS',
+  ER_NO_SUCH_TABLE: 'STATE_MISMATCH',
+  ER_BAD_FIELD_ERROR: 'STATE_MISMATCH',
+};
+
+const quoted = (table: string): string => quoteTable(table, '`');
+const bytes = (hex: string): string => `X'${hex}'`;
+
+const upsert = (table: string, source: string, high: string): string =>
+  `INSERT INTO ${quoted(table)} (name, high, format) ${source} ON DUPLICATE KEY UPDATE high = ${high}`;
+
+export const mysql: Dialect = {
+  async loadDriver() {
+    const { default: driver } = await import('mysql2').catch(missingPeer('mysql2'));
+    return (uri) => {
+      // A transaction goes out in one piece, so a process that is paused halfway holds no lock.
+      const client = driver.createConnection({ uri, multipleStatements: true, connectTimeout: 0 });
+      // A query in flight gets the error too, and the pool watches the socket.
+      client.on('error', () => {});
+      return {
+        socket: (client as unknown as { stream: Socket }).stream,
+        ready: promisify(client.connect.bind(client))(),
+        async query(sql) {
+          const [results] = await client.promise().query({ sql, rowsAsArray: true });
+          const rows = (results as unknown[]).filter(Array.isArray).flat() as unknown[][];
+          return rows.map((row) => row.map(String));
+        },
+        end: () => client.end(),
+      };
+    };
+  },
+
+  classify: (error) => LASTING_ERRORS[(error as { code?: string }).code ?? ''],
+
+  // READ COMMITTED cannot write under statement-based replication, and SERIALIZABLE locks what it scans.
+  transaction(statements, timeoutMs) {
+    const seconds = Math.ceil(timeoutMs / 1000);
+    return `SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION',
+        innodb_lock_wait_timeout = ${seconds}, lock_wait_timeout = ${seconds};
+      SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ;
+      START TRANSACTION;
+      ${statements};
+      COMMIT AND NO CHAIN NO RELEASE`;
+  },
+
+  find(table) {
+    const [name, schema] = table.split('.').reverse();
+    return `SELECT engine = 'InnoDB' FROM information_schema.tables
+      WHERE table_schema = ${schema ? `'${schema}'` : 'DATABASE()'} AND table_name = '${name}'`;
+  },
+
+  create: (table) =>
+    `CREATE TABLE IF NOT EXISTS ${quoted(table)} (
+       name VARBINARY(2048) PRIMARY KEY, high DECIMAL(38, 0) NOT NULL, format SMALLINT NOT NULL
+     ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC`,
+
+  rehearse: (table) => upsert(table, `SELECT '', 0, 0 FROM DUAL WHERE false`, 'high'),
+
+  // The cast keeps the mark exact when the URL says `decimalNumbers=true`.
+  reserve(table, entries) {
+    const { rows, high } = upsertParts(entries, quoted(table), bytes);
+    const names = entries.map(({ nameHex }) => bytes(nameHex));
+    return `${upsert(table, `VALUES ${rows}`, high)};
+      SELECT LOWER(HEX(name)), CAST(high AS CHAR), format FROM ${quoted(table)} WHERE name IN (${names.join()})`;
+  },
+};
