@@ -38,7 +38,7 @@ const MANAGERS: Record<Manager, { hint: string; install(spec: string, name: stri
       if (process.getuid?.() !== 0) throw new Error('needs root');
       await run('apt-get', ['update', '-qq'], INSTALL);
       const flags = ['-qy', '--no-install-recommends', '-o', 'DPkg::Lock::Timeout=300'];
-      await run('apt-get', ['install', ...flags, spec], INSTALL);
+      await run('apt-get', ['install', ...flags, ...spec.split(' ')], INSTALL);
     },
   },
   brew: { hint: 'brew install', install: (spec) => run('brew', ['install', spec], INSTALL) },
@@ -49,10 +49,13 @@ function onPath(file: string, moreFolders: string[] = []): string[] {
   return folders.map((folder) => join(folder, file)).filter((path) => existsSync(path));
 }
 
-async function locate({ file, version, folders = [] }: Program): Promise<string | undefined> {
+async function locate(name: ProgramName): Promise<string | undefined> {
+  const { file, version, folders = [] }: Program = PROGRAMS[name];
+  // Valkey's folder has a redis-server too.
+  const family = name.replace(/-.*/, '');
   const installed = (existsSync(HOME) ? readdirSync(HOME).sort().reverse() : [])
-    .filter((name) => existsSync(join(HOME, name, COMPLETE)))
-    .map((name) => join(HOME, name, 'bin'));
+    .filter((folder) => folder.startsWith(family) && existsSync(join(HOME, folder, COMPLETE)))
+    .map((folder) => join(HOME, folder, 'bin'));
   for (const path of onPath(file, [...folders, ...installed])) {
     if (!version || version.test((await run(path, ['--version'])).stdout)) return path;
   }
@@ -85,7 +88,8 @@ async function withLock<T>(work: () => Promise<T>): Promise<T> {
   return work().finally(() => rm(lock, { force: true }));
 }
 
-async function install(name: ProgramName, program: Program): Promise<string> {
+async function install(name: ProgramName): Promise<string> {
+  const program: Program = PROGRAMS[name];
   const attempts: string[] = [];
   for (const [manager, spec] of Object.entries(program.packages) as [Manager, string][]) {
     console.error(`Installing ${spec} with ${manager}...`);
@@ -93,7 +97,7 @@ async function install(name: ProgramName, program: Program): Promise<string> {
       () => 'gave another version',
       (error: Error) => error.message.trim().split('\n').at(-1),
     );
-    const path = await locate(program);
+    const path = await locate(name);
     if (path) return path;
     attempts.push(`  ${MANAGERS[manager].hint} ${spec}    # tried: ${failure}`);
   }
@@ -102,8 +106,7 @@ async function install(name: ProgramName, program: Program): Promise<string> {
 
 /** The full path of a program, installed first if need be. */
 export async function findProgram(name: ProgramName): Promise<string> {
-  const program: Program = PROGRAMS[name];
-  return (await locate(program)) ?? withLock(async () => (await locate(program)) ?? install(name, program));
+  return (await locate(name)) ?? withLock(async () => (await locate(name)) ?? install(name));
 }
 
 export function findChromium(): Promise<string> {

@@ -33,7 +33,7 @@ export const PROGRAMS = {
   mariadb: {
     file: 'mariadbd',
     folders: ['/usr/sbin'],
-    packages: { apt: 'mariadb-server-core', brew: 'mariadb' },
+    packages: { apt: 'mariadb-server-core mariadb-client-core', brew: 'mariadb' },
   },
   mongodb: { file: 'mongod', packages: { conda: 'mongodb' } },
   faketime: { file: 'faketime', packages: { apt: 'faketime' } },
