@@ -1,5 +1,6 @@
-import { readFile, rename, writeFile } from 'node:fs/promises';
+import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { fakeClockEnv, writeClock } from './clock.js';
 import { Daemon, freePort, LOOPBACK, type Server } from './daemon.js';
 import { findProgram, run } from './find.js';
 import type { Engine } from './programs.js';
@@ -42,24 +43,6 @@ async function tlsArgs(folder: string, port: number): Promise<string[]> {
   return `--port 0 --tls-port ${port} ${files}`.split(' ');
 }
 
-async function fakeClockEnv(clockFile: string): Promise<NodeJS.ProcessEnv> {
-  const { stdout } = await run(await findProgram('faketime'), ['-m', '-f', '+0', 'printenv', 'LD_PRELOAD']);
-  return {
-    ...process.env,
-    // With libc named too, its allocator is used: jemalloc and libfaketime wait for each other at start.
-    LD_PRELOAD: `${stdout.trim()} libc.so.6`,
-    FAKETIME_TIMESTAMP_FILE: clockFile,
-    FAKETIME_NO_CACHE: '1',
-    FAKETIME_DONT_FAKE_MONOTONIC: '1',
-  };
-}
-
-async function writeClock(clockFile: string, offsetMs: number): Promise<void> {
-  // Renamed into place, because the server reads the file on every look at the clock.
-  await writeFile(`${clockFile}.new`, `${offsetMs < 0 ? '' : '+'}${offsetMs / 1000}\n`);
-  await rename(`${clockFile}.new`, clockFile);
-}
-
 /** A private Redis on loopback, which stores nothing on disk unless told to. */
 export async function startRedis(options: RedisServerOptions = {}): Promise<RedisServer> {
   const { engine = 'redis', args = [], config = [], tls = false, fakeClock = false } = options;
@@ -69,7 +52,6 @@ export async function startRedis(options: RedisServerOptions = {}): Promise<Redi
   const { folder } = daemon;
   const [configFile, clockFile] = [join(folder, 'redis.conf'), join(folder, 'clock')];
   await writeFile(configFile, [`bind ${LOOPBACK}`, `port ${port}`, 'save ""', ...config, ''].join('\n'));
-  await writeClock(clockFile, 0);
   const command = {
     path,
     args: [configFile, ...(tls ? await tlsArgs(folder, port) : []), ...args],
