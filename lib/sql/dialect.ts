@@ -8,7 +8,7 @@ export const FORMAT_VERSION = '1';
 export interface Connection {
   readonly socket: Socket;
   readonly ready: Promise<unknown>;
-  /** Runs statements in one round trip, and gives the rows of the one that has any, as text. */
+  /** Runs statements in one round trip, and gives the rows of all of them, as text. */
   query(script: string): Promise<string[][]>;
   /** Says goodbye to the server, without waiting. */
   end(): void;
@@ -28,32 +28,18 @@ export interface Dialect {
   classify(error: unknown): IdGenErrorCode | undefined;
   /** Makes a durable transaction of `statements` whatever the server's defaults, with a bound on lock waits. */
   transaction(statements: string, timeoutMs: number): string;
-  /** Gives no row if there is no such table, else one: '1' if the table survives a crash. */
+  /** Gives no row if there is no such table, else one: '1' unless the table is unsafe to count in. */
   find(table: string): string;
   create(table: string): string;
   /** Writes nothing, but needs the columns and rights that `reserve` needs. */
   rehearse(table: string): string;
-  /** Locks the rows in the order given, and gives (name as lower-case hex, high, format) for each. */
-  reserve(table: string, entries: readonly Entry[]): string;
+  /** Raises one mark, and gives one row: (high, format). */
+  reserve(table: string, entry: Entry): string;
 }
 
-/** The parts of an upsert that both databases share: the new rows, and the new mark of a stored row. */
-export function upsertParts(
-  entries: readonly Entry[],
-  table: string,
-  bytes: (hex: string) => string,
-): { rows: string; high: string } {
-  const rows = entries.map(
-    ({ nameHex, floor, size }) => `(${bytes(nameHex)}, ${floor + size}, ${FORMAT_VERSION})`,
-  );
-  const cases = entries.map(
-    ({ nameHex, floor, size }) => `WHEN ${bytes(nameHex)} THEN GREATEST(${table}.high, ${floor}) + ${size}`,
-  );
-  return {
-    rows: rows.join(', '),
-    high: `CASE WHEN ${table}.format = ${FORMAT_VERSION}
-      THEN CASE ${table}.name ${cases.join(' ')} END ELSE ${table}.high END`,
-  };
+/** The SQL for the new mark of the stored row `row`. */
+export function raisedHigh(row: string, { floor, size }: Reservation): string {
+  return `CASE ${row}.format WHEN ${FORMAT_VERSION} THEN GREATEST(${row}.high, ${floor}) + ${size} ELSE ${row}.high END`;
 }
 
 export function quoteTable(table: string, mark: string): string {

@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import { promisify } from 'node:util';
 import type { IdGenErrorCode } from '../errors.js';
-import { missingPeer, quoteTable, upsertParts, type Dialect } from './dialect.js';
+import { FORMAT_VERSION, missingPeer, quoteTable, raisedHigh, type Dialect } from './dialect.js';
 
 const LASTING_ERRORS: Readonly<Record<string, IdGenErrorCode>> = {
   ER_ACCESS_DENIED_ERROR: 'AUTH_FAILED',
@@ -18,7 +18,6 @@ const LASTING_ERRORS: Readonly<Record<string, IdGenErrorCode>> = {
 };
 
 const quoted = (table: string): string => quoteTable(table, '`');
-const bytes = (hex: string): string => `X'${hex}'`;
 
 const upsert = (table: string, source: string, high: string): string =>
   `INSERT INTO ${quoted(table)} (name, high, format) ${source} ON DUPLICATE KEY UPDATE high = ${high}`;
@@ -29,7 +28,7 @@ export const mysql: Dialect = {
     return (uri) => {
       // A transaction goes out in one piece, so a process that is paused halfway holds no lock.
       const client = driver.createConnection({ uri, multipleStatements: true, connectTimeout: 0 });
-      // A query in flight gets the error too, and the pool watches the socket.
+      // A query in flight gets the error too, and the session watches the socket.
       client.on('error', () => {});
       return {
         socket: (client as unknown as { stream: Socket }).stream,
@@ -59,8 +58,11 @@ export const mysql: Dialect = {
 
   find(table) {
     const [name, schema] = table.split('.').reverse();
-    return `SELECT engine = 'InnoDB' FROM information_schema.tables
-      WHERE table_schema = ${schema ? `'${schema}'` : 'DATABASE()'} AND table_name = '${name}'`;
+    const where = `table_schema = ${schema ? `'${schema}'` : 'DATABASE()'} AND table_name = '${name}'`;
+    // Without the key, an upsert here would add rows in silence. PostgreSQL refuses it.
+    const key = `SELECT 1 FROM information_schema.columns
+      WHERE ${where} AND column_name = 'name' AND column_key = 'PRI'`;
+    return `SELECT engine = 'InnoDB' AND EXISTS (${key}) FROM information_schema.tables WHERE ${where}`;
   },
 
   create: (table) =>
@@ -70,11 +72,11 @@ export const mysql: Dialect = {
 
   rehearse: (table) => upsert(table, `SELECT '', 0, 0 FROM DUAL WHERE false`, 'high'),
 
-  // The cast keeps the mark exact when the URL says `decimalNumbers=true`.
-  reserve(table, entries) {
-    const { rows, high } = upsertParts(entries, quoted(table), bytes);
-    const names = entries.map(({ nameHex }) => bytes(nameHex));
-    return `${upsert(table, `VALUES ${rows}`, high)};
-      SELECT LOWER(HEX(name)), CAST(high AS CHAR), format FROM ${quoted(table)} WHERE name IN (${names.join()})`;
+  // The cast keeps the mark exact when the URL says `decimalNumbers=true`. FOR UPDATE reads past any snapshot.
+  reserve(table, entry) {
+    const name = `X'${entry.nameHex}'`;
+    const row = `${name}, ${entry.floor + entry.size}, ${FORMAT_VERSION}`;
+    return `${upsert(table, `VALUES (${row})`, raisedHigh(quoted(table), entry))};
+      SELECT CAST(high AS CHAR), format FROM ${quoted(table)} WHERE name = ${name} FOR UPDATE`;
   },
 };

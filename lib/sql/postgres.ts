@@ -1,7 +1,7 @@
 import { Socket } from 'node:net';
 import type { CustomTypesConfig, QueryArrayResult } from 'pg';
 import type { IdGenErrorCode } from '../errors.js';
-import { missingPeer, quoteTable, upsertParts, type Dialect } from './dialect.js';
+import { FORMAT_VERSION, missingPeer, quoteTable, raisedHigh, type Dialect } from './dialect.js';
 
 /** By SQLSTATE. */
 const LASTING_ERRORS: Readonly<Record<string, IdGenErrorCode>> = {
@@ -28,7 +28,7 @@ const quoted = (table: string): string => quoteTable(table, '"');
 const upsert = (table: string, source: string, high: string): string =>
   `INSERT INTO ${quoted(table)} AS stored (name, high, format) ${source}
    ON CONFLICT (name) DO UPDATE SET high = ${high}
-   RETURNING encode(name, 'hex'), high, format`;
+   RETURNING high, format`;
 
 export const postgres: Dialect = {
   async loadDriver() {
@@ -36,7 +36,7 @@ export const postgres: Dialect = {
     return (connectionString) => {
       const socket = new Socket();
       const client = new pg.Client({ connectionString, stream: () => socket, types: KEEP_TEXT });
-      // A query in flight gets the error too, and the pool watches the socket.
+      // A query in flight gets the error too, and the session watches the socket.
       client.on('error', () => {});
       return {
         socket,
@@ -76,8 +76,8 @@ export const postgres: Dialect = {
 
   rehearse: (table) => upsert(table, `SELECT ''::bytea, 0, 0 WHERE false`, 'stored.high'),
 
-  reserve(table, entries) {
-    const { rows, high } = upsertParts(entries, 'stored', (hex) => `decode('${hex}', 'hex')`);
-    return upsert(table, `VALUES ${rows}`, high);
+  reserve(table, entry) {
+    const row = `decode('${entry.nameHex}', 'hex'), ${entry.floor + entry.size}, ${FORMAT_VERSION}`;
+    return upsert(table, `VALUES (${row})`, raisedHigh('stored', entry));
   },
 };

@@ -54,13 +54,15 @@ function refuse(problem: string): never {
 function readUrl(value: unknown): Omit<Settings, keyof SqlLedgerOptions> {
   const url = tidy(value);
   const advice = 'Write postgres://user:password@host/database, or the same with mysql://';
-  const encode = 'with any of / ? # in the password percent-encoded';
+  const malformed = `the URL is malformed. ${advice}, with any of / ? # @ in the password percent-encoded`;
   if (url === undefined) refuse(`the URL is empty. ${advice}`);
-  if (typeof url !== 'string' || !URL.canParse(url)) refuse(`the URL is malformed. ${advice}, ${encode}`);
+  if (typeof url !== 'string' || !URL.canParse(url)) refuse(malformed);
 
-  const { protocol, host, pathname, password, searchParams } = new URL(url);
+  const { protocol, host, pathname, search, hash, password, searchParams } = new URL(url);
   const dialect = DIALECTS[protocol] ?? refuse(`the URL's scheme ${quote(protocol)} is unknown. ${advice}`);
-  if (!/^\/[^/@]+$/.test(pathname)) refuse(`the URL names no database. ${advice}, ${encode}`);
+  // A raw / ? or # ends the host early, and leaves part of the password in what would be shown as the address.
+  if ((pathname + search + hash).includes('@')) refuse(malformed);
+  if (!/^\/[^/]+$/.test(pathname)) refuse(`the URL names no database. ${advice}`);
   const passwords = [password, unescape(password), ...searchParams.getAll('password')];
   return { dialect, url, address: host + pathname, passwords };
 }

@@ -1,29 +1,37 @@
 import { IdGenError, quote } from '../errors.js';
 import type { Reservation } from '../generators/ledger.js';
-import { FORMAT_VERSION } from './dialect.js';
-import { ledgerError, Pool } from './pool.js';
-import { Queue, type Group } from './queue.js';
+import { FORMAT_VERSION, type Entry } from './dialect.js';
+import { ledgerError, Session } from './session.js';
 import type { Settings } from './settings.js';
 
-const MAX_CONNECTIONS = 2;
 const MAX_NAME_BYTES = 2048;
 const NUMBER_LIMIT = 10n ** 20n;
+
+/** A batch's reply must fit the socket's buffers, or a paused process would keep its rows locked. */
+const BATCH_SIZE = 128;
+
+interface Waiter extends Entry {
+  name: string;
+  resolve(high: bigint): void;
+  reject(error: unknown): void;
+}
 
 const inRange = (value: unknown, min: bigint): boolean =>
   typeof value === 'bigint' && value >= min && value < NUMBER_LIMIT;
 
-/** The ledger's table, from its first use until `close`. */
+const byName = (a: Entry, b: Entry): number => Number(a.nameHex > b.nameHex) - Number(a.nameHex < b.nameHex);
+
+/** The ledger's table, from its first use until `close`. Waiting reservations share one write to disk. */
 export class LedgerTable {
   readonly #settings: Settings;
-  readonly #queue = new Queue();
-  readonly #pool: Pool;
+  readonly #session: Session;
+  /** Oldest first. The batch being written stays here until it is settled. */
+  readonly #waiters: Waiter[] = [];
   #opening?: Promise<void>;
-  #writers = 0;
 
   constructor(settings: Settings) {
     this.#settings = settings;
-    // Behind a frozen database, each batch in turn would wait out a timeout of its own.
-    this.#pool = new Pool(settings, (error) => this.#queue.rejectAll(error));
+    this.#session = new Session(settings);
   }
 
   /** Succeeds once: a table that vanishes later is an error, for a new one would count from the start. */
@@ -42,50 +50,50 @@ export class LedgerTable {
           `from 0 and a size from 1. Got ${quote(name)}, floor ${quote(floor)} and size ${quote(size)}.`,
       );
     }
-    const high = this.#queue.add(Buffer.from(name).toString('hex'), { floor, size });
-    if (this.#writers < MAX_CONNECTIONS) void this.#drain();
-    return high;
+    return new Promise((resolve, reject) => {
+      const nameHex = Buffer.from(name).toString('hex');
+      if (this.#waiters.push({ name, nameHex, floor, size, resolve, reject }) === 1) void this.#drain();
+    });
   }
 
   close(): void {
-    this.#pool.close();
+    this.#session.close();
   }
 
   async #prepare(): Promise<void> {
     const { dialect, table } = this.#settings;
     // Looking first spares the user the right to create: IF NOT EXISTS needs it even when the table exists.
-    const [found] = await this.#pool.transact(dialect.find(table));
-    if (!found) await this.#pool.transact(dialect.create(table));
-    else if (found[0] !== '1') throw this.#mismatch('the table is not crash-safe (unlogged, or not InnoDB)');
-    await this.#pool.transact(dialect.rehearse(table));
+    const [found] = await this.#session.transact(dialect.find(table));
+    if (!found) await this.#session.transact(dialect.create(table));
+    else if (found[0] !== '1') throw this.#mismatch('the table is not crash-safe, or lacks its key');
+    await this.#session.transact(dialect.rehearse(table));
   }
 
   async #drain(): Promise<void> {
-    this.#writers++;
-    while (!this.#queue.isEmpty) {
-      const batch = this.#queue.takeBatch();
-      await this.#write(batch).catch((error: unknown) => batch.forEach((group) => group.reject(error)));
+    try {
+      await this.open();
+      while (this.#waiters.length > 0) {
+        // Every process locks rows in the order of their names, so none deadlocks.
+        const batch = this.#waiters.slice(0, BATCH_SIZE).sort(byName);
+        await this.#write(batch);
+        this.#waiters.splice(0, batch.length);
+      }
+    } catch (error) {
+      // All of them: behind a frozen database, each batch in turn would wait out a timeout of its own.
+      for (const waiter of this.#waiters.splice(0)) waiter.reject(error);
     }
-    this.#writers--;
   }
 
-  async #write(batch: readonly Group[]): Promise<void> {
+  async #write(batch: readonly Waiter[]): Promise<void> {
     const { dialect, table } = this.#settings;
-    await this.open();
-    const rows = await this.#pool.transact(dialect.reserve(table, batch));
-    const byName = new Map(rows.map((row) => [row[0], row]));
-    if (rows.length !== batch.length || batch.some(({ nameHex }) => !byName.has(nameHex))) {
-      throw this.#mismatch('the table does not hold exactly one row for each name');
-    }
-    for (const group of batch) {
-      const [, high, format] = byName.get(group.nameHex) as [string, string, string];
-      if (format === FORMAT_VERSION) {
-        group.resolve(BigInt(high));
-      } else {
-        const name = quote(Buffer.from(group.nameHex, 'hex').toString());
-        group.reject(this.#mismatch(`${name} has format ${format}; this version reads ${FORMAT_VERSION}`));
-      }
-    }
+    const rows = await this.#session.transact(batch.map((entry) => dialect.reserve(table, entry)).join(';'));
+    if (rows.length !== batch.length) throw this.#mismatch('the table does not hold one row for each name');
+    batch.forEach(({ name, resolve, reject }, index) => {
+      const [high, format] = rows[index] as [string, string];
+      if (format === FORMAT_VERSION) resolve(BigInt(high));
+      else
+        reject(this.#mismatch(`${quote(name)} has format ${format}; this version reads ${FORMAT_VERSION}`));
+    });
   }
 
   #mismatch(reason: string): IdGenError {

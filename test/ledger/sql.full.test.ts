@@ -1,0 +1,122 @@
+import { execFile } from 'node:child_process';
+import { once } from 'node:events';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { beforeEach, describe, expect, test } from '@jest/globals';
+import pg from 'pg';
+import type { Ledger } from '../../lib/generators/ledger.js';
+import { expectToTile, ledgerContract, TEN } from './contract.js';
+import { DATABASES, PASSWORD, useDatabase } from './databases.js';
+import { expectFailure } from './failure.js';
+
+const WORKER = fileURLToPath(new URL('worker.ts', import.meta.url));
+
+/** Starts a process for each list of names, sets all off together, and waits until they end by themselves. */
+async function runWorkers(url: string, rounds: number, nameLists: string[][]) {
+  const runs = nameLists.map((names) =>
+    promisify(execFile)(process.execPath, ['--import', 'tsx', WORKER, url, String(rounds), ...names]),
+  );
+  await Promise.all(runs.map((run) => Promise.race([once(run.child.stdout!, 'data'), run])));
+  for (const { child } of runs) child.stdin!.end();
+  return (await Promise.all(runs))
+    .flatMap(({ stdout }) => stdout.trim().split('\n').slice(1))
+    .map((line) => line.split(' '))
+    .map(([name, high, size]) => ({ name, high: BigInt(high), size: BigInt(size) }));
+}
+
+describe.each(DATABASES)('sqlLedger on $name', (kind) => {
+  const db = useDatabase(kind);
+
+  async function expectAtomic(url: string, processes: number) {
+    const names = ['a', 'b', 'c', 'd', 'e'];
+    // Opposite orders would deadlock a ledger that locks rows as they come.
+    const lists = Array.from({ length: processes }, (_, i) => (i % 2 ? names : names.toReversed()));
+    const blocks = await runWorkers(url, 50, lists);
+    expect(blocks).toHaveLength(processes * 50 * names.length);
+    for (const name of names) expectToTile(blocks.filter((block) => block.name === name));
+  }
+
+  describe('with the documented table, and a user who may not create one', () => {
+    let ledger: Ledger;
+    beforeEach(() => void (ledger = db.ledger()));
+    ledgerContract(() => ledger);
+  });
+
+  test('many processes create the table, and never share or skip a number', async () => {
+    await db.run('DROP TABLE idgen_ledger');
+    await expectAtomic(db.server.url, 6);
+  });
+
+  test('a process waits for its reservation, and then ends with the ledger still open', async () => {
+    expect(await runWorkers(db.appUrl(), 1, [['a']])).toEqual([{ name: 'a', high: 1n, size: 1n }]);
+  });
+
+  test('many apps create the table at once', async () => {
+    for (let round = 0; round < 5; round++) {
+      const apps = Array.from({ length: 16 }, () => db.ledger(db.server.url, { table: `race_${round}` }));
+      expectToTile(
+        await Promise.all(apps.map(async (app) => ({ ...TEN, high: await app.reserve('a', TEN) }))),
+      );
+      await Promise.all(apps.map((app) => app.close()));
+    }
+  });
+
+  test('the table it creates is the documented one', async () => {
+    await db.ledger(db.server.url, { table: 'created' }).open();
+    const columns = (table: string) =>
+      db.run(`SELECT column_name, data_type, character_maximum_length, numeric_precision, is_nullable
+        FROM information_schema.columns WHERE table_name = '${table}' ORDER BY ordinal_position`);
+    expect(await columns('created')).toHaveLength(3);
+    expect(await columns('created')).toEqual(await columns('idgen_ledger'));
+  });
+
+  test('the table may be in another schema, and named by a reserved word', async () => {
+    await db.run(kind.createSchema);
+    for (const high of [10n, 20n]) {
+      expect(await db.ledger(db.server.url, { table: 'other.order' }).reserve('a', TEN)).toBe(high);
+    }
+    expect(await db.run('SELECT * FROM idgen_ledger')).toEqual([]);
+  });
+
+  test('a row holds its format, and one of another format is refused and left alone', async () => {
+    const ledger = db.ledger();
+    await ledger.reserve('new', TEN);
+    const [row] = await db.run('SELECT * FROM idgen_ledger');
+    expect([String(row.name), row.high, row.format]).toEqual(['new', '10', 1]);
+
+    await db.run('UPDATE idgen_ledger SET format = 2');
+    const [refused, sameBatch] = [ledger.reserve('new', TEN), ledger.reserve('old', TEN)];
+    expect((await expectFailure(() => refused, 'STATE_MISMATCH', PASSWORD)).message).toContain('format 2');
+    expect(await sameBatch).toBe(10n);
+    expect(await db.run('SELECT high FROM idgen_ledger WHERE format = 2')).toEqual([{ high: '10' }]);
+  });
+
+  test('a burst over many names uses one connection', async () => {
+    const ledger = db.ledger();
+    const sizes = Array.from({ length: 2000 }, (_, i) => BigInt(i + 1));
+    const highs = await Promise.all(sizes.map((size) => ledger.reserve(`n${size}`, { floor: 0n, size })));
+    expect(highs).toEqual(sizes);
+    expect(await db.run(kind.appConnections)).toHaveLength(1);
+  });
+
+  test('marks stay exact when the app has told the driver to read decimals as doubles', async () => {
+    const { NUMERIC } = pg.types.builtins;
+    const before = pg.types.getTypeParser(NUMERIC);
+    pg.types.setTypeParser(NUMERIC, Number);
+    const high = await db
+      .ledger(`${db.appUrl()}?decimalNumbers=true`)
+      .reserve('a', { floor: 2n ** 60n, size: 1n })
+      .finally(() => pg.types.setTypeParser(NUMERIC, before));
+    expect(high).toBe(2n ** 60n + 1n);
+  });
+
+  // Last, because it leaves the server changed.
+  test("the server's defaults do not matter: marks are atomic, and survive a crash", async () => {
+    await db.run(kind.oddDefaults);
+    await expectAtomic(db.appUrl(), 3);
+    const ledger = db.ledger();
+    await ledger.reserve('last', TEN);
+    await db.server.restart();
+    expect(await ledger.reserve('last', TEN)).toBe(20n);
+  });
+});
