@@ -1,0 +1,115 @@
+import { fork, type ChildProcess } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { fakeClockEnv, writeClock } from '../../scripts/servers/clock.js';
+import type { Call } from './history.js';
+import { until } from './wait.js';
+import type { Job, Report } from './worker.js';
+
+const WORKER = fileURLToPath(new URL('worker.ts', import.meta.url));
+
+/** A real process that runs worker.ts. It loads ahead of time, so that a boot lands inside a short fault. */
+export class AppProcess {
+  /** The name of the app that it runs now. */
+  app?: string;
+  readonly bootFailures: string[] = [];
+  private child!: ChildProcess;
+  private state: 'loading' | 'loaded' | 'stopped' | 'killed' = 'loading';
+  private boots = 0;
+  private crash?: string;
+
+  private constructor(
+    private readonly name: string,
+    private readonly onCall: (app: string, call: Call) => void,
+    private readonly folder: string,
+    private readonly env: NodeJS.ProcessEnv,
+  ) {}
+
+  static async start(name: string, onCall: AppProcess['onCall'], fakeClock = false): Promise<AppProcess> {
+    const folder = await mkdtemp(join(tmpdir(), 'idgen-app-'));
+    const env = fakeClock ? await fakeClockEnv(join(folder, 'clock')) : process.env;
+    const app = new AppProcess(name, onCall, folder, env);
+    await app.spawn();
+    return app;
+  }
+
+  /** Starts the operating system's process: at first, and again after `kill`. */
+  async spawn(): Promise<void> {
+    this.state = 'loading';
+    this.child = fork(WORKER, {
+      execArgv: ['--import', 'tsx'],
+      env: this.env,
+      serialization: 'advanced',
+      stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
+    });
+    let output = '';
+    this.child.stderr!.on('data', (text) => (output = (output + text).slice(-4000)));
+    this.child.on('message', (report: Report) => this.receive(report));
+    this.child.on('close', (_, signal) => {
+      if (signal !== 'SIGKILL' || this.state === 'loaded') this.crash = `${this.name} crashed:\n${output}`;
+    });
+    await this.reach('loaded');
+  }
+
+  /** Boots a new app, which knows nothing of the one that it replaces. It does not wait for the boot. */
+  boot(job: Omit<Job, 'app'>): void {
+    this.app = `${this.name}.${++this.boots}`;
+    this.state = 'loaded';
+    this.child.send({ ...job, app: this.app });
+  }
+
+  /** Lets every call end and be reported, and shuts the app down. */
+  async shutDown(): Promise<void> {
+    if (!this.app) return;
+    this.app = undefined;
+    this.child.send('stop');
+    await this.reach('stopped');
+  }
+
+  pause(): void {
+    this.child.kill('SIGSTOP');
+  }
+
+  resume(): void {
+    this.child.kill('SIGCONT');
+  }
+
+  /** The offset also holds for a process that is spawned later. */
+  async setClock(offsetMs: number): Promise<void> {
+    const clockFile = this.env.FAKETIME_TIMESTAMP_FILE;
+    if (!clockFile) throw new Error('Start this process with a fake clock to set it.');
+    await writeClock(clockFile, offsetMs);
+  }
+
+  async kill(): Promise<void> {
+    if (this.state === 'killed' || this.crash) return;
+    this.state = 'killed';
+    this.app = undefined;
+    const closed = once(this.child, 'close');
+    this.child.kill('SIGKILL');
+    await closed;
+  }
+
+  async stop(): Promise<void> {
+    await this.kill();
+    await rm(this.folder, { recursive: true, force: true });
+  }
+
+  assertAlive(): void {
+    if (this.crash) throw new Error(this.crash);
+  }
+
+  private async reach(state: 'loaded' | 'stopped'): Promise<void> {
+    await until(`${this.name} has ${state}`, () => this.state === state || this.crash);
+    this.assertAlive();
+  }
+
+  private receive(report: Report): void {
+    if (typeof report === 'string') return void (this.state = report);
+    if (report.bootFailure) this.bootFailures.push(report.bootFailure);
+    for (const call of report.calls) this.onCall(report.app, call);
+  }
+}

@@ -1,0 +1,186 @@
+// The one checker behind the fault tests and `npm run chaos`. It keeps no ID: only the two ends of each
+// stretch of consecutive IDs, and four numbers for each call of a tag that is ordered across processes.
+
+/** One finished call. An app reports the calls of a tag in the order in which it made them. */
+export interface Call {
+  tag: string;
+  startMs: number;
+  endMs: number;
+  /** What it got, as the first and last ID of each consecutive stretch. Empty when it failed. */
+  stretches: bigint[];
+  /** The code of its `IdGenError`. */
+  code?: string;
+  /** A promise that the call broke on its own: it overran its deadline, say. */
+  defect?: string;
+}
+
+export interface TagRule {
+  /** Tags of one space must not share an ID. */
+  space: string;
+  order: 'process' | 'shared' | 'none';
+}
+
+export interface Verdict {
+  ids: number;
+  repeats: number;
+  /** Calls that got an ID below one that they had to exceed. */
+  outOfOrder: number;
+  defects: number;
+  /** Failed calls, by code. */
+  errors: Record<string, number>;
+  /** The first few findings, in words. */
+  findings: string[];
+}
+
+const MAX_FINDINGS = 10;
+
+export function toStretches(ids: bigint[]): bigint[] {
+  const stretches: bigint[] = [];
+  for (const id of ids) {
+    if (stretches.at(-1) === id - 1n) stretches[stretches.length - 1] = id;
+    else stretches.push(id, id);
+  }
+  return stretches;
+}
+
+/** A growing list at 8 bytes a value. */
+class Column {
+  private store = new BigInt64Array(1024);
+  private length = 0;
+
+  push(value: bigint): void {
+    if (this.length === this.store.length) {
+      const full = this.store;
+      this.store = new BigInt64Array(2 * full.length);
+      this.store.set(full);
+    }
+    this.store[this.length++] = value;
+  }
+
+  get values(): BigInt64Array {
+    return this.store.subarray(0, this.length);
+  }
+}
+
+function entry<T>(map: Map<string, T>, key: string, create: () => T): T {
+  if (!map.has(key)) map.set(key, create());
+  return map.get(key)!;
+}
+
+const micros = (ms: number) => BigInt(Math.round(ms * 1000));
+
+const indexesBy = (values: BigInt64Array) =>
+  Uint32Array.from(values.keys()).sort((a, b) => Number(values[a] - values[b]));
+
+function note(verdict: Verdict, kind: 'repeats' | 'outOfOrder' | 'defects', text: string, count = 1): void {
+  verdict[kind] += count;
+  if (verdict.findings.length < MAX_FINDINGS) verdict.findings.push(text);
+}
+
+export class History {
+  private readonly running: Verdict = {
+    ids: 0,
+    repeats: 0,
+    outOfOrder: 0,
+    defects: 0,
+    errors: {},
+    findings: [],
+  };
+  private readonly spaces = new Map<string, Record<'firsts' | 'lasts', Column>>();
+  private readonly shared = new Map<string, Record<'starts' | 'ends' | 'firsts' | 'lasts', Column>>();
+  private readonly highest = new Map<string, bigint>();
+  private readonly splits: { fromMs: number; toMs: number }[] = [];
+
+  constructor(private readonly rules: Record<string, TagRule>) {}
+
+  /** `app` names one life of one process: a restart is another app. */
+  add(app: string, { tag, startMs, endMs, stretches, code, defect }: Call): void {
+    const { running } = this;
+    const { space, order } = this.rules[tag];
+    if (defect) note(running, 'defects', `${app}, ${tag}: ${defect}`);
+    if (code) running.errors[code] = (running.errors[code] ?? 0) + 1;
+    if (stretches.length === 0) return;
+
+    const { firsts, lasts } = entry(this.spaces, space, () => ({
+      firsts: new Column(),
+      lasts: new Column(),
+    }));
+    const stream = `${app}, ${tag}`;
+    for (let at = 0; at < stretches.length; at += 2) {
+      const [first, last] = [stretches[at], stretches[at + 1]];
+      firsts.push(first);
+      lasts.push(last);
+      running.ids += Number(last - first) + 1;
+      const previous = this.highest.get(stream) ?? -1n;
+      if (order !== 'none' && first <= previous)
+        note(running, 'outOfOrder', `${stream}: ${first} after ${previous}`);
+      this.highest.set(stream, last);
+    }
+
+    const isInSplit = this.splits.some(({ fromMs, toMs }) => endMs >= fromMs && startMs <= toMs);
+    if (order !== 'shared' || isInSplit) return;
+    const calls = entry(this.shared, tag, () => ({
+      starts: new Column(),
+      ends: new Column(),
+      firsts: new Column(),
+      lasts: new Column(),
+    }));
+    calls.starts.push(micros(startMs));
+    calls.ends.push(micros(endMs));
+    calls.firsts.push(stretches[0]);
+    calls.lasts.push(stretches.at(-1)!);
+  }
+
+  /** Two primaries promise no order across processes. Set `toMs` on the result when there is one again. */
+  split(fromMs: number): { toMs: number } {
+    this.splits.push({ fromMs, toMs: Infinity });
+    return this.splits.at(-1)!;
+  }
+
+  /** How many numbers between the lowest and the highest of a space nobody got. */
+  gaps(space: string): number {
+    let gaps = 0;
+    for (const { last, next } of this.seams(space)) gaps += Math.max(0, Number(next - last) - 1);
+    return gaps;
+  }
+
+  verdict(): Verdict {
+    const verdict = { ...this.running, findings: [...this.running.findings] };
+    for (const space of this.spaces.keys()) {
+      for (const { last, next } of this.seams(space)) {
+        if (next <= last)
+          note(verdict, 'repeats', `${space}: ${next} to ${last} twice`, Number(last - next) + 1);
+      }
+    }
+    for (const tag of this.shared.keys()) this.checkSharedOrder(tag, verdict);
+    return verdict;
+  }
+
+  /**
+   * Sorting the two ends apart pairs them anew, but covers every number as often as before. Each stretch can then
+   * be compared with the next alone, and the overlaps add up to exactly the number of repeats.
+   */
+  private *seams(space: string) {
+    const columns = this.spaces.get(space)!;
+    const [firsts, lasts] = [columns.firsts.values.sort(), columns.lasts.values.sort()];
+    for (let at = 1; at < firsts.length; at++) yield { last: lasts[at - 1], next: firsts[at] };
+  }
+
+  /** A call must get higher IDs than every call, of any process, that ended before it started. */
+  private checkSharedOrder(tag: string, verdict: Verdict): void {
+    const calls = this.shared.get(tag)!;
+    const [starts, ends, firsts, lasts] = [calls.starts, calls.ends, calls.firsts, calls.lasts].map(
+      (column) => column.values,
+    );
+    const byEnd = indexesBy(ends);
+    let ended = 0;
+    let highest = -1n;
+    for (const call of indexesBy(starts)) {
+      for (; ended < byEnd.length && ends[byEnd[ended]] < starts[call]; ended++) {
+        if (lasts[byEnd[ended]] > highest) highest = lasts[byEnd[ended]];
+      }
+      if (firsts[call] <= highest)
+        note(verdict, 'outOfOrder', `${tag}: ${firsts[call]} after another got ${highest}`);
+    }
+  }
+}
