@@ -1,0 +1,101 @@
+// The measured app. It imports the package by name, and so runs the build in dist/.
+import 'reflect-metadata';
+import { once } from 'node:events';
+import { Agent, get, type IncomingMessage, type Server } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { text } from 'node:stream/consumers';
+import { Controller, Get, Inject } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { TypeOrmModule } from '@nestjs/typeorm';
+import { Redis } from 'ioredis';
+import { GeneratedId, IdGenModule, IdGenService, type GeneratorOptions } from 'nestjs-idgen';
+import { sqlLedger } from 'nestjs-idgen/sql';
+import { Column, DataSource, Entity, PrimaryColumn } from 'typeorm';
+import type { Urls } from './servers.js';
+
+export interface Row {
+  id: string;
+  item: string;
+}
+
+export interface App {
+  ids: IdGenService;
+  /** Plain ioredis, without and with auto-pipelining. */
+  clients: { plain: Redis; pipelined: Redis };
+  database: DataSource;
+  /** Two like entities. `Marked` gets its key from the tag `id`; `Unmarked` is not touched by this package. */
+  Marked: new () => Row;
+  Unmarked: new () => Row;
+  request(path: '/id' | '/constant'): Promise<string>;
+  close(): Promise<void>;
+}
+
+@Controller()
+class IdController {
+  constructor(@Inject(IdGenService) private readonly ids: IdGenService) {}
+
+  @Get('id')
+  id(): Promise<string> {
+    return this.ids.next('id');
+  }
+
+  @Get('constant')
+  constant(): string {
+    return '1589069132723232772';
+  }
+}
+
+function entities(keyType: 'bigint' | 'text'): Pick<App, 'Marked' | 'Unmarked'> {
+  @Entity()
+  class Marked {
+    @PrimaryColumn(keyType) @GeneratedId('id') id!: string;
+    @Column('text') item = 'tea';
+  }
+  @Entity()
+  class Unmarked {
+    @PrimaryColumn(keyType) id!: string;
+    @Column('text') item = 'tea';
+  }
+  return { Marked, Unmarked };
+}
+
+/** Every option but the generators has its default. */
+export async function startApp(urls: Urls, generators: Record<string, GeneratorOptions>): Promise<App> {
+  const isText = generators.id?.strategy === 'serial' || generators.id?.strategy === 'uuid';
+  const classes = entities(isText ? 'text' : 'bigint');
+  const database = { type: 'postgres' as const, url: urls.postgres, entities: Object.values(classes) };
+  const imports = [
+    IdGenModule.forRoot({ redis: urls.redis, ledger: sqlLedger(urls.postgres), generators }),
+    TypeOrmModule.forRoot(database),
+  ];
+  const root = { module: class BenchModule {}, imports, controllers: [IdController] };
+  const nest = await NestFactory.create(root, { logger: ['warn', 'error'], abortOnError: false });
+  const { port } = ((await nest.listen(0, '127.0.0.1')) as Server).address() as AddressInfo;
+  const dataSource = nest.get(DataSource);
+  await dataSource.query('DROP TABLE IF EXISTS marked, unmarked');
+  await dataSource.synchronize();
+
+  const agent = new Agent({ keepAlive: true });
+  const clients = {
+    plain: new Redis(urls.redis),
+    pipelined: new Redis(urls.redis, { enableAutoPipelining: true }),
+  };
+  return {
+    ...classes,
+    ids: nest.get(IdGenService),
+    clients,
+    database: dataSource,
+    async request(path) {
+      const sent = get({ host: '127.0.0.1', port, path, agent });
+      const [response] = (await once(sent, 'response')) as [IncomingMessage];
+      const body = await text(response);
+      if (response.statusCode !== 200) throw new Error(`GET ${path} gave ${response.statusCode}: ${body}`);
+      return body;
+    },
+    async close() {
+      agent.destroy();
+      for (const client of Object.values(clients)) client.disconnect();
+      await nest.close();
+    },
+  };
+}

@@ -1,0 +1,15 @@
+// A process that stands between the app and its servers, and holds each request back for 1 ms.
+import { constants, setPriority } from 'node:os';
+import { TcpProxy } from '../test/support/proxy.js';
+
+// Where cores are few, the measured process and the servers go first.
+setPriority(constants.priority.PRIORITY_LOW);
+
+async function delayed(url: string): Promise<string> {
+  const proxy = await TcpProxy.start(Number(new URL(url).port));
+  proxy.latencyMs = 1;
+  return proxy.route(url);
+}
+
+process.once('disconnect', () => process.exit());
+process.send?.(await Promise.all(process.argv.slice(2).map(delayed)));

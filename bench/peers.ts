@@ -1,0 +1,84 @@
+// What the package is measured against, each used as its own manual shows, and each giving text.
+import { randomUUID } from 'node:crypto';
+import { Snowflake } from '@sapphire/snowflake';
+import FlakeId from 'flake-idgen';
+import type { Redis } from 'ioredis';
+import { v7 } from 'uuid';
+import { baselineClient } from './baseline.js';
+import type { Call } from './loops.js';
+import type { Entrant } from './measure.js';
+
+const EPOCH_MS = Date.UTC(2015, 0);
+
+function bothWays(name: string, prepare: (redis: Redis) => Call, command?: string): Entrant[] {
+  return [
+    { name, command, prepare: ({ clients }) => prepare(clients.plain) },
+    { name: `${name}, auto-pipelined`, command, prepare: ({ clients }) => prepare(clients.pipelined) },
+  ];
+}
+
+const inProcess = (name: string, prepare: Entrant['prepare']): Entrant => ({ name, prepare, isSync: true });
+
+export const SCRIPT = bothWays('one script call per ID', (redis) => baselineClient(redis).next);
+
+export const INCR = bothWays('INCR', (redis) => async () => String(await redis.incr('plain')), 'incr');
+
+export const incrBy = (count: number): Entrant => ({
+  name: 'INCRBY',
+  command: 'incrby',
+  prepare:
+    ({ clients }) =>
+    async () => {
+      const first = (await clients.plain.incrby('plain', count)) - count + 1;
+      const ids = new Array<string>(count);
+      for (let i = 0; i < count; i++) ids[i] = String(first + i);
+      return ids;
+    },
+});
+
+export const SAPPHIRE = inProcess('@sapphire/snowflake', () => {
+  const snowflake = new Snowflake(EPOCH_MS);
+  return () => snowflake.generate().toString();
+});
+
+export const SAPPHIRE_PARSE = inProcess('@sapphire/snowflake', () => {
+  const snowflake = new Snowflake(EPOCH_MS);
+  const ids = Array.from({ length: 1024 }, () => snowflake.generate().toString());
+  let i = 0;
+  return () => snowflake.deconstruct(ids[i++ & 1023] as string);
+});
+
+export const FLAKE = inProcess('flake-idgen', () => {
+  const flake = new FlakeId({ epoch: EPOCH_MS });
+  return () => {
+    for (;;) {
+      try {
+        return flake.next().readBigUInt64BE().toString();
+      } catch {
+        // It throws while its millisecond is full.
+      }
+    }
+  };
+});
+
+export const UUID_V7 = inProcess('uuid v7', () => () => v7());
+export const RANDOM_UUID = inProcess('crypto.randomUUID', () => () => randomUUID());
+
+export const CONSTANT_ROUTE: Entrant = {
+  name: 'a route that makes no ID',
+  prepare: (app) => () => app.request('/constant'),
+};
+
+let presetIds = 0;
+
+export const insertPreset = (count: number): Entrant => ({
+  name: 'insert, IDs already set',
+  prepare:
+    ({ database, Unmarked }) =>
+    async () => {
+      const rows = Array.from({ length: count }, () => new Unmarked());
+      for (const row of rows) row.id = `158${1e15 + presetIds++}`;
+      await database.manager.insert(Unmarked, rows);
+      return rows;
+    },
+});

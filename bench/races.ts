@@ -1,0 +1,114 @@
+// Every strategy through every interface that it has.
+import type { App } from './app.js';
+import type { Entrant, Network, Pace, Race } from './measure.js';
+import * as peers from './peers.js';
+import { ENCODINGS, isInMemory, isNumeric, isTimed, type Strategy } from './strategies.js';
+
+type Entry = [ours: Entrant, callers: number[], peers?: Entrant[], pace?: Pace];
+
+/** Several times the second that may be borrowed, so that borrowing cannot stand in for capacity. */
+const SUSTAINED: Pace = { warmUpMs: 3000, rounds: 5, roundMs: 1500 };
+
+const ours = (name: string, prepare: Entrant['prepare'], isSync = false): Entrant => ({
+  name,
+  prepare,
+  isSync,
+});
+const form = (tag: string): string => (tag === 'id' ? '' : ` ${tag}`);
+const rows = ({ Marked }: App, count: number): object[] => Array.from({ length: count }, () => new Marked());
+
+const next = ours('next', (app) => () => app.ids.next('id'));
+const nextBigInt = ours('nextBigInt', (app) => () => app.ids.nextBigInt('id'));
+const http = ours('HTTP GET', (app) => () => app.request('/id'));
+
+const nextMany = (count: number, tag = 'id'): Entrant =>
+  ours(`nextMany(${count})${form(tag)}`, (app) => () => app.ids.nextMany(tag, count));
+
+const nextSync = (tag = 'id'): Entrant =>
+  ours(`nextSync${form(tag)}`, (app) => () => app.ids.nextSync(tag), true);
+
+const assign = (count: number): Entrant =>
+  ours(`assign(${count})`, (app) => () => app.ids.assign(rows(app, count)));
+
+const store = (method: 'save' | 'insert', count: number): Entrant =>
+  ours(`TypeORM ${method}(${count})`, (app) => async () => {
+    const entities = rows(app, count);
+    const repository = app.database.getRepository(app.Marked);
+    await (method === 'save' ? repository.save(entities) : repository.insert(entities));
+    return entities;
+  });
+
+const parseId = (tag = 'id'): Entrant => ({
+  name: `parseId${form(tag)}`,
+  isSync: true,
+  async prepare({ ids }) {
+    const texts = await ids.nextMany(tag, 1024);
+    let i = 0;
+    return () => ids.parseId(texts[i++ & 1023] as string, tag);
+  },
+});
+
+const sustained = ours('nextMany(10000) sustained', ({ ids }, notes) => async () => {
+  const batch = await ids.nextMany('id', 10_000);
+  const aheadMs = ids.parseId(batch.at(-1) as string, 'id').timestamp - Date.now();
+  notes.aheadMs = Math.max(notes.aheadMs ?? aheadMs, aheadMs);
+  return batch;
+});
+
+/** What a user would otherwise write, for one ID. */
+const RIVALS: Record<Strategy, Entrant[]> = {
+  ordered: peers.SCRIPT,
+  snowflake: [peers.SAPPHIRE, peers.FLAKE],
+  timestamp: peers.SCRIPT,
+  counter: peers.INCR,
+  segment: peers.INCR,
+  serial: peers.INCR,
+  uuid: [peers.UUID_V7, peers.RANDOM_UUID],
+};
+
+function issuing(strategy: Strategy): Entry[] {
+  const only = <T>(name: Strategy, ...items: T[]): T[] => (strategy === name ? items : []);
+  const [local, remote] = [true, false].map((isSync) =>
+    RIVALS[strategy].filter((peer) => !!peer.isSync === isSync),
+  );
+  const entries: (Entry | false)[] = [
+    [next, [1], RIVALS[strategy]],
+    [next, [8, 64, 1024], remote],
+    isNumeric(strategy) && [nextBigInt, [1, 64]],
+    isInMemory(strategy) && [nextSync(), [1], local],
+    [nextMany(10), [1, 64], only('counter', peers.incrBy(10))],
+    [nextMany(100_000), [1], [...only('ordered', peers.SAPPHIRE), ...only('counter', peers.incrBy(100_000))]],
+    strategy === 'snowflake' && [sustained, [1], [], SUSTAINED],
+    [assign(1), [1, 64]],
+    [assign(1000), [1]],
+    [store('save', 1), [1]],
+    [store('save', 1000), [1], only('ordered', peers.insertPreset(1000))],
+    strategy === 'ordered' && [store('insert', 1000), [1], [peers.insertPreset(1000)]],
+    [http, [1, 64], only('ordered', peers.CONSTANT_ROUTE)],
+  ];
+  return entries.filter((entry) => entry !== false);
+}
+
+/** Work that is all in the process, so that latency would tell nothing new. */
+function formats(strategy: Strategy): Entry[] {
+  if (strategy === 'uuid') return [[nextSync('v4'), [1], [peers.RANDOM_UUID]]];
+  if (!isNumeric(strategy)) return [];
+  const entries = ENCODINGS.map((tag): Entry => [
+    isInMemory(strategy) ? nextSync(tag) : nextMany(1000, tag),
+    [1],
+  ]);
+  if (!isTimed(strategy)) return entries;
+  entries.push([parseId(), [1], strategy === 'timestamp' ? [] : [peers.SAPPHIRE_PARSE]]);
+  return [...entries, ...ENCODINGS.map((tag): Entry => [parseId(tag), [1]])];
+}
+
+export function racesOf(strategy: Strategy, network: Network): Race[] {
+  if (network === '1ms' && strategy === 'uuid') return [];
+  const entries = [...issuing(strategy), ...(network === 'loopback' ? formats(strategy) : [])];
+  return entries.flatMap(([ours, counts, peers = [], pace]) =>
+    counts.map((callers) => {
+      const id = `${strategy} ${ours.name} x${callers} ${network}`;
+      return { id, strategy, network, callers, ours, peers, pace };
+    }),
+  );
+}
