@@ -2,7 +2,7 @@ import { IdGenError, quote } from '../../errors.js';
 import type { IdTag } from '../tags.js';
 import { type GeneratedField, generatedFieldsOf, type IdType } from './generated-id.decorator.js';
 
-type Value = string | number | bigint;
+export type Value = string | number | bigint;
 
 /** The part of `IdGenService` that filling needs. */
 export interface IdSource {
@@ -36,6 +36,10 @@ export function isEmptySlot({ object, field }: Slot): boolean {
   return isEmpty((object as Record<string, unknown>)[field.property]);
 }
 
+export function emptySlotsOf(object: object, fields: readonly GeneratedField[]): Slot[] {
+  return fields.map((field) => ({ object, field })).filter(isEmptySlot);
+}
+
 /** Fills the empty marked fields of one object or many. `entityClass` says what plain objects stand for. */
 export async function assignIds<T>(
   source: IdSource,
@@ -46,37 +50,39 @@ export async function assignIds<T>(
     throw new IdGenError('INVALID_ARGUMENT', `assign takes a class second, not ${quote(entityClass)}.`);
   }
   const objects = new Set<unknown>(Array.isArray(objectOrObjects) ? objectOrObjects : [objectOrObjects]);
-  const slots = [...objects].flatMap((object) => slotsOf(object, entityClass));
-  await fillSlots(source, slots.filter(isEmptySlot));
+  const slots = [...objects].flatMap((object) => slotsToAssign(object, entityClass));
+  await fillSlots(source, slots);
   return objectOrObjects;
 }
 
 /**
- * Fills empty slots, in their order, and returns those it filled. Nothing is written until every ID has
- * arrived, so a failed call leaves the objects as they were.
+ * Fills empty slots, in their order. Nothing is written until every ID has arrived, so a failed call leaves
+ * the objects as they were.
  */
-export async function fillSlots(source: IdSource, slots: readonly Slot[]): Promise<Slot[]> {
-  const fetched = await Promise.all(
-    batchesOf(slots).map(async (batch) => ({
-      batch,
-      ids: await source.nextMany(batch.tag, batch.slots.length, batch.options),
-    })),
-  );
-  const filled: Slot[] = [];
-  for (const { batch, ids } of fetched) {
-    batch.slots.forEach((slot, index) => {
-      // A concurrent call may have filled it meanwhile, and that ID may be stored already.
-      if (!isEmptySlot(slot)) return;
-      if (!Reflect.set(slot.object, slot.field.property, ids[index])) {
-        throw refusal(slot.field, 'the field is read-only, or the object is frozen.');
-      }
-      filled.push(slot);
-    });
-  }
-  return filled;
+export async function fillSlots(source: IdSource, slots: readonly Slot[]): Promise<void> {
+  for (const [slot, id] of await fetchIds(source, slots)) fillSlot(slot, id);
 }
 
-function slotsOf(object: unknown, entityClass: EntityClass | undefined): Slot[] {
+/** An ID for each slot, by one call for each tag, type, scope and partition. */
+export async function fetchIds(source: IdSource, slots: readonly Slot[]): Promise<Map<Slot, Value>> {
+  const fetched = new Map<Slot, Value>();
+  await Promise.all(
+    batchesOf(slots).map(async (batch) => {
+      const ids = await source.nextMany(batch.tag, batch.slots.length, batch.options);
+      batch.slots.forEach((slot, index) => fetched.set(slot, ids[index]!));
+    }),
+  );
+  return fetched;
+}
+
+export function fillSlot(slot: Slot, id: Value): void {
+  // A concurrent call may have filled it meanwhile, and that ID may be stored already.
+  if (isEmptySlot(slot) && !Reflect.set(slot.object, slot.field.property, id)) {
+    throw refusal(slot.field, 'the field is read-only, or the object is frozen.');
+  }
+}
+
+function slotsToAssign(object: unknown, entityClass: EntityClass | undefined): Slot[] {
   if (typeof object !== 'object' || object === null) {
     throw new IdGenError(
       'INVALID_ARGUMENT',
@@ -94,7 +100,7 @@ function slotsOf(object: unknown, entityClass: EntityClass | undefined): Slot[] 
       { className },
     );
   }
-  return fields.map((field) => ({ object, field }));
+  return emptySlotsOf(object, fields);
 }
 
 function batchesOf(slots: readonly Slot[]): Batch[] {
@@ -131,6 +137,6 @@ function read({ object, field }: Slot, option: 'scope' | 'partition'): Value | u
   return value;
 }
 
-function refusal({ label }: GeneratedField, reason: string): IdGenError {
+export function refusal({ label }: GeneratedField, reason: string): IdGenError {
   return new IdGenError('INVALID_ARGUMENT', `Cannot fill ${label}: ${reason}`, { field: label });
 }

@@ -57,6 +57,9 @@ function checkArguments(label: string, tag: unknown, options: GeneratedIdOptions
       `the tag is ${quote(tag)}. Write @GeneratedId(tag, options); the tag may be undefined.`,
     );
   }
+  if (typeof options !== 'object' || options === null) {
+    throw misuse(label, `the options are ${quote(options)}. Give an object, such as { as: 'bigint' }.`);
+  }
   for (const [name, value] of Object.entries(options)) {
     if (!['as', 'scope', 'partition'].includes(name)) {
       throw misuse(label, `${quote(name)} is not an option. The options are as, scope and partition.`);
@@ -83,6 +86,6 @@ function declaredType(label: string, type: unknown): IdType {
   );
 }
 
-function misuse(field: string, reason: string): IdGenError {
+export function misuse(field: string, reason: string): IdGenError {
   return new IdGenError('INVALID_OPTIONS', `@GeneratedId() on ${field}: ${reason}`, { field });
 }

@@ -1,24 +1,45 @@
 import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
 import { IdGenService } from '../id-gen.service.js';
-import { assignIds } from './assign.js';
-import { generatedFieldsOf } from './generated-id.decorator.js';
+import type { IdSource } from './assign.js';
+import { attach, isDataSource } from './typeorm/attach.js';
 
-/** Makes every TypeORM DataSource of the app fill `@GeneratedId()` fields. */
+type Provider = ReturnType<DiscoveryService['getProviders']>[number];
+
+/**
+ * Makes every TypeORM DataSource among the app's providers fill `@GeneratedId()` fields.
+ *
+ * Each is attached as soon as Nest has made it. `onModuleInit` is too late: another module's hook or factory
+ * may insert first, and a testing module is often never initialised. For the same reason this class does not
+ * inject the service, which would make it wait for Redis.
+ */
 @Injectable()
 export class TypeOrmWiring implements OnModuleInit {
-  constructor(
-    @Inject(DiscoveryService) private readonly discovery: DiscoveryService,
-    @Inject(IdGenService) private readonly ids: IdGenService,
-  ) {}
+  private readonly source: IdSource;
 
-  onModuleInit(): void {
-    for (const { instance } of this.discovery.getProviders()) {
-      if (instance?.['@instanceof'] !== Symbol.for('DataSource')) continue;
-      instance.subscribers.push({
-        beforeInsert: ({ entity, metadata }: { entity: object; metadata: { target: new () => object } }) =>
-          generatedFieldsOf(metadata.target.prototype).length && assignIds(this.ids, entity, metadata.target),
-      });
+  constructor(@Inject(DiscoveryService) private readonly discovery: DiscoveryService) {
+    const providers = discovery.getProviders();
+    const service = providers.find(({ token }) => token === IdGenService)!;
+    this.source = { nextMany: async (...args) => ((await made(service)) as IdSource).nextMany(...args) };
+    for (const provider of providers) {
+      // An entity that cannot be filled is reported by onModuleInit, where an error stops the boot.
+      made(provider)
+        .then((instance) => this.wire(instance))
+        .catch(() => {});
     }
   }
+
+  onModuleInit(): void {
+    for (const { instance } of this.discovery.getProviders()) this.wire(instance);
+  }
+
+  private wire(instance: unknown): void {
+    if (isDataSource(instance)) attach(instance, this.source);
+  }
+}
+
+async function made(provider: Provider): Promise<unknown> {
+  const failure = await provider.settlementSignal?.asPromise();
+  if (failure) throw failure;
+  return provider.instance;
 }

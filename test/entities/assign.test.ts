@@ -1,0 +1,129 @@
+import { jest } from '@jest/globals';
+import { GeneratedId, type IdGenService } from 'nestjs-idgen';
+import { boot, failure, ID, idGenModule, times } from './support.js';
+
+class Base {
+  @GeneratedId('order') id: string;
+}
+class Order extends Base {
+  @GeneratedId('ticket') ticket: number;
+  @GeneratedId() trace: bigint;
+}
+class Invoice {
+  @GeneratedId('invoice', { scope: (invoice) => invoice.branch }) number: string;
+  constructor(public branch?: string) {}
+}
+
+let app, ids: IdGenService;
+beforeEach(async () => ({ app, ids } = await boot(idGenModule())));
+afterEach(() => app.close());
+
+describe('assign', () => {
+  it('fills own and inherited fields, each as it is typed', async () => {
+    const order = new Order();
+    expect(await ids.assign(order)).toBe(order);
+    expect({ ...order }).toEqual({ id: ID, ticket: 1, trace: expect.any(BigInt) });
+    expect({ ...(await ids.assign(new Base())) }).toEqual({ id: ID });
+  });
+
+  it('lets a subclass mark a field anew', async () => {
+    class Ticket extends Base {
+      @GeneratedId('ticket') id: string;
+    }
+    expect((await ids.assign(new Ticket())).id).toBe('1');
+    expect((await ids.assign(new Base())).id).toEqual(ID);
+  });
+
+  it('fills plain objects of a named class', async () => {
+    expect(await ids.assign([{}, { id: 'mine' }], Base)).toEqual([{ id: ID }, { id: 'mine' }]);
+  });
+
+  it('takes null and empty text as empty, and zero as given', async () => {
+    const order = await ids.assign({ id: '', ticket: 0, trace: null }, Order);
+    expect(order).toEqual({ id: ID, ticket: 0, trace: expect.any(BigInt) });
+  });
+
+  it('numbers objects in their order, by one call for each tag', async () => {
+    const nextMany = jest.spyOn(ids, 'nextMany');
+    const orders = await ids.assign(times(1000, () => new Order()));
+    expect(orders.map(({ ticket }) => ticket)).toEqual(times(1000, (i) => i + 1));
+    expect(nextMany).toHaveBeenCalledTimes(3);
+  });
+
+  it('draws once for an object that is listed twice, and nothing for none', async () => {
+    const order = new Order();
+    await ids.assign([order, order]);
+    expect(await ids.assign([])).toEqual([]);
+    expect(await ids.next('ticket')).toBe('2');
+  });
+
+  it('keeps the first ID when two calls fill one object', async () => {
+    const order = new Base();
+    const seen = await Promise.all(times(2, async () => (await ids.assign(order)).id));
+    expect(seen).toEqual([order.id, order.id]);
+  });
+
+  it('counts in the scope of each object', async () => {
+    const invoices = await ids.assign(['a', 'b', 'a'].map((branch) => new Invoice(branch)));
+    expect(invoices.map(({ number }) => number)).toEqual(['INV-a-001', 'INV-b-001', 'INV-a-002']);
+  });
+
+  it('carries the partition of each object', async () => {
+    class Routed {
+      @GeneratedId('order', { partition: (routed) => routed.user }) id: bigint;
+    }
+    const layout = { epoch: '2020-01-01T00:00:00Z', timeBits: 41, shardBits: 10, sequenceBits: 8 };
+    const other = await boot(idGenModule({ layout: { ...layout, partitionBits: 4 }, generators: {} }));
+    const rows: any[] = await other.ids.assign([{ user: 3 }, { user: 9n }, { user: 0 }], Routed);
+    await other.app.close();
+    expect(rows.map(({ id }) => id % 16n)).toEqual([3n, 9n, 0n]);
+  });
+
+  it('refuses a number field that cannot hold the ID, and then fills nothing', async () => {
+    class Narrow extends Base {
+      @GeneratedId('order') small: number;
+    }
+    const narrow = new Narrow();
+    await expect(ids.assign(narrow)).rejects.toMatchObject({ code: 'UNSAFE_NUMBER' });
+    expect({ ...narrow }).toEqual({});
+  });
+
+  it.each([
+    ['a missing scope', [new Invoice()], /Invoice.number: its scope function gave undefined/],
+    ['a frozen object', [Object.freeze(new Base())], /Base.id: .*frozen/],
+    ['an unmarked object', [{}], /Object has no @GeneratedId/],
+    ['null', [[null]], /not null/],
+    ['a tag for a class', [{}, 'order'], /takes a class second/],
+  ])('refuses %s', async (_, args, message) => {
+    await expect((ids as any).assign(...args)).rejects.toMatchObject(failure('INVALID_ARGUMENT', message));
+  });
+});
+
+describe('@GeneratedId', () => {
+  it('asks for the type of a union, and takes it from `as`', async () => {
+    expect(() => {
+      class Loose {
+        @GeneratedId() id: string | bigint;
+      }
+      return Loose;
+    }).toThrow(/Loose.id: its type is not plainly/);
+    class Named {
+      @GeneratedId('ticket', { as: 'bigint' }) id: string | bigint;
+    }
+    expect((await ids.assign(new Named())).id).toBe(1n);
+  });
+
+  it.each([
+    [[{ as: 'string' }], /the tag is an object/],
+    [['order', null], /the options are null/],
+    [['order', { type: 'string' }], /"type" is not an option/],
+    [['order', { as: 'text' }], /as is "text"/],
+    [['order', { scope: 'branch' }], /Give a function/],
+  ])('refuses the arguments %j', (args, message) => {
+    expect(() => (GeneratedId as any)(...args)({}, 'id')).toThrow(message);
+  });
+
+  it('refuses a static field', () => {
+    expect(() => GeneratedId()(Base, 'id')).toThrow(/instance fields/);
+  });
+});

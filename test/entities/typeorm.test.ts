@@ -1,0 +1,154 @@
+import { Global, Inject, Module } from '@nestjs/common';
+import { Test } from '@nestjs/testing';
+import { getDataSourceToken, TypeOrmModule } from '@nestjs/typeorm';
+import { Redis } from 'ioredis';
+import { GeneratedId } from 'nestjs-idgen';
+import { fillGeneratedIds } from 'nestjs-idgen/typeorm';
+import { DataSource, Entity, ManyToOne, PrimaryColumn, PrimaryGeneratedColumn } from 'typeorm';
+import { PGliteDriver } from 'typeorm-pglite';
+import { startRedis } from '../../scripts/servers/index.js';
+import { boot, failure, ID, idGenModule, times } from './support.js';
+import { entities, Label, Order } from './typeorm-entities.js';
+import { writePaths } from './typeorm-paths.js';
+
+// All DataSources here share one embedded database, which closes with the first pool that ends.
+const { driver: Driver } = new PGliteDriver() as any;
+class Pool extends Driver.Pool {
+  end(done) {
+    done();
+  }
+}
+const options = { type: 'postgres', driver: { Pool }, entities, installExtensions: false } as const;
+const newLabel = async (db: DataSource) => (await db.manager.save(new Label())).id;
+
+let redis, main;
+beforeAll(async () => {
+  redis = await startRedis();
+  main = await boot(
+    TypeOrmModule.forRoot({ ...options, name: 'main', synchronize: true }),
+    idGenModule({ redis: redis.url, ledger: 'redis' }),
+  );
+});
+afterAll(async () => {
+  await main.app.close();
+  await Promise.all([redis.stop(), new Promise((done) => new Driver.Pool().end(done))]);
+});
+const mainDb = (): DataSource => main.app.get(getDataSourceToken('main'));
+
+describe('write paths', () => writePaths(mainDb));
+
+it.each(['save', 'insert'])('makes a few Redis calls to %s 1,000 entities', async (method) => {
+  const client = new Redis(redis.url);
+  await newLabel(mainDb());
+  await client.config('RESETSTAT');
+  const labels = times(1000, () => new Label());
+  await mainDb().manager[method](Label, labels);
+  const stats = await client.info('commandstats');
+  client.disconnect();
+  expect(new Set(labels.map(({ id }) => id)).size).toBe(1000);
+  const calls = [...stats.matchAll(/cmdstat_eval\w*:calls=(\d+)/g)].reduce(
+    (sum, [, n]) => sum + Number(n),
+    0,
+  );
+  expect(calls).toBeGreaterThan(0);
+  expect(calls).toBeLessThanOrEqual(4);
+});
+
+it('reports stored IDs when an unchanged row is skipped', async () => {
+  const orders = mainDb().getRepository(Order);
+  const old = await orders.save({ sku: 'same', note: 'x' } as Order);
+  const rows: any[] = ['same', 'fresh'].map((sku) => ({ sku, note: 'x' }));
+  await orders.upsert(rows, { conflictPaths: ['sku'], skipUpdateIfNoValuesChanged: true });
+  expect(rows.map(({ id }) => id)).toEqual([old.id, (await orders.findOneByOrFail({ sku: 'fresh' })).id]);
+});
+
+describe('wiring', () => {
+  const apps: any[] = [];
+  const start = async (...imports) => apps[apps.push(await boot(...imports)) - 1];
+  const providing = (...providers) => ({ module: class {}, providers });
+  afterEach(() => Promise.all(apps.splice(0).map(({ app }) => app.close())));
+
+  it('covers default, named and hand-made DataSources', async () => {
+    const { app } = await start(
+      idGenModule(),
+      TypeOrmModule.forRoot(options),
+      TypeOrmModule.forRootAsync({ name: 'other', useFactory: () => options }),
+      providing({ provide: 'own', useFactory: () => new DataSource(options).initialize() }),
+    );
+    for (const token of [DataSource, getDataSourceToken('other'), 'own']) {
+      expect(await newLabel(app.get(token))).toEqual(ID);
+    }
+  });
+
+  it.each([true, false])('is ready for factories and hooks that run first (global: %s)', async (isGlobal) => {
+    @Global()
+    @Module({ providers: [{ provide: 'seed', inject: [DataSource], useFactory: newLabel }] })
+    class Early {
+      id: string;
+      constructor(@Inject(DataSource) readonly db: DataSource) {}
+      async onModuleInit() {
+        this.id = await newLabel(this.db);
+      }
+    }
+    const slow = idGenModule({ redis: redis.url, namespace: `early-${isGlobal}`, generators: {}, isGlobal });
+    const { app } = await start(Early, TypeOrmModule.forRoot(options), slow);
+    expect([app.get('seed'), app.get(Early).id]).toEqual([ID, ID]);
+  });
+
+  it('works in a testing module that is never initialised', async () => {
+    const app = await Test.createTestingModule({
+      imports: [idGenModule(), TypeOrmModule.forRoot(options)],
+    }).compile();
+    apps.push({ app });
+    expect(await newLabel(app.get(DataSource))).toEqual(ID);
+  });
+
+  it('survives a late and a second initialisation', async () => {
+    const { app } = await start(
+      idGenModule(),
+      TypeOrmModule.forRoot({ ...options, manualInitialization: true }),
+    );
+    const db = app.get(DataSource);
+    expect(await newLabel(await db.initialize())).toEqual(ID);
+    await db.destroy();
+    expect(await newLabel(await db.initialize())).toEqual(ID);
+  });
+
+  it('hands a shared DataSource on to the next app', async () => {
+    const db = await new DataSource(options).initialize();
+    const { app } = await boot(idGenModule(), providing({ provide: 'db', useValue: db }));
+    await app.close();
+    await start(
+      idGenModule({ layout: 'twitter', generators: {} }),
+      providing({ provide: 'db', useValue: db }),
+    );
+    expect(apps[0].ids.parseId(await newLabel(db)).timestamp).toBeGreaterThan(Date.now() - 600_000);
+    expect(db.subscribers).toHaveLength(1);
+  });
+
+  it('covers a DataSource outside Nest on request', async () => {
+    const db = await fillGeneratedIds(new DataSource(options), main.ids).initialize();
+    expect(await newLabel(db)).toEqual(ID);
+    expect(() => fillGeneratedIds(db.manager as any, main.ids)).toThrow(/takes a DataSource/);
+  });
+
+  @Entity()
+  class Twice {
+    @PrimaryGeneratedColumn() @GeneratedId() id: string;
+  }
+  @Entity()
+  class Branch {
+    @PrimaryColumn('bigint') @GeneratedId() id: bigint;
+    @ManyToOne(() => Branch) parent: any;
+  }
+  it.each([
+    [Twice, /Twice.id: TypeORM generates this column/],
+    [Branch, /Branch.id: .*Type it as a string/],
+  ])('stops the boot for %p', async (entity, message) => {
+    const db = await new DataSource({ ...options, entities: [entity] }).initialize();
+    const app = await Test.createTestingModule({
+      imports: [idGenModule(), providing({ provide: 'db', useValue: db })],
+    }).compile();
+    await expect(app.init()).rejects.toMatchObject(failure('INVALID_OPTIONS', message));
+  });
+});
