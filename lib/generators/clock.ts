@@ -1,0 +1,50 @@
+import { randomUUID } from 'node:crypto';
+// Imported, and not the globals, so that an app's fake timers leave them alone.
+import { performance } from 'node:perf_hooks';
+import { clearTimeout, setTimeout } from 'node:timers';
+import { v7 } from 'uuid';
+
+/** The time and the chance that IDs are made of. A store brings its own, so that tests can repeat both. */
+export interface Clock {
+  wallMs(): number;
+  monotonicMs(): number;
+  /** Waits, without keeping the process alive. */
+  sleep(ms: number): Promise<void>;
+  /** Stops the thread. */
+  block(ms: number): void;
+  /** Schedules upkeep, and returns how to cancel it. */
+  later(ms: number, work: () => void): () => void;
+  /** A whole number from 0 up to, but not including, `limit`. */
+  random(limit: number): number;
+  uuid(version: 4 | 7): string;
+}
+
+export const systemClock: Clock = {
+  wallMs: () => Date.now(),
+  monotonicMs: () => performance.now(),
+  sleep: (ms) => new Promise((resolve) => setTimeout(resolve, ms).unref()),
+  block: (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms),
+  later(ms, work) {
+    const timer = setTimeout(work, ms).unref();
+    return () => clearTimeout(timer);
+  },
+  random: (limit) => Math.floor(Math.random() * limit),
+  uuid: (version) => (version === 7 ? v7() : randomUUID()),
+};
+
+/** Settles as `work` does, or rejects with what `onLate` returns once `ms` have passed. */
+export function within<T>(ms: number, work: Promise<T>, onLate: () => Error): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => reject(onLate()), ms).unref();
+    work.then(
+      (value) => (clearTimeout(timer), resolve(value)),
+      (error: Error) => (clearTimeout(timer), reject(error)),
+    );
+  });
+}
+
+/** No socket or timer of this package keeps the process alive, so whoever waits for them must. */
+export function keepAlive<T>(work: Promise<T>): Promise<T> {
+  const timer = setTimeout(() => undefined, 2 ** 31 - 1);
+  return work.finally(() => clearTimeout(timer));
+}
