@@ -1,0 +1,74 @@
+import { unescape } from 'node:querystring';
+import { Cluster, type ClusterNode, Redis, type RedisOptions } from 'ioredis';
+import type { RedisClient, RedisTarget } from './target.js';
+
+/**
+ * A command fails at once when its connection does, and the pool reconnects. Left to ioredis, commands would be queued
+ * and resent after their callers have gone, and its timers would keep the process alive.
+ */
+const FAIL_FAST = {
+  lazyConnect: true,
+  enableOfflineQueue: false,
+  enableReadyCheck: false,
+  maxRetriesPerRequest: 0,
+  retryStrategy: () => null,
+  sentinelRetryStrategy: () => null,
+};
+
+function letProcessExit(client: Redis): void {
+  client.on('connect', () => client.stream.unref());
+}
+
+/** A client that has yet to connect. `attemptMs` bounds each step of connecting. */
+export function createClient(target: RedisTarget, attemptMs: number): RedisClient {
+  if (target.kind === 'client') return target.client;
+  const timeouts = { connectTimeout: attemptMs, disconnectTimeout: 100 };
+  if (target.kind === 'cluster') {
+    // A cluster client outlives its nodes, so it is each node's socket that is dropped when it falls silent.
+    const redisOptions = { ...timeouts, socketTimeout: attemptMs, ...target.options.redisOptions };
+    const cluster = new Cluster(target.nodes, {
+      ...target.options,
+      redisOptions: { ...redisOptions, enableReadyCheck: false, maxRetriesPerRequest: 0 },
+      scaleReads: 'master',
+      lazyConnect: true,
+      enableOfflineQueue: false,
+      clusterRetryStrategy: () => null,
+    });
+    return cluster.on('+node', letProcessExit);
+  }
+  // A Sentinel that is silent must leave time to ask the next.
+  const defaults = { ...timeouts, sentinelCommandTimeout: Math.ceil(attemptMs / 3) };
+  const client =
+    target.kind === 'url'
+      ? new Redis(target.url, { ...defaults, ...FAIL_FAST })
+      : new Redis({ ...defaults, ...target.options, ...FAIL_FAST });
+  letProcessExit(client);
+  return client;
+}
+
+export function isCluster(client: RedisClient): client is Cluster {
+  return client.isCluster;
+}
+
+function nodesOf(target: RedisTarget): ClusterNode[] {
+  return target.kind === 'cluster' ? target.nodes : [];
+}
+
+/** Where the client points, with no credentials. */
+export function addressOf(client: RedisClient, target: RedisTarget): string {
+  if (isCluster(client)) {
+    const [node] = nodesOf(target);
+    if (typeof node === 'string') return `cluster at ${new URL(node).host}`;
+    return typeof node === 'object' ? `cluster at ${node.host}:${node.port ?? 6379}` : 'cluster';
+  }
+  const { sentinels, name, path, host, port } = client.options;
+  return sentinels ? `sentinel group ${name}` : (path ?? `${host}:${port}`);
+}
+
+export function passwordsOf(client: RedisClient, target: RedisTarget): string[] {
+  const options: RedisOptions = isCluster(client) ? (client.options.redisOptions ?? {}) : client.options;
+  const ofNodes = nodesOf(target).map((node) =>
+    typeof node === 'string' ? unescape(new URL(node).password) : (node as RedisOptions).password,
+  );
+  return [options.password, options.sentinelPassword, ...ofNodes].filter((text) => typeof text === 'string');
+}
