@@ -1,5 +1,7 @@
+import { join } from 'node:path';
+
 const shared = {
-  rootDir: '..',
+  rootDir: join(import.meta.dirname, '..'),
   roots: ['<rootDir>/test'],
   extensionsToTreatAsEsm: ['.ts'],
   moduleNameMapper: {
@@ -23,7 +25,7 @@ const shared = {
 };
 
 export default {
-  rootDir: '..',
+  rootDir: shared.rootDir,
   testTimeout: 60_000,
   maxWorkers: 2,
   workerIdleMemoryLimit: '1GB',

@@ -1,0 +1,15 @@
+export { IdGenError, type IdGenErrorCode } from './errors.js';
+export type { Ledger, Reservation } from './generators/ledger.js';
+export type { IdGenStats } from './generators/monitor.js';
+export { GeneratedId, type GeneratedIdOptions } from './nest/entities/generated-id.decorator.js';
+export { IdGenModule, type IdGenOptionsFactory } from './nest/id-gen.module.js';
+export { IdGenService } from './nest/id-gen.service.js';
+export { IdGenerator } from './nest/id-generator.js';
+export { ParseIdPipe, type ParseIdPipeOptions } from './nest/parse-id.pipe.js';
+export type { IdGenTags, IdTag } from './nest/tags.js';
+export { getIdGeneratorToken, InjectIdGenerator, InjectRedisPools, REDIS_POOLS } from './nest/tokens.js';
+export type { GeneratorOptions, IdGenOptions } from './options/types.js';
+export type { RedisPool } from './redis/pool.js';
+export type { NextOptions } from './runtime/arguments.js';
+export type { ParsedId } from './runtime/inspector.js';
+export type { IdGenHealth } from './runtime/runtime.js';

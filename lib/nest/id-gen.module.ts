@@ -1,0 +1,60 @@
+import {
+  ConfigurableModuleBuilder,
+  type DynamicModule,
+  Inject,
+  Logger,
+  Module,
+  type OnApplicationShutdown,
+} from '@nestjs/common';
+import { DiscoveryModule, ModulesContainer } from '@nestjs/core';
+import { checkOptions } from '../options/check.js';
+import type { IdGenOptions } from '../options/types.js';
+import { Runtime } from '../runtime/runtime.js';
+import { TypeOrmWiring } from './entities/typeorm-wiring.js';
+import { type FeatureGenerators, featureModule, featuresOf } from './feature.js';
+import { IdGenService } from './id-gen.service.js';
+import { OPTIONS, REDIS_POOLS, RUNTIME } from './tokens.js';
+
+/** For `forRootAsync` with `useClass` or `useExisting`. */
+export interface IdGenOptionsFactory {
+  createIdGenOptions(): IdGenOptions | Promise<IdGenOptions>;
+}
+
+const { ConfigurableModuleClass } = new ConfigurableModuleBuilder<IdGenOptions>({
+  optionsInjectionToken: OPTIONS,
+})
+  .setClassMethodName('forRoot')
+  .setFactoryMethodName('createIdGenOptions')
+  .setExtras({ isGlobal: true }, (definition, { isGlobal }) => ({ ...definition, global: isGlobal ?? true }))
+  .build();
+
+@Module({
+  imports: [DiscoveryModule],
+  providers: [
+    {
+      // Connects in a factory, because another module can be initialised before this one.
+      provide: RUNTIME,
+      inject: [OPTIONS, ModulesContainer],
+      useFactory: (options: IdGenOptions, modules: ModulesContainer) =>
+        Runtime.open(checkOptions(options, featuresOf(modules)), new Logger('IdGen')),
+    },
+    { provide: REDIS_POOLS, inject: [RUNTIME], useFactory: (runtime: Runtime) => runtime.pools },
+    IdGenService,
+    TypeOrmWiring,
+  ],
+  exports: [IdGenService, REDIS_POOLS, RUNTIME],
+})
+export class IdGenModule extends ConfigurableModuleClass implements OnApplicationShutdown {
+  /** Declares a feature module's generators, and provides them to `@InjectIdGenerator(tag)`. */
+  static forFeature(generators: FeatureGenerators): DynamicModule {
+    return featureModule(generators);
+  }
+
+  constructor(@Inject(RUNTIME) private readonly runtime: Runtime) {
+    super();
+  }
+
+  onApplicationShutdown(): Promise<void> {
+    return this.runtime.close();
+  }
+}

@@ -1,0 +1,41 @@
+import type { Id } from '../id/run.js';
+import type { IdType, NextOptions } from '../runtime/arguments.js';
+import type { ParsedId, Time } from '../runtime/inspector.js';
+import type { IdGenService, IdOf, NextManyOptions } from './id-gen.service.js';
+import type { IdTag } from './tags.js';
+
+/** `IdGenService`, for one tag. */
+export class IdGenerator {
+  constructor(
+    private readonly ids: IdGenService,
+    readonly tag: IdTag,
+  ) {}
+
+  next(options?: NextOptions): Promise<string> {
+    return this.ids.next(this.tag, options);
+  }
+
+  nextBigInt(options?: NextOptions): Promise<bigint> {
+    return this.ids.nextBigInt(this.tag, options);
+  }
+
+  nextNumber(options?: NextOptions): Promise<number> {
+    return this.ids.nextNumber(this.tag, options);
+  }
+
+  nextMany<As extends IdType = 'string'>(count: number, options?: NextManyOptions<As>): Promise<IdOf<As>[]> {
+    return this.ids.nextMany(this.tag, count, options);
+  }
+
+  nextSync(options?: NextOptions): string {
+    return this.ids.nextSync(this.tag, options);
+  }
+
+  parseId(id: Id): ParsedId {
+    return this.ids.parseId(id, this.tag);
+  }
+
+  idRange(from: Time, to: Time): { min: string; max: string } {
+    return this.ids.idRange(from, to, this.tag);
+  }
+}

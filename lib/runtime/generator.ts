@@ -1,0 +1,78 @@
+import { IdGenError } from '../errors.js';
+import type { Batcher } from '../generators/batcher.js';
+import type { Clock } from '../generators/clock.js';
+import {
+  bigintReader,
+  MAX_SAFE,
+  numberReader,
+  partitionedReader,
+  type Reader,
+  unsafeNumber,
+} from '../id/run.js';
+import { type Call, type IdType, wrongArgument } from './arguments.js';
+import type { Codec } from './codec.js';
+
+/** Where one call's numbers come from, and how they are written. */
+export interface Route {
+  readonly batcher: Batcher;
+  readonly reader: Reader;
+  readonly atLeast: bigint | undefined;
+}
+
+export interface Source {
+  batcherFor(tag: string, scope: string): Batcher;
+  /** For IDs that are not numbers. */
+  textReader?(scope: string): Reader;
+}
+
+/** One declaration: checks what a call asks of it, and finds the call's route. */
+export class Generator {
+  readonly worksFromMemory: boolean;
+  readonly counts: boolean;
+
+  constructor(
+    readonly codec: Codec,
+    private readonly source: Source,
+    private readonly clock: Clock,
+  ) {
+    const { strategy } = codec.settings;
+    this.worksFromMemory = strategy === 'snowflake' || strategy === 'segment' || strategy === 'uuid';
+    this.counts = strategy === 'counter' || strategy === 'serial';
+  }
+
+  route(tag: string, as: IdType, { partition, scope, atLeast }: Call): Route {
+    if (!this.counts && (scope !== undefined || atLeast !== undefined)) {
+      throw this.unfit(scope === undefined ? 'atLeast' : 'scope', 'counter and serial');
+    }
+    const reader = this.partitioned(this.readerFor(as, scope ?? ''), partition);
+    return { batcher: this.source.batcherFor(tag, scope ?? ''), reader, atLeast };
+  }
+
+  unfit(what: string, strategies: string, advice = ''): IdGenError {
+    const { strategy } = this.codec.settings;
+    const message = `${what} works with the strategies ${strategies}. This tag's is ${strategy}. ${advice}`;
+    return new IdGenError('WRONG_STRATEGY', message.trim(), { strategy });
+  }
+
+  private readerFor(as: IdType, scope: string): Reader {
+    const { format, scheme } = this.codec;
+    if (as === 'string') return format ?? this.source.textReader!(scope);
+    if (!format) throw this.unfit(`An ID as a ${as}`, 'that make numbers', 'Ask for a string.');
+    if (as === 'bigint') return bigintReader;
+    // Refused from the first day, and not on the day when the IDs pass 2^53.
+    if (scheme && scheme.maxId > MAX_SAFE) throw unsafeNumber("This tag's IDs go");
+    return numberReader;
+  }
+
+  private partitioned(reader: Reader, partition: bigint | undefined): Reader {
+    const partitions = this.codec.scheme?.partitions ?? 1;
+    if (partition === undefined) {
+      return partitions === 1 ? reader : partitionedReader(reader, () => this.clock.random(partitions));
+    }
+    if (partitions === 1)
+      throw this.unfit('partition', 'ordered and snowflake, in a layout with partitionBits');
+    if (partition >= partitions)
+      throw wrongArgument('partition', `below ${partitions}: pass key % ${partitions}`, partition);
+    return partitionedReader(reader, () => Number(partition));
+  }
+}

@@ -1,0 +1,120 @@
+import { IdGenError } from '../errors.js';
+import { Batcher, type Supplier } from '../generators/batcher.js';
+import { Counter } from '../generators/counter.js';
+import type { Monitor, Strategy } from '../generators/monitor.js';
+import { Ordered } from '../generators/ordered.js';
+import type { PendingCalls } from '../generators/pending.js';
+import { Recent } from '../generators/recent.js';
+import type { Reserver } from '../generators/reserver.js';
+import type { Retrier } from '../generators/retrier.js';
+import { Segment } from '../generators/segment.js';
+import { Periods } from '../generators/serial.js';
+import { Snowflake } from '../generators/snowflake.js';
+import type { Store } from '../generators/store.js';
+import { Uuids } from '../generators/uuid.js';
+import type { Layout } from '../id/layout.js';
+import { parsePattern } from '../id/pattern.js';
+import type { Codec } from './codec.js';
+import type { Source } from './generator.js';
+
+/** A generator remembers at least this many of its latest tags and scopes, and at most twice as many. */
+const RECENT_KEYS = 10_000;
+
+export interface Parts {
+  store: Store;
+  layout: Layout;
+  reserver: Reserver | undefined;
+  retrier: Retrier;
+  pending: PendingCalls;
+  monitor: Monitor;
+  roundRobin: boolean;
+}
+
+/** Builds what stands behind each declaration. Tags whose IDs share one space share one batcher. */
+export class Sources {
+  readonly snowflakes: Snowflake[] = [];
+  /** What must be in memory before the first `nextSync`. */
+  readonly stocks: { open(): Promise<void> }[] = [];
+  private readonly shared = new Map<string, Batcher>();
+
+  constructor(private readonly parts: Parts) {}
+
+  /** `ownTag` is the tag that the declaration is for, or the default's. */
+  build({ settings, scheme }: Codec, ownTag: string): Source {
+    const { store, layout, reserver, retrier, monitor, roundRobin } = this.parts;
+    const { strategy } = settings;
+    switch (settings.strategy) {
+      case 'ordered':
+      case 'timestamp':
+        return this.sharing(
+          strategy,
+          `${scheme!.stream}:${scheme!.startMs}`,
+          () => new Ordered(store, scheme!, !roundRobin, monitor),
+        );
+      case 'snowflake':
+        return this.sharing(strategy, `snowflake:${settings.maxBorrowMs}`, () => {
+          const snowflake = new Snowflake(store, layout, settings.maxBorrowMs, retrier, monitor);
+          this.snowflakes.push(snowflake);
+          this.stocks.push(snowflake);
+          return snowflake;
+        });
+      case 'counter':
+        return this.keyed(
+          strategy,
+          (tag, scope) => new Counter({ store, rule: settings, reserver }, tag, scope),
+        );
+      case 'segment': {
+        const create = (tag: string): Segment =>
+          new Segment({ store, rule: settings, reserver }, tag, retrier);
+        const own = create(ownTag);
+        this.stocks.push(own);
+        const [batcher, others] = [this.batcher(strategy, own), this.keyed(strategy, create)];
+        return { batcherFor: (tag) => (tag === ownTag ? batcher : others.batcherFor(tag, '')) };
+      }
+      case 'serial': {
+        const pattern = parsePattern(settings.pattern);
+        const periods = pattern.unit && new Periods(pattern.unit, settings.timeZone);
+        return {
+          ...this.keyed(
+            strategy,
+            (tag, scope) => new Counter({ store, rule: settings, reserver, periods }, tag, scope),
+          ),
+          textReader(scope) {
+            if (scope || !pattern.showsScope) return pattern.reader(scope);
+            throw new IdGenError(
+              'INVALID_ARGUMENT',
+              "This tag's pattern shows {scope}. Call next(tag, { scope }).",
+            );
+          },
+        };
+      }
+      case 'uuid': {
+        const uuids = new Uuids(store.clock, settings.version, settings.prefix);
+        const batcher = this.batcher(strategy, uuids);
+        return { batcherFor: () => batcher, textReader: () => uuids };
+      }
+    }
+  }
+
+  private batcher(strategy: Strategy, supplier: Supplier): Batcher {
+    const { pending, monitor } = this.parts;
+    return new Batcher(supplier, pending, monitor, monitor.issued[strategy]);
+  }
+
+  private sharing(strategy: Strategy, space: string, create: () => Supplier): Source {
+    const batcher = this.shared.get(space) ?? this.batcher(strategy, create());
+    this.shared.set(space, batcher);
+    return { batcherFor: () => batcher };
+  }
+
+  private keyed(strategy: Strategy, create: (tag: string, scope: string) => Supplier): Source {
+    const recent = new Recent<Batcher>(RECENT_KEYS);
+    return {
+      // A tag never starts with a space, so a key with a scope cannot be taken for one without.
+      batcherFor: (tag, scope) =>
+        recent.get(scope ? ` ${tag.length} ${tag}${scope}` : tag, () =>
+          this.batcher(strategy, create(tag, scope)),
+        ),
+    };
+  }
+}
