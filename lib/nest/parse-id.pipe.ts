@@ -40,7 +40,8 @@ export class ParseIdPipe implements PipeTransform<unknown, string | null | undef
   }
 
   constructor(@Inject(IdGenService) private readonly ids: IdGenService) {
-    if (!ids) {
+    // Nest's own pipes are often written `new Pipe(options)`.
+    if (!ids?.normalizeId) {
       throw new IdGenError(
         'INVALID_ARGUMENT',
         'Nest must construct ParseIdPipe. Write ParseIdPipe or ParseIdPipe.for(tag), without `new`.',
