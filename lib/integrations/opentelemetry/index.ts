@@ -1,0 +1,1 @@
+export { IdGenMetricsModule, type IdGenMetricsOptions } from './metrics.module.js';

@@ -1,0 +1,88 @@
+import { HealthCheckService, TerminusModule } from '@nestjs/terminus';
+import { IdGenHealthIndicator, type IdGenHealthOptions } from 'nestjs-idgen/terminus';
+import { jest } from '@jest/globals';
+import { until } from '../support/wait.js';
+import { boot, redisServers } from './app.js';
+
+async function bootChecked(redis: string[], generators = {}) {
+  const imports = [TerminusModule.forRoot({ logger: false })];
+  const app = await boot({ redis, generators }, { imports, providers: [IdGenHealthIndicator] });
+  const indicator = app.get(IdGenHealthIndicator);
+  /** The status code and the indicator's part of the body that a health route would answer. */
+  return (options?: IdGenHealthOptions) =>
+    app
+      .get(HealthCheckService)
+      .check([() => indicator.isHealthy('ids', options)])
+      .then(
+        ({ info }) => ({ code: 200, ...info!.ids }),
+        (error) => ({ code: error.getStatus(), ...error.getResponse().error.ids }),
+      );
+}
+
+afterEach(() => jest.restoreAllMocks());
+
+it('is up while one host answers, down with none, and up again by itself', async () => {
+  const [first, second] = await redisServers(2);
+  const check = await bootChecked([first.url, second.url]);
+  const answering = (host: number) => ({ host, up: true, skewMs: expect.any(Number) });
+  await until('both hosts answer', async () => (await check()).hostsUp === 2);
+  expect(await check()).toEqual({
+    code: 200,
+    status: 'up',
+    hostsUp: 2,
+    hosts: [answering(0), answering(1)],
+  });
+
+  await first.kill();
+  expect(await check()).toMatchObject({ code: 200, hostsUp: 1, hosts: [{ up: false }, { up: true }] });
+
+  await second.kill();
+  const down = await check();
+  expect(down).toMatchObject({ code: 503, status: 'down', hostsUp: 0, message: 'No Redis host answers.' });
+  expect(JSON.stringify(down)).not.toContain(first.host);
+
+  await first.restart();
+  await until('it is up', async () => (await check()).code === 200);
+});
+
+it("reports snowflake's cover, and stays up on it only when asked to", async () => {
+  const [redis] = await redisServers(1);
+  const check = await bootChecked([redis.url], { event: { strategy: 'snowflake' } });
+  await redis.kill();
+  const { code, coverMs } = await check();
+  expect(code).toBe(503);
+  expect(coverMs).toBeGreaterThan(30_000);
+  expect(await check({ minCoverMs: 10_000 })).toMatchObject({ code: 200, message: 'No Redis host answers.' });
+  expect(await check({ minCoverMs: 3_600_000 })).toMatchObject({ code: 503 });
+});
+
+it.each([60_000, -60_000])(
+  "reports skew, and holds it to a limit, with the app's clock off by %d ms",
+  async (offsetMs) => {
+    const [redis] = await redisServers(1);
+    const check = await bootChecked([redis.url]);
+    const { now } = Date;
+    jest.spyOn(Date, 'now').mockImplementation(() => now() + offsetMs);
+    const { code, hosts } = await check();
+    expect(code).toBe(200);
+    expect(hosts[0].skewMs / -offsetMs).toBeCloseTo(1, 1);
+    expect(await check({ maxSkewMs: 120_000 })).toMatchObject({ code: 200 });
+    expect(await check({ maxSkewMs: ' 30000 ' })).toMatchObject({
+      code: 503,
+      hostsUp: 1,
+      message: "No Redis host's clock is within 30000 ms of this process's.",
+    });
+    expect(await check({ maxSkewMs: '' })).toMatchObject({ code: 200 });
+  },
+);
+
+it.each([{ maxSkewMs: '1s' }, { minCoverMs: -1 }, { maxSkew: 5 }])(
+  'refuses the options %j',
+  async (options) => {
+    const indicator = new IdGenHealthIndicator(undefined as any);
+    await expect(indicator.isHealthy('ids', options as any)).rejects.toMatchObject({
+      code: 'INVALID_OPTIONS',
+      message: expect.stringContaining(Object.keys(options)[0]),
+    });
+  },
+);

@@ -1,0 +1,115 @@
+import { jest } from '@jest/globals';
+import { metrics } from '@opentelemetry/api';
+import { MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics';
+import { IdGenService } from 'nestjs-idgen';
+import { memoryStore } from 'nestjs-idgen/memory';
+import { IdGenMetricsModule } from 'nestjs-idgen/opentelemetry';
+import { until } from '../support/wait.js';
+import { boot, redisServers } from './app.js';
+
+class Reader extends MetricReader {
+  protected async onForceFlush() {}
+  protected async onShutdown() {}
+}
+
+function sdk() {
+  const reader = new Reader();
+  /** Each series by its name and attributes, as in `idgen.issued{idgen.strategy=uuid}`. */
+  async function collect(): Promise<Record<string, any>> {
+    const { resourceMetrics, errors } = await reader.collect();
+    expect(errors).toEqual([]);
+    const series = resourceMetrics.scopeMetrics
+      .flatMap((scope) => scope.metrics)
+      .flatMap(({ descriptor, dataPoints }) =>
+        dataPoints.map(({ attributes, value }) => {
+          const labels = Object.entries(attributes).map((pair) => pair.join('='));
+          return [`${descriptor.name}{${labels}}`, value];
+        }),
+      );
+    return Object.fromEntries(series);
+  }
+  return { meterProvider: new MeterProvider({ readers: [reader] }), collect };
+}
+
+async function bootMeasured(options: object) {
+  const { meterProvider, collect } = sdk();
+  const app = await boot(options, { imports: [IdGenMetricsModule.register({ meterProvider })] });
+  return { app, ids: app.get(IdGenService), collect };
+}
+
+afterEach(() => {
+  metrics.disable();
+  jest.restoreAllMocks();
+});
+
+it('reports IDs by strategy, and the size and time of store calls', async () => {
+  const [redis] = await redisServers(1);
+  const generators = { file: { strategy: 'uuid' }, row: { strategy: 'segment' } };
+  const { ids, collect } = await bootMeasured({ redis: redis.url, ledger: memoryStore().ledger, generators });
+  const calls: any[] = [];
+  ids.observe((call) => calls.push(call));
+  await Promise.all(Array.from({ length: 64 }, (_, i) => ids.next(`tag-${i}`)));
+  await ids.nextMany('file', 3);
+  await ids.nextMany('row', 100_000);
+
+  const series = await collect();
+  expect(series).toMatchObject({
+    'idgen.issued{idgen.strategy=ordered}': 64,
+    'idgen.issued{idgen.strategy=uuid}': 3,
+    'idgen.issued{idgen.strategy=segment}': 100_000,
+  });
+  expect(Object.keys(series).join()).not.toContain('tag-');
+  for (const store of ['redis', 'ledger']) {
+    const own = calls.filter((call) => call.store === store);
+    const sum = (field: string) => own.reduce((total, call) => total + call[field], 0);
+    expect(series[`idgen.store.batch.size{idgen.store=${store}}`]).toMatchObject({
+      count: own.length,
+      sum: sum('batchSize'),
+    });
+    expect(series[`idgen.store.duration{idgen.store=${store}}`].sum).toBeCloseTo(sum('durationMs') / 1000, 9);
+  }
+});
+
+it('reports fences, retries, host changes and errors as faults happen', async () => {
+  const [first, second] = await redisServers(2);
+  const { ids, collect } = await bootMeasured({ redis: [first.url, second.url] });
+  await ids.next();
+  const before = await collect();
+
+  await second.restart();
+  await first.kill();
+  await until('the second host serves', () => ids.next());
+  await second.kill();
+  const { code } = await ids.next().catch((error) => error);
+
+  const after = await collect();
+  const { fences, retries, hostChanges, errors } = ids.stats();
+  for (const [name, count] of Object.entries({ fences, retries, 'host.changes': hostChanges })) {
+    expect(after[`idgen.${name}{}`]).toBe(count);
+    expect(count).toBeGreaterThan(before[`idgen.${name}{}`]);
+  }
+  expect(errors[code]).toBeGreaterThan(0);
+  expect(after[`idgen.errors{error.type=${code}}`]).toBe(errors[code]);
+});
+
+it('uses the global provider, and gives its last export the final counts', async () => {
+  const { meterProvider, collect } = sdk();
+  metrics.setGlobalMeterProvider(meterProvider);
+  const app = await boot({ store: memoryStore() }, { imports: [IdGenMetricsModule] });
+  await app.get(IdGenService).nextMany('order', 5);
+  await app.close();
+  expect(await collect()).toMatchObject({ 'idgen.issued{idgen.strategy=ordered}': 5 });
+
+  const stats = jest.spyOn(IdGenService.prototype, 'stats');
+  await collect();
+  expect(stats).not.toHaveBeenCalled();
+});
+
+it('attaches nothing when no SDK runs', async () => {
+  const observe = jest.spyOn(IdGenService.prototype, 'observe');
+  await boot({ store: memoryStore() }, { imports: [IdGenMetricsModule] });
+  expect(observe).not.toHaveBeenCalled();
+
+  await bootMeasured({ store: memoryStore() });
+  expect(observe).toHaveBeenCalledTimes(1);
+});
