@@ -72,7 +72,7 @@ describe('wiring', () => {
     const { app } = await start(
       idGenModule(),
       TypeOrmModule.forRoot(options),
-      TypeOrmModule.forRootAsync({ name: 'other', useFactory: () => options }),
+      TypeOrmModule.forRootAsync({ name: 'other', useFactory: () => ({ ...options, name: 'other' }) }),
       providing({ provide: 'own', useFactory: () => new DataSource(options).initialize() }),
     );
     for (const token of [DataSource, getDataSourceToken('other'), 'own']) {

@@ -20,11 +20,13 @@ export class TypeOrmWiring implements OnModuleInit {
   constructor(@Inject(DiscoveryService) private readonly discovery: DiscoveryService) {
     const providers = discovery.getProviders();
     const service = providers.find(({ token }) => token === IdGenService)!;
-    this.source = { nextMany: async (...args) => ((await made(service)) as IdSource).nextMany(...args) };
+    this.source = {
+      nextMany: (...args) => made(service).then(() => (service.instance as IdSource).nextMany(...args)),
+    };
     for (const provider of providers) {
       // An entity that cannot be filled is reported by onModuleInit, where an error stops the boot.
       made(provider)
-        .then((instance) => this.wire(instance))
+        .then(() => this.wire(provider.instance))
         .catch(() => {});
     }
   }
@@ -38,8 +40,8 @@ export class TypeOrmWiring implements OnModuleInit {
   }
 }
 
-async function made(provider: Provider): Promise<unknown> {
+/** Does not resolve with the instance: that would run a provider that has a `then` of its own. */
+async function made(provider: Provider): Promise<void> {
   const failure = await provider.settlementSignal?.asPromise();
   if (failure) throw failure;
-  return provider.instance;
 }

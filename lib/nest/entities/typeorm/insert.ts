@@ -68,7 +68,9 @@ async function execute(
     cells.forEach((cell, at) => {
       // An ID that was drawn for a row that was skipped names nothing.
       const value = values ? values[at] : wasEmpty[at] ? undefined : sent[at];
-      report(result, index, cell, value);
+      // Under `save` with listeners off, the entity learns its ID from the result alone.
+      const isNews = lookup || (wasEmpty[at] && !callListeners);
+      if (isNews || cell.object[cell.field.property] !== value) report(result, index, cell, value);
     });
   });
   return result;
