@@ -1,0 +1,34 @@
+// The model test can fail: each guard is taken out of the scripts in turn.
+import { Redis } from 'ioredis';
+import { startRedis } from '../../scripts/servers/index.js';
+import { play } from './scenario.js';
+
+const STEPS = 300;
+
+const server = await startRedis();
+const redis = new Redis(server.url);
+
+afterAll(async () => {
+  redis.disconnect();
+  await server.stop();
+});
+
+it.each([
+  ['the fence', 'floor = max(clock, wall) + FENCE_MS', 'floor = 0'],
+  ["the caller's clock", 'floor = max(clock, wall) + FENCE_MS', 'floor = clock + FENCE_MS'],
+  ['the token of a doubt', 'argv[10] ~= token', 'false'],
+  ['the lane', 'lane = 1 - lane', ''],
+  ["a counter's look at the replication ID", '(replid and replid ~= state[2])', 'false'],
+  ["a block's token", "argv[12] == call('HGET', key, 'token') and", ''],
+])(
+  'finds a repeat without %s',
+  async (_, guard, replacement) => {
+    const edit = (source: string) => source.replace(guard, replacement);
+    let found = false;
+    for (let seed = 1; seed <= 60 && !found; seed++) {
+      found = (await play(redis, seed, STEPS, edit)).problems.some((problem) => problem.includes('repeat'));
+    }
+    expect(found).toBe(true);
+  },
+  300_000,
+);

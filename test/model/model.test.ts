@@ -1,0 +1,21 @@
+import { Redis } from 'ioredis';
+import { startRedis } from '../../scripts/servers/index.js';
+import { play } from './scenario.js';
+
+const STEPS = 300;
+/** `MODEL_SEEDS=1000 npm run jest -- test/model/model` looks further. */
+const SEEDS = Number(process.env.MODEL_SEEDS ?? 9);
+
+const server = await startRedis();
+const redis = new Redis(server.url);
+
+afterAll(async () => {
+  redis.disconnect();
+  await server.stop();
+});
+
+it.each(Array.from({ length: SEEDS }, (_, at) => at + 1))('keeps its promises with seed %i', async (seed) => {
+  const { problems, issued } = await play(redis, seed, STEPS);
+  expect(problems).toEqual([]);
+  expect(issued).toBeGreaterThan(100);
+});

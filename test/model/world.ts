@@ -1,0 +1,152 @@
+// The real scripts on a real Redis, and the real generators, in simulated time. Only TIME and INFO are stood in for.
+import { randomUUID } from 'node:crypto';
+import type { Redis } from 'ioredis';
+import { systemClock } from '../../lib/generators/clock.js';
+import { memoryStore } from '../../lib/memory/index.js';
+import { checkOptions } from '../../lib/options/check.js';
+import { ClockScript } from '../../lib/redis/clock-script.js';
+import { CounterScript } from '../../lib/redis/counter-script.js';
+import { Runtime } from '../../lib/runtime/runtime.js';
+import { seeded, Timeline } from './timeline.js';
+
+const SHIM = `
+local real = redis
+local function call(name, ...)
+  if name == 'TIME' then return { KEYS[2], KEYS[3] } end
+  if name == 'INFO' then return KEYS[4] end
+  return real.call(name, ...)
+end
+local redis = { call = call, pcall = call }
+`;
+
+export type Snapshot = Map<string, Record<string, string>>;
+
+/** One Redis process. Its keys live under a prefix of its own. */
+export class SimServer {
+  readonly prefix = `${randomUUID()}:`;
+  readonly keys = new Set<string>();
+  runid = randomUUID().replaceAll('-', '').padEnd(40, '0');
+  replid = this.runid;
+  offsetMs = 0;
+  isRetired = false;
+}
+
+export interface SimProcess {
+  runtime: Runtime;
+  /** How wrong its wall clock is. */
+  wallOffsetMs: number;
+  /** Set while it talks to an old primary. */
+  server?: SimServer;
+}
+
+export class World {
+  readonly time = new Timeline();
+  readonly random: () => number;
+  readonly ledger = memoryStore().ledger;
+  primary = new SimServer();
+  /** Each leg of a command takes this long. */
+  delayMs = () => 0.1;
+  /** Says when a copy of a command arrives, if one does. */
+  echoMs = (): number | undefined => undefined;
+  /** Rewrites the scripts, to take a guard out. */
+  edit = (source: string) => source;
+  /** Sees every reply of a script as it is made. */
+  onReply?: (args: (string | number)[], reply: any[]) => void;
+  private readonly shas = new Map<string, string>();
+  private readonly runtimes: Runtime[] = [];
+
+  constructor(
+    private readonly redis: Redis,
+    seed = 1,
+  ) {
+    this.random = seeded(seed);
+  }
+
+  async boot(options: object, process: Partial<SimProcess> = {}): Promise<SimProcess> {
+    process.wallOffsetMs ??= 0;
+    const store = { ledger: this.slowLedger(), connect: (context: any) => this.connect(process, context) };
+    // Deadlines run on real time, which has no part here.
+    const settings = checkOptions({ timeoutMs: 3_600_000, ...options, store });
+    const quiet = () => undefined;
+    process.runtime = await Runtime.open(settings, { log: quiet, warn: quiet, debug: quiet });
+    this.runtimes.push(process.runtime);
+    return process as SimProcess;
+  }
+
+  async close() {
+    for (const runtime of this.runtimes) await runtime.close();
+  }
+
+  async snapshot(server = this.primary): Promise<Snapshot> {
+    const keys = [...server.keys];
+    const hashes = await Promise.all(keys.map((key) => this.redis.hgetall(server.prefix + key)));
+    return new Map(keys.map((key, at) => [key, hashes[at]]));
+  }
+
+  async load(server: SimServer, snapshot: Snapshot) {
+    for (const key of server.keys) await this.redis.del(server.prefix + key);
+    for (const [key, hash] of snapshot) {
+      server.keys.add(key);
+      if (Object.keys(hash).length > 0) await this.redis.hset(server.prefix + key, hash);
+    }
+  }
+
+  private slowLedger() {
+    return {
+      reserve: async (name: string, reservation: any) => {
+        const high = await this.ledger.reserve(name, reservation);
+        await new Promise((resolve) => this.time.later(this.delayMs(), () => resolve(0)));
+        return high;
+      },
+    };
+  }
+
+  private async execute(server: SimServer, source: string, key: string, args: (string | number)[]) {
+    if (!this.shas.has(source)) {
+      this.shas.set(source, (await this.redis.script('LOAD', SHIM + this.edit(source))) as string);
+    }
+    const micros = Math.floor((this.time.nowMs + server.offsetMs) * 1000);
+    const info = `role:master\r\nmaster_replid:${server.replid}\r\nrun_id:${server.runid}\r\n`;
+    const keys = [server.prefix + key, Math.floor(micros / 1e6), micros % 1e6, info];
+    server.keys.add(key);
+    const reply = (await this.redis.evalsha(this.shas.get(source)!, 4, ...keys, ...args)) as unknown[];
+    this.onReply?.(args, reply);
+    return reply;
+  }
+
+  private connect(process: Partial<SimProcess>, context: any) {
+    const { time } = this;
+    const bornMs = time.nowMs;
+    const clock = {
+      ...systemClock,
+      wallMs: () => Math.floor(time.nowMs + process.wallOffsetMs!),
+      monotonicMs: () => time.nowMs - bornMs,
+      sleep: (ms: number) => new Promise<void>((resolve) => time.later(ms, resolve)),
+      block: (ms: number) => void (time.nowMs += ms),
+      later: (ms: number, work: () => void) => time.later(ms, work),
+      random: (limit: number) => Math.floor(this.random() * limit),
+    };
+    const run = ({ source }: any, key: string, args: any[]) =>
+      new Promise<unknown[]>((resolve) => {
+        const target = () => (process.server && !process.server.isRetired ? process.server : this.primary);
+        const send = () => this.execute(target(), source, key, args);
+        const echoMs = this.echoMs();
+        if (echoMs !== undefined) time.later(echoMs, send);
+        time.later(this.delayMs(), async () => {
+          const reply = await send();
+          time.later(this.delayMs(), () => resolve(reply));
+        });
+      });
+    const runner = { host: 0, address: 'simulated', run };
+    const clockScript = new ClockScript(runner, clock, context, { blind: false, pins: {} });
+    const counterScript = new CounterScript(context.namespace, clock, false, 200);
+    return {
+      clock,
+      open: async () => (await clockScript.look()).nowMs,
+      grant: (stream: any, count: number, reachedMs: number) => clockScript.grant(stream, count, reachedMs),
+      count: (request: any) => counterScript.count(runner, clockScript.seenMs, request),
+      health: async () => [],
+      close: () => undefined,
+    };
+  }
+}
