@@ -25,7 +25,8 @@
 --   { 'doubt', token }         ask again with the token, and with a new reading of the wall clock
 --   { 'behind', now }          the state is in doubt, and the caller's clock is too far ahead to wait for
 --   { 'leap', now }            this clock leapt forward, and the caller's did not
---   { 'format', stored }, { 'identity', stored }, { 'info', error }, { 'replica' }
+--   { 'format', stored }, { 'identity', stored }, { 'info', error }
+--   the error READONLY from a replica, even one that takes writes
 
 local FORMAT = '1'
 local AHEAD_MS, FENCE_MS, MAX_WAIT_MS, MAX_LEAP_MS, POLL_MS, JITTER_MS = 3, 250, 10000, 86400000, 10, 2
@@ -45,7 +46,7 @@ local replid
 if argv[9] ~= 'blind' then
   local info = redis.pcall('INFO', 'replication')
   if type(info) ~= 'string' then return { 'info', info.err } end
-  if not string.find(info, 'role:master', 1, true) then return { 'replica' } end
+  if not string.find(info, 'role:master', 1, true) then return redis.error_reply('READONLY it is a replica') end
   local _, at = string.find(info, 'master_replid:', 1, true)
   if not at then return { 'info', 'INFO shows no master_replid' } end
   replid = string.sub(info, at + 1, at + 40)

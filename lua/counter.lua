@@ -25,7 +25,8 @@
 --   { 'fetch', token, last }   reserve a block, and ask again with it
 --   { 'wait' }                 another caller is fetching
 --   { 'period', now, stored }  work out the period anew
---   { 'format', stored }, { 'info', error }, { 'replica' }
+--   { 'format', stored }, { 'info', error }
+--   the error READONLY from a replica, even one that takes writes
 
 local FORMAT, SPLIT = '1', 1e9
 
@@ -65,7 +66,7 @@ local replid
 if argv[5] ~= 'blind' then
   local info = redis.pcall('INFO', 'replication')
   if type(info) ~= 'string' then return { 'info', info.err } end
-  if not string.find(info, 'role:master', 1, true) then return { 'replica' } end
+  if not string.find(info, 'role:master', 1, true) then return redis.error_reply('READONLY it is a replica') end
   local _, at = string.find(info, 'master_replid:', 1, true)
   replid = sub(info, at + 1, at + 40)
 end

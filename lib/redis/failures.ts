@@ -39,7 +39,6 @@ export function explainError(name: HostName, error: unknown, passwords: readonly
 
 /** The refusals that both scripts can reply with. */
 export function explainRefusal(name: HostName, [kind, detail]: readonly unknown[]): IdGenError {
-  if (kind === 'replica') return hostError(name, 'STORE_UNAVAILABLE', 'is a replica.');
   if (kind === 'info') {
     return hostError(
       name,

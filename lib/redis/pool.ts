@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { IdGenError } from '../errors.js';
+import { type IdGenError, reasonOf } from '../errors.js';
 import { within } from '../generators/clock.js';
 import { addressOf, createClient, isCluster, passwordsOf } from './clients.js';
 import { explainError, hostError } from './failures.js';
@@ -89,10 +89,18 @@ export class Pool implements RedisPool {
 
   private bounded<T>(client: RedisClient, work: Promise<T>): Promise<T> {
     return within(this.attemptMs, work, () => {
-      // A silent connection may never speak again, and a new one can reach the new primary.
-      if (this.owned && isCluster(client)) client.refreshSlotsCache();
-      else if (this.owned && !isCluster(client)) client.stream?.destroy();
+      this.leave(client);
       return new Error(`no reply in ${this.attemptMs} ms`);
-    }).catch((error: unknown) => Promise.reject(explainError(this, error, this.passwords())));
+    }).catch((error: unknown) => {
+      if (reasonOf(error).includes('READONLY')) this.leave(client);
+      throw explainError(this, error, this.passwords());
+    });
+  }
+
+  /** A server that is silent or has become a replica may stay so, and a new connection can reach the new primary. */
+  private leave(client: RedisClient): void {
+    if (!this.owned) return;
+    if (isCluster(client)) client.refreshSlotsCache();
+    else client.stream?.destroy();
   }
 }
