@@ -1,0 +1,30 @@
+import { ApiProperty } from '@nestjs/swagger';
+import { IsIn } from 'class-validator';
+import { SHOWCASE } from './showcase.js';
+
+const STRATEGIES = Object.keys(SHOWCASE);
+
+export class StrategyParam {
+  @ApiProperty({ enum: STRATEGIES })
+  @IsIn(STRATEGIES)
+  strategy!: string;
+}
+
+export class NewId {
+  @ApiProperty() id!: string;
+}
+
+export class BitWidths {
+  @ApiProperty() time!: number;
+  @ApiProperty() shard!: number;
+  @ApiProperty() sequence!: number;
+}
+
+export class DecodedId extends NewId {
+  @ApiProperty({ description: 'Unix time in milliseconds' }) timestamp!: number;
+  @ApiProperty({ format: 'date-time' }) date!: string;
+  @ApiProperty() shard!: number;
+  @ApiProperty({ description: 'The Redis host that the shard belongs to' }) host!: number;
+  @ApiProperty() sequence!: number;
+  @ApiProperty({ description: 'How many bits each part takes, from the highest' }) bits!: BitWidths;
+}

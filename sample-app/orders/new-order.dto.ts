@@ -1,0 +1,19 @@
+import { ApiProperty, ApiPropertyOptional } from '@nestjs/swagger';
+import { Transform } from 'class-transformer';
+import { IsInt, Length, Matches, Max, Min } from 'class-validator';
+
+export class NewOrder {
+  @ApiProperty({ example: 'tea', minLength: 1, maxLength: 200 })
+  @Length(1, 200, { message: 'item must be text of 1 to 200 characters' })
+  // PostgreSQL cannot store a NUL or half a surrogate pair.
+  @Matches(/^[^\p{Cc}\p{Cs}]*$/u, { message: 'item must be one line of text' })
+  item!: string;
+
+  @ApiPropertyOptional({ type: 'integer', default: 1, minimum: 1, maximum: 1_000_000 })
+  // A form sends its numbers as text.
+  @Transform(({ value }) => (typeof value === 'string' && /^\s*\d+\s*$/.test(value) ? Number(value) : value))
+  @IsInt()
+  @Min(1)
+  @Max(1_000_000)
+  quantity: number = 1;
+}

@@ -1,0 +1,75 @@
+import { existsSync } from 'node:fs';
+import { jest } from '@jest/globals';
+import { Redis } from 'ioredis';
+import { freePort, startRedis } from '../../scripts/servers/index.js';
+import { type App, checkout, cleanUp, launch, placeOrder } from './launch.js';
+
+jest.setTimeout(180_000);
+afterEach(cleanUp);
+
+async function ask(url: string, ...[command, ...args]: string[]): Promise<any> {
+  const client = new Redis(url, { retryStrategy: () => null }).on('error', () => undefined);
+  return client.call(command, ...args).finally(() => client.disconnect());
+}
+
+it.each([
+  ['Ctrl-C', (app: App) => app.signalGroup('SIGINT')],
+  ['SIGTERM to npm', (app: App) => app.child.kill('SIGTERM')],
+])('starts a private Redis, and leaves nothing of it after %s', async (_, stop) => {
+  const app = await launch().ready();
+  const url = /private Redis at (\S+)\./.exec(app.output)![1];
+  await placeOrder(app);
+  expect(await ask(url, 'KEYS', '*')).toContain('sample:clock');
+  const [, folder] = await ask(url, 'CONFIG', 'GET', 'dir');
+
+  stop(app);
+  const { code, output } = await app.ended;
+  expect(output).not.toMatch(/error/i);
+  expect(code).toBe(0);
+  expect(existsSync(folder)).toBe(false);
+  await expect(ask(url, 'PING')).rejects.toThrow('closed');
+});
+
+it('uses the REDIS_URL of a .env file, and leaves that Redis running', async () => {
+  const redis = await startRedis({ args: ['--requirepass', 'hunter2'] });
+  try {
+    const url = redis.url.replace('//', '//:hunter2@');
+    const dotEnv = `\uFEFFREDIS_URL = " ${url} "\r\nDATABASE_URL=\r\n`;
+    const app = await launch({}, checkout({ dotEnv })).ready();
+    await placeOrder(app);
+    expect((await app.signalGroup('SIGINT')).output).not.toMatch(/private|hunter2/);
+    expect(await ask(url, 'KEYS', '*')).toContain('sample:clock');
+
+    const refused = await launch({ REDIS_URL: url.replace('hunter2', 'hunter3') }).ended;
+    expect(refused).toMatchObject({ code: 1, output: expect.stringMatching(/did not start: .*password/) });
+    expect(refused.output).not.toContain('hunter3');
+  } finally {
+    await redis.stop();
+  }
+});
+
+it('uses the memory store where no Redis can be had, and says so', async () => {
+  const command = [process.execPath, '--import', 'tsx', 'scripts/start.ts'];
+  const app = await launch({ PATH: '/nonexistent' }, checkout({ hasServers: false }), command).ready();
+  expect(app.output).toMatch(/no Redis could be started.*apt-get install.*memory store, not Redis/s);
+  expect(await placeOrder(app)).toMatchObject({ invoice: expect.stringMatching(/-000001$/) });
+  await app.http.get('/health').expect(200);
+});
+
+it('fails when the given Redis is down, instead of using another store', async () => {
+  const { code, output } = await launch({ REDIS_URL: `redis://127.0.0.1:${await freePort()}` }).ended;
+  expect(code).toBe(1);
+  expect(output).toMatch(/did not start: .*Redis/);
+});
+
+it('names a wrong setting, and a port that is taken', async () => {
+  expect(await launch({ PORT: 'eighty' }).ended).toMatchObject({
+    code: 1,
+    output: expect.stringContaining('did not start: PORT must be a whole number'),
+  });
+  const holder = await startRedis();
+  expect(await launch({ PORT: String(holder.port) }).ended.finally(holder.stop)).toMatchObject({
+    code: 1,
+    output: expect.stringContaining('Choose another PORT'),
+  });
+});

@@ -1,0 +1,57 @@
+// What compose.yaml runs, without the containers.
+import { jest } from '@jest/globals';
+import {
+  type DatabaseServer,
+  type RedisServer,
+  startPostgres,
+  startRedis,
+} from '../../scripts/servers/index.js';
+import { until } from '../support/wait.js';
+import { type App, checkout, cleanUp, launch, placeOrder } from './launch.js';
+
+jest.setTimeout(180_000);
+
+let redis: RedisServer;
+let postgres: DatabaseServer;
+
+beforeAll(async () => {
+  [redis, postgres] = await Promise.all([startRedis(), startPostgres()]);
+});
+
+afterAll(async () => {
+  await cleanUp();
+  await Promise.all([redis.stop(), postgres.stop()]);
+});
+
+it('repeats no ID or invoice number across two copies, a lost Redis and a restart of all', async () => {
+  const folder = checkout();
+  const start = () => launch({ REDIS_URL: redis.url, DATABASE_URL: postgres.url }, folder).ready();
+  const orders: any[] = [];
+  // The table's keys refuse a repeat, and the order would get a 500.
+  const placeMany = async (apps: App[]) =>
+    orders.push(
+      ...(await Promise.all(Array.from({ length: 40 }, (_, i) => placeOrder(apps[i % apps.length])))),
+    );
+
+  const apps = await Promise.all([start(), start()]);
+  await placeMany(apps);
+  await apps[1].http.get(`/orders/${orders[0].id}`).expect(200, orders[0]);
+
+  await redis.kill();
+  const { body } = await apps[0].http.post('/orders').send({ item: 'tea' }).expect(503);
+  expect(body.message).not.toContain(redis.host);
+  await apps[0].http.get('/health').expect(503);
+  await apps[0].http.post('/ids/snowflake').expect(201);
+
+  await redis.restart();
+  for (const { http } of apps) await until('it is healthy', () => http.get('/health').expect(200));
+  await placeMany(apps);
+
+  for (const app of apps) expect((await app.signalGroup('SIGINT')).code).toBe(0);
+  await redis.restart();
+  const later = await start();
+  await placeMany([later]);
+  await later.http.get(`/orders/${orders[0].id}`).expect(200, orders[0]);
+
+  for (const field of ['id', 'invoice']) expect(new Set(orders.map((order) => order[field])).size).toBe(120);
+});
