@@ -31,7 +31,7 @@ export class IdGenHealthIndicator {
       answering.length === 0
         ? 'No Redis host answers.'
         : `No Redis host's clock is within ${maxSkewMs} ms of this process's.`;
-    const result = {
+    const result: HealthIndicatorResult[string] = {
       status: served || covered ? 'up' : 'down',
       ...(!served && { message: problem }),
       hostsUp: answering.length,
