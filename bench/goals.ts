@@ -106,9 +106,10 @@ export function judge(races: RaceResult[], probes: ProbeResult[]): Verdict[] {
     const rounds = ours.rates.map((rate, i) => goal.figure(rate, peers?.[0]?.rates[i] ?? NaN, ours));
     return verdict(goal, goal.figure(ours.rate, peers?.[0]?.rate ?? NaN, ours), rounds);
   });
-  const memory = probes.map(({ count, unit, heldBytes: [, , half = NaN, , end = NaN] }) => {
+  const memory = probes.map(({ count, unit, heldBytes }) => {
+    const gain = Math.max(...heldBytes) - Math.max(...heldBytes.slice(0, 3));
     const what = `Memory gained in the second half of ${whole(count)} ${unit}`;
-    return verdict({ what, bound: 'at most', target: NOISE_BYTES, show: megabytes }, Math.max(end - half, 0));
+    return verdict({ what, bound: 'at most', target: NOISE_BYTES, show: megabytes }, gain);
   });
   return [...speed, ...memory];
 }

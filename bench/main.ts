@@ -5,6 +5,7 @@ import { parseArgs } from 'node:util';
 import { chart } from './chart.js';
 import { duration, short } from './figures.js';
 import { readFlags } from './flags.js';
+import { GOALS } from './goals.js';
 import type { RaceResult } from './measure.js';
 import { PROBES, type ProbeResult } from './memory.js';
 import { writeSection } from './page.js';
@@ -68,6 +69,9 @@ const setting = await withServers((loopback) =>
 A \`PING\` took ${duration(nearMs)} on loopback, and ${duration(farMs)} with the added latency.`;
   }),
 );
+
+const lost = flags.only ? undefined : GOALS.find(({ race }) => !races.some(({ id }) => id === race));
+if (lost) throw new Error(`A goal needs the race "${lost.race}", and there is none.`);
 
 console.log(['', setting, ...details(races, probes), ...summary(races, probes)].join('\n\n'));
 if (flags.write) {

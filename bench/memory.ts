@@ -11,7 +11,7 @@ export interface Probe {
 }
 
 export interface ProbeResult extends Omit<Probe, 'call'> {
-  /** At the start, and after each quarter. */
+  /** At the start, and at the peak of each quarter. */
   heldBytes: number[];
   newRedisKeys: number;
 }
@@ -33,7 +33,7 @@ export const PROBES = [
   probe('snowflake', 'IDs', 10_000_000, (ids) => ids.next('snowflake')),
   probe('ordered', 'tags', 1_000_000, (ids, i) => ids.next(`tag-${i}`)),
   probe('counter', 'scopes', 100_000, (ids, i) => ids.next('counter', { scope: `tenant-${i}` })),
-  probe('segment', 'scopes', 100_000, (ids, i) => ids.next('segment', { scope: `tenant-${i}` })),
+  probe('serial', 'scopes', 100_000, (ids, i) => ids.next('serial', { scope: `tenant-${i}` })),
 ];
 
 /** The heap and its buffers, after a full collection. */
@@ -46,16 +46,22 @@ export function heldBytes(): number {
   return heapUsed + external;
 }
 
-export async function runProbe({ ids, clients }: App, { call, ...probe }: Probe): Promise<ProbeResult> {
+/** A bounded cache rises and falls, so each quarter is looked at `looks` times and counts with its peak. */
+export async function runProbe(
+  { ids, clients }: App,
+  { call, ...probe }: Probe,
+  looks: number,
+): Promise<ProbeResult> {
   const keysBefore = await clients.plain.dbsize();
-  const samples = [heldBytes()];
+  const peaks = [heldBytes()];
   let index = 0;
-  for (let quarter = 1; quarter <= 4; quarter++) {
+  for (let step = 1; step <= 4 * looks; step++) {
     const caller = async (): Promise<void> => {
-      while (index < (probe.count * quarter) / 4) await call(ids, index++);
+      while (index < (probe.count * step) / (4 * looks)) await call(ids, index++);
     };
     await Promise.all(Array.from({ length: CALLERS }, caller));
-    samples.push(heldBytes());
+    const quarter = Math.ceil(step / looks);
+    peaks[quarter] = Math.max(peaks[quarter] ?? 0, heldBytes());
   }
-  return { ...probe, heldBytes: samples, newRedisKeys: (await clients.plain.dbsize()) - keysBefore };
+  return { ...probe, heldBytes: peaks, newRedisKeys: (await clients.plain.dbsize()) - keysBefore };
 }

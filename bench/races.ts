@@ -9,6 +9,9 @@ type Entry = [ours: Entrant, callers: number[], peers?: Entrant[], pace?: Pace];
 /** Several times the second that may be borrowed, so that borrowing cannot stand in for capacity. */
 const SUSTAINED: Pace = { warmUpMs: 3000, rounds: 5, roundMs: 1500 };
 
+/** A request runs through much code, which takes long to compile. */
+const HTTP: Pace = { warmUpMs: 700, rounds: 3, roundMs: 130 };
+
 const ours = (name: string, prepare: Entrant['prepare'], isSync = false): Entrant => ({
   name,
   prepare,
@@ -84,7 +87,7 @@ function issuing(strategy: Strategy): Entry[] {
     [store('save', 1), [1]],
     [store('save', 1000), [1], only('ordered', peers.insertPreset(1000))],
     strategy === 'ordered' && [store('insert', 1000), [1], [peers.insertPreset(1000)]],
-    [http, [1, 64], only('ordered', peers.CONSTANT_ROUTE)],
+    [http, [1, 64], only('ordered', peers.CONSTANT_ROUTE), HTTP],
   ];
   return entries.filter((entry) => entry !== false);
 }
@@ -105,9 +108,10 @@ function formats(strategy: Strategy): Entry[] {
 export function racesOf(strategy: Strategy, network: Network): Race[] {
   if (network === '1ms' && strategy === 'uuid') return [];
   const entries = [...issuing(strategy), ...(network === 'loopback' ? formats(strategy) : [])];
-  return entries.flatMap(([ours, counts, peers = [], pace]) =>
+  return entries.flatMap(([ours, counts, rivals = [], pace]) =>
     counts.map((callers) => {
       const id = `${strategy} ${ours.name} x${callers} ${network}`;
+      const peers = rivals.filter(({ isSync }) => network === 'loopback' || !isSync);
       return { id, strategy, network, callers, ours, peers, pace };
     }),
   );

@@ -39,7 +39,7 @@ export function details(races: RaceResult[], probes: ProbeResult[]): string[] {
     ),
     ...section(
       'Memory',
-      ['Over', 'Start', '25%', '50%', '75%', 'End', 'New Redis keys'],
+      ['Over', 'Start', '1st quarter', '2nd', '3rd', '4th', 'New Redis keys'],
       probes.map(({ count, unit, heldBytes, newRedisKeys }) => [
         `${whole(count)} ${unit}`,
         ...heldBytes.map(megabytes),
@@ -55,7 +55,7 @@ export function summary(races: RaceResult[], probes: ProbeResult[]): string[] {
     goal,
     measured,
     range,
-    Number.isFinite(ratio) ? times(ratio) : '',
+    ratio > 10 ? 'over 10x' : times(ratio),
     ratio >= 1 ? 'met' : '**missed**',
   ]);
   const losses = races

@@ -57,7 +57,6 @@ async function mixedCalls({ ids }: App, turn: number): Promise<number> {
     ]),
     ids.next(`tag-${turn}`),
     ids.next('counter', { scope: `tenant-${turn % SCOPES}` }),
-    ids.next('segment', { scope: `tenant-${turn % SCOPES}` }),
   ]);
   await nextTurn();
   return results.flat().length;

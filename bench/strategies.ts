@@ -23,6 +23,6 @@ export const isInMemory = (name: Strategy): boolean => ['snowflake', 'segment', 
 export function generatorsOf(name: Strategy): Record<string, GeneratorOptions> {
   const id = STRATEGIES[name];
   if (id.strategy === 'serial') return { id };
-  if (id.strategy === 'uuid') return { id, v4: { ...id, version: 4 } };
+  if (id.strategy === 'uuid') return { id, v4: { strategy: 'uuid', version: 4 } };
   return { id, base32: { ...id, encoding: 'base32' }, base62: { ...id, encoding: 'base62' } };
 }

@@ -15,7 +15,7 @@ export interface Job {
 }
 
 const QUICK: Pace = { warmUpMs: 5, rounds: 1, roundMs: 15 };
-const USUAL: Pace = { warmUpMs: 100, rounds: 3, roundMs: 130 };
+const USUAL: Pace = { warmUpMs: 150, rounds: 3, roundMs: 130 };
 const FOR_A_GOAL: Pace = { warmUpMs: 500, rounds: 7, roundMs: 300 };
 const QUICK_SHARE = 0.02;
 
@@ -30,7 +30,8 @@ function paceOf({ id, pace }: Race): Pace {
 if (job.part === 'memory') {
   for (const probe of PROBES.filter(isWanted)) {
     const app = await startApp(job.urls.loopback, STRATEGIES);
-    process.send?.(await runProbe(app, { ...probe, count: probe.count * (job.isQuick ? QUICK_SHARE : 1) }));
+    const [count, looks] = job.isQuick ? [probe.count * QUICK_SHARE, 1] : [probe.count, 4];
+    process.send?.(await runProbe(app, { ...probe, count }, looks));
     await app.close();
   }
 } else {
