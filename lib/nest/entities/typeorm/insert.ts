@@ -1,7 +1,7 @@
 // A subscriber sees rows but not statements. What depends on the statement is done here, around the builder.
 import type { DataSource, InsertResult, ObjectLiteral, QueryBuilder } from 'typeorm';
 import { fillSlots, type IdSource, isEmptySlot } from '../assign.js';
-import { type Cell, cellsOf, type Insert, type Mark, tableMarksOf } from './marks.js';
+import { type Cell, cellsOf, emptyCellsOf, type Insert, type Mark, tableMarksOf } from './marks.js';
 import { type Lookup, lookupOf, readStored } from './stored.js';
 
 interface Row {
@@ -44,11 +44,16 @@ async function execute(
   insertMarkedColumns(builder, marks);
 
   const objects = [valuesSet].flat() as ObjectLiteral[];
+  const unfilled = callListeners ? [] : objects.flatMap((row) => emptyCellsOf(mainAlias!.metadata, row));
+  // Without RETURNING, TypeORM selects the new rows and takes them to come in the objects' order.
+  const inOrder = !onUpdate && !onIgnore && dataSource.driver.isReturningSqlSupported('insert');
+  if (inOrder && unfilled.length === 0) return run();
+
   const rows = objects.map((object): Row => {
     const cells = cellsOf(mainAlias!.metadata, object);
     return { cells, wasEmpty: cells.map(isEmptySlot), sent: [] };
   });
-  if (!callListeners) await fillSlots(source, rows.flatMap(({ cells }) => cells).filter(isEmptySlot));
+  await fillSlots(source, unfilled);
 
   // This is the one moment when the objects equal the statement: listeners have run, and TypeORM has not yet
   // merged the results into them. It does that by position, which is wrong once a row is skipped or reordered.
@@ -68,9 +73,7 @@ async function execute(
     cells.forEach((cell, at) => {
       // An ID that was drawn for a row that was skipped names nothing.
       const value = values ? values[at] : wasEmpty[at] ? undefined : sent[at];
-      // Under `save` with listeners off, the entity learns its ID from the result alone.
-      const isNews = lookup || (wasEmpty[at] && !callListeners);
-      if (isNews || cell.object[cell.field.property] !== value) report(result, index, cell, value);
+      report(result, index, cell, value);
     });
   });
   return result;
@@ -96,9 +99,8 @@ function report(result: InsertResult, index: number, { object, field, column }: 
   if (identifier && column.isPrimary) column.setEntityValue(identifier, value);
   // `save` copies this map to the entity, through the column's transformer.
   const generated = result.generatedMaps[index];
-  if (generated)
-    column.setEntityValue(
-      generated,
-      value === undefined ? value : column.getEntityValue(column.createValueMap(value), true),
-    );
+  if (!generated) return;
+  const raw: unknown =
+    value === undefined ? value : column.getEntityValue(column.createValueMap(value), true);
+  column.setEntityValue(generated, raw);
 }
