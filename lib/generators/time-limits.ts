@@ -2,7 +2,7 @@ import { IdGenError } from '../errors.js';
 import type { Scheme } from '../id/scheme.js';
 import type { Monitor } from './monitor.js';
 
-const YEAR_MS = 365 * 86_400_000;
+export const YEAR_MS = 365 * 86_400_000;
 
 const iso = (timeMs: number): string => new Date(timeMs).toISOString();
 

@@ -32,7 +32,7 @@ const anything = tidied(z.unknown()).optional();
 const has = (method: string) => (value: unknown) => typeof Object(value)[method] === 'function';
 const isNamespace = (value: unknown): boolean => typeof value === 'string' && /^[\w.:-]{1,64}$/.test(value);
 
-const OPTIONS = fields({
+export const OPTIONS = fields({
   redis: anything,
   store: tidied(
     z.custom<StoreFactory>(has('connect'), "must be memoryStore() from 'nestjs-idgen/memory'").optional(),

@@ -1,0 +1,182 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Redis } from 'ioredis';
+import { LEAST_ACL } from '../../lib/redis/failures.js';
+import {
+  ENGINES,
+  freePort,
+  startRedis,
+  type RedisServer,
+  type RedisServerOptions,
+} from '../../scripts/servers/index.js';
+import { config, idgen, jsonRows } from './idgen.js';
+
+let server: RedisServer;
+let client: Redis;
+
+function useRedis(options: RedisServerOptions) {
+  beforeAll(async () => {
+    server = await startRedis(options);
+    client = new Redis(server.url);
+  });
+  beforeEach(() => client.flushall());
+  afterAll(async () => {
+    client.disconnect();
+    await server.stop();
+  });
+}
+
+const writes = async () => /rdb_changes_since_last_save:(\d+)/.exec(await client.info('persistence'))![1];
+const boot = async (options = {}) =>
+  expect((await idgen(['next', ...config({ redis: server.url, ...options })])).code).toBe(0);
+
+/** Every run also shows that the server's count of writes stands still, and that no password is printed. */
+async function doctor(options = {}) {
+  const before = await writes();
+  const { code, stdout, stderr } = await idgen([
+    'doctor',
+    '--json',
+    ...config({ redis: server.url, ...options }),
+  ]);
+  expect({ writes: await writes(), stderr }).toEqual({ writes: before, stderr: '' });
+  expect(stdout).not.toContain('hunter2');
+  const findings = jsonRows(stdout);
+  return { code, findings, problems: findings.filter(({ status }) => status !== 'ok') };
+}
+
+const failure = (check: string, text: string) => ({
+  code: 1,
+  problems: [{ status: 'fail', check, message: expect.stringContaining(text) }],
+});
+const warning = (check: string, text: string) => ({
+  code: 0,
+  problems: [{ status: 'warn', check, message: expect.stringContaining(text) }],
+});
+
+async function userWith(rules: string) {
+  await client.call('ACL', 'SETUSER', 'app', 'reset', 'on', '>hunter2', ...rules.split(' '));
+  return server.url.replace('//', '//app:hunter2@');
+}
+
+describe.each(ENGINES)('on %s', (engine) => {
+  useRedis({ engine });
+
+  it('passes the least ACL, before and after the first boot', async () => {
+    const redis = await userWith(`~idgen:* ${LEAST_ACL}`);
+    const options = { redis, default: { strategy: 'timestamp' }, generators: { n: { strategy: 'counter' } } };
+    expect(await doctor(options)).toMatchObject({ code: 0, problems: [] });
+    await boot(options);
+    const { findings, problems } = await doctor(options);
+    expect(problems).toEqual([]);
+    expect(findings[1].message).toMatch(engine.startsWith('valkey') ? /^Valkey \d/ : /^Redis \d/);
+  });
+
+  it.each([
+    ['-hset -pexpire -time', 'TIME, HSET, PEXPIRE'],
+    ['-info', 'Grant the ACL rule +info'],
+    ['-eval', "'eval'"],
+  ])('names what %s takes away', async (rules, text) => {
+    const { code, problems } = await doctor({ redis: await userWith(`~idgen:* ${LEAST_ACL} ${rules}`) });
+    expect({ code, problems: problems.slice(-1) }).toMatchObject(failure('permissions', text));
+  });
+
+  it('fails a Redis that is out of memory', async () => {
+    await client.config('SET', 'maxmemory', '1');
+    const result = await doctor().finally(() => client.config('SET', 'maxmemory', '0'));
+    expect(result).toMatchObject(failure('connection', 'OOM'));
+  });
+});
+
+describe('on any engine', () => {
+  useRedis({ fakeClock: true });
+  afterEach(() => server.setClock(0));
+
+  it("needs the counters' keys only where a tag counts", async () => {
+    const redis = await userWith(`~idgen:clock ${LEAST_ACL}`);
+    expect(await doctor({ redis })).toMatchObject({ code: 0 });
+    expect(await doctor({ redis, default: { strategy: 'counter' } })).toMatchObject(
+      failure('permissions', 'NOPERM'),
+    );
+  });
+
+  it('only warns of INFO where the app goes without it', async () => {
+    const redis = await userWith(`~idgen:* ${LEAST_ACL} -info`);
+    expect(await doctor({ redis, allowRepeatsAfterFailover: true })).toMatchObject({
+      code: 0,
+      problems: [{ check: 'version' }, { check: 'permissions' }],
+    });
+  });
+
+  it('fails a wrong password', async () => {
+    const redis = server.url.replace('//', '//nobody:hunter2@');
+    expect(await doctor({ redis })).toMatchObject(
+      failure('connection', 'Check the user name and the password'),
+    );
+  });
+
+  it('fails a replica', async () => {
+    await client.call('REPLICAOF', '127.0.0.1', await freePort());
+    const result = await doctor().finally(() => client.call('REPLICAOF', 'NO', 'ONE'));
+    expect(result).toMatchObject(failure('connection', 'read only replica'));
+  });
+
+  it('fails a layout or an offset other than the stored one', async () => {
+    const stored = { layout: 'twitter', default: { strategy: 'timestamp', utcOffset: '+08:00' } };
+    await boot(stored);
+    expect(await doctor()).toMatchObject(failure('layout', 'Its layout is called "twitter"'));
+    expect(await doctor({ ...stored, default: { strategy: 'timestamp' } })).toMatchObject(
+      failure('layout', 'utcOffset'),
+    );
+  });
+
+  it('examines every host of a list', async () => {
+    await boot();
+    const { problems } = await doctor({ redis: [`redis://127.0.0.1:${await freePort()}`, server.url] });
+    expect(problems).toMatchObject([
+      { host: 0, check: 'connection', code: 'STORE_UNAVAILABLE' },
+      { host: 1, check: 'layout', message: expect.stringContaining('was host number 0 before') },
+    ]);
+  });
+
+  it('finds the primary through a Sentinel', async () => {
+    const group = [`sentinel monitor main 127.0.0.1 ${server.port} 1`];
+    const sentinel = await startRedis({ config: group, args: ['--sentinel'] });
+    const redis = { name: 'main', sentinels: [{ host: sentinel.host, port: sentinel.port }] };
+    expect(await doctor({ redis }).finally(sentinel.stop)).toMatchObject({ code: 0, problems: [] });
+  });
+
+  it('gives up on a frozen server', async () => {
+    server.pause();
+    const result = await idgen(['doctor', '--redis', server.url, '--timeout-ms', '200']).finally(
+      server.resume,
+    );
+    expect(result).toMatchObject({ code: 1, stdout: expect.stringMatching(/^fail +host 0 +connection /m) });
+  });
+
+  it('warns of a skewed clock, and fails one that an app would refuse', async () => {
+    await server.setClock(60_000);
+    expect(await doctor()).toMatchObject(warning('clock', 'ms ahead of'));
+    await server.setClock(-60_000);
+    expect(await doctor()).toMatchObject(failure('clock', 'over 10 s behind'));
+  });
+
+  it("warns in the layout's last year, and fails after it", async () => {
+    const endingIn = (days: number) => ({
+      layout: { timeBits: 38, epoch: Date.now() - 2 ** 38 + days * 86_400_000 },
+    });
+    expect((await doctor(endingIn(930))).findings.at(-1)).toMatchObject({ status: 'ok', yearsLeft: 2.5 });
+    expect(await doctor(endingIn(100))).toMatchObject(warning('lifetime', 'less than a year'));
+    expect(await doctor(endingIn(-1))).toMatchObject(failure('lifetime', 'ended at'));
+  });
+});
+
+describe('on a Cluster', () => {
+  useRedis({ config: ['cluster-enabled yes', 'cluster-announce-ip 127.0.0.1'] });
+
+  it('examines the node that has the keys', async () => {
+    await client.call('CLUSTER', 'ADDSLOTS', ...Array(16_384).keys());
+    while (!(await client.cluster('INFO')).includes('cluster_state:ok')) await sleep(50);
+    const options = { redis: { cluster: [server.url] }, generators: { n: { strategy: 'counter' } } };
+    await boot(options);
+    expect(await doctor(options)).toMatchObject({ code: 0, problems: [] });
+  });
+});
