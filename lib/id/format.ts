@@ -41,7 +41,7 @@ export class Format implements Reader {
     const value = run.at(index);
     const text = this.print(value);
     const { tailLength } = this.encoding;
-    if (index + 1 < run.count && text.length - this.prefix.length >= tailLength) {
+    if (index + 1 < run.count && text.length - this.prefix.length > tailLength) {
       this.run = run;
       this.head = text.slice(0, -tailLength);
       this.tailAtZero = Number(value % BigInt(this.tails.length)) - index * run.step;

@@ -23,7 +23,7 @@ export interface Call {
   readonly atLeast?: bigint;
 }
 
-export const NO_OPTIONS: Call = {};
+const NO_OPTIONS: Call = {};
 
 export function wrongArgument(name: string, rule: string, value: unknown): IdGenError {
   return new IdGenError('INVALID_ARGUMENT', `${name} must be ${rule}, not ${quote(value)}.`, {
@@ -53,10 +53,14 @@ function readScope(scope: unknown): string {
   return name;
 }
 
+export function readObject<T>(options: T): T & object {
+  if (typeof options === 'object' && options !== null) return options;
+  throw wrongArgument('options', 'an object', options);
+}
+
 export function readCall(options: unknown): Call {
   if (options === undefined) return NO_OPTIONS;
-  if (typeof options !== 'object' || options === null) throw wrongArgument('options', 'an object', options);
-  for (const name in options) {
+  for (const name in readObject(options)) {
     if (name !== 'partition' && name !== 'scope' && name !== 'atLeast') {
       throw wrongArgument('An option', 'partition, scope or atLeast', name);
     }

@@ -2,7 +2,15 @@ import { IdGenError } from '../errors.js';
 import type { Monitor } from '../generators/monitor.js';
 import { closedError } from '../generators/retrier.js';
 import type { Id } from '../id/run.js';
-import { type IdType, MAX_COUNT, readCall, readTag, readWhole, wrongArgument } from './arguments.js';
+import {
+  type IdType,
+  MAX_COUNT,
+  readCall,
+  readObject,
+  readTag,
+  readWhole,
+  wrongArgument,
+} from './arguments.js';
 import type { Generator, Route } from './generator.js';
 
 /** Takes each call for an ID to its tag's generator. */
@@ -40,7 +48,7 @@ export class Issuer {
 
   nextMany(tag: unknown, givenCount: unknown, options: { as?: IdType } | undefined): Promise<Id[]> {
     try {
-      const { as = 'string', ...rest } = options ?? {};
+      const { as = 'string', ...rest } = options === undefined ? {} : readObject(options);
       if (!['string', 'bigint', 'number'].includes(as))
         throw wrongArgument('as', 'string, bigint or number', as);
       const count = Number(readWhole('count', givenCount, BigInt(MAX_COUNT)));

@@ -1,0 +1,30 @@
+import { Redis } from 'ioredis';
+import { type RedisServerOptions, startRedis } from '../../scripts/servers/index.js';
+import { bootApp } from '../support/app.js';
+
+const cleanups: (() => unknown)[] = [];
+
+afterEach(async () => {
+  for (const cleanup of cleanups.splice(0).reverse()) await cleanup();
+});
+
+export function atEnd(cleanup: () => unknown) {
+  cleanups.push(cleanup);
+}
+
+/** A Redis for this test, and a client to look into it with. */
+export async function redisServer(options?: RedisServerOptions) {
+  const server = await startRedis(options);
+  const admin = new Redis(server.url, { lazyConnect: true }).on('error', () => undefined);
+  atEnd(() => (admin.disconnect(), server.stop()));
+  return { ...server, admin };
+}
+
+export async function boot(...args: [options: any, extra?: any]) {
+  const app = await bootApp(...args);
+  atEnd(app.close);
+  return app;
+}
+
+export const refusal = (code: string, message = /./) =>
+  expect.objectContaining({ code, message: expect.stringMatching(message) });
