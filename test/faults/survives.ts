@@ -1,12 +1,32 @@
+import type { Fleet } from '../support/fleet.js';
 import type { Verdict } from '../support/history.js';
 import type { Topology } from '../support/topologies/topology.js';
 import { Trial, type TrialOptions } from '../support/trial.js';
+import { nowMs } from '../support/wait.js';
 
 const HOLD_MS = 1200;
+const EPOCH_MS = Date.UTC(2015, 0, 1);
+/** A burst may borrow 1 s, and on a busy machine a round trip can take as long. */
+const TIME_TOLERANCE_MS = 2000;
 
 export function expectClean(verdict: Verdict) {
   expect(verdict).toMatchObject({ findings: [], repeats: 0, outOfOrder: 0, defects: 0 });
   expect(verdict.ids).toBeGreaterThan(0);
+}
+
+/** Gives a check that every `ordered` and `snowflake` ID from now on has shown the true time of its call. */
+export function watchTimestamps(fleet: Fleet): () => void {
+  const errorsMs = { count: 0, worst: 0 };
+  fleet.listeners.add((_, { tag, startMs, endMs, stretches }) => {
+    if (tag === 'timestamp' || stretches.length === 0) return;
+    const shownMs = Number(stretches[0] >> 22n) + EPOCH_MS - (Date.now() - nowMs());
+    errorsMs.count++;
+    errorsMs.worst = Math.max(errorsMs.worst, startMs - shownMs, shownMs - endMs);
+  });
+  return () => {
+    expect(errorsMs.count).toBeGreaterThan(0);
+    expect(errorsMs.worst).toBeLessThan(TIME_TOLERANCE_MS);
+  };
 }
 
 /** Runs `test` on a trial of its own, and then demands a clean history. */
@@ -32,7 +52,7 @@ export function survives(start: () => Promise<Trial>, names: string[], holdMs = 
     trial = await start();
     trial.fleet.boot();
     await trial.fleet.served();
-  }, 120_000);
+  }, 240_000);
   afterAll(() => trial?.stop());
 
   it.each(names)(

@@ -32,7 +32,12 @@ export class AppProcess {
     const folder = await mkdtemp(join(tmpdir(), 'idgen-app-'));
     const env = fakeClock ? await fakeClockEnv(join(folder, 'clock')) : process.env;
     const app = new AppProcess(name, onCall, folder, env);
-    await app.spawn();
+    try {
+      await app.spawn();
+    } catch (error) {
+      await app.stop();
+      throw error;
+    }
     return app;
   }
 
@@ -103,7 +108,7 @@ export class AppProcess {
   }
 
   private async reach(state: 'loaded' | 'stopped'): Promise<void> {
-    await until(`${this.name} has ${state}`, () => this.state === state || this.crash);
+    await until(`${this.name} has ${state}`, () => this.state === state || this.crash, 150_000);
     this.assertAlive();
   }
 

@@ -1,5 +1,6 @@
 import { AppProcess } from './app-process.js';
 import { History, type Call } from './history.js';
+import { startAll, stopAll } from './parts.js';
 import { CONTROL_TAGS, TAGS } from './tags.js';
 import { nowMs, until } from './wait.js';
 import type { Job } from './worker.js';
@@ -29,7 +30,7 @@ export class Fleet {
       (fleet.controls[call.tag] ?? fleet.history).add(app, call);
       for (const listener of fleet.listeners) listener(app, call);
     };
-    fleet.processes = await Promise.all(
+    fleet.processes = await startAll(
       Array.from({ length: options.size }, (_, index) =>
         AppProcess.start(`app${index}`, record, options.fakeClock),
       ),
@@ -78,6 +79,6 @@ export class Fleet {
   }
 
   async stop(): Promise<void> {
-    await Promise.all(this.processes.map((process) => process.stop()));
+    await stopAll(this.processes);
   }
 }

@@ -2,6 +2,7 @@ import { startPostgres, type DatabaseServer } from '../../scripts/servers/index.
 import { appClockFaults, appFaults, ledgerFault } from './faults/apps.js';
 import type { Fault } from './faults/fault.js';
 import { Fleet } from './fleet.js';
+import { startAll, stopAll } from './parts.js';
 import { COUNTED_TAGS, TIMED_TAGS } from './tags.js';
 import { APP_USER } from './topologies/nodes.js';
 import type { Topology } from './topologies/topology.js';
@@ -51,7 +52,7 @@ export class Trial {
       ledgerUrl: database?.url,
       ...options.job,
     });
-    const [topology, database, fleet]: [Topology, DatabaseServer | undefined, Fleet] = await Promise.all([
+    const [topology, database, fleet]: [Topology, DatabaseServer | undefined, Fleet] = await startAll([
       starting,
       tags.some((tag) => COUNTED_TAGS.includes(tag)) ? startPostgres() : undefined,
       Fleet.start({ size, job, fakeClock: options.fakeAppClocks }),
@@ -85,6 +86,6 @@ export class Trial {
 
   async stop(): Promise<void> {
     await this.fleet.stop();
-    await Promise.all([this.topology.stop(), this.database?.stop()]);
+    await stopAll([this.topology, this.database]);
   }
 }

@@ -28,6 +28,8 @@ type Source = (count: number) => string[] | Promise<string[]>;
 
 const DEFAULT_TIMEOUT_MS = 5000;
 const GRACE_MS = 250;
+/** It gets one ID a call, and repeats only in a millisecond that it uses twice. */
+const BASELINE_EVERY_MS = 8;
 
 const send = (report: Report) => void process.send!(report, () => undefined);
 
@@ -107,7 +109,12 @@ async function runControls(job: Job, signal: AbortSignal) {
   const baseline = baselineClient(redis);
   const singles = { ...job, maxBatch: 1 };
   await Promise.all([
-    drive(singles, 'baseline', async () => [await baseline.next()], signal),
+    drive(
+      { ...singles, everyMs: BASELINE_EVERY_MS },
+      'baseline',
+      async () => [await baseline.next()],
+      signal,
+    ),
     drive(singles, 'incr', async () => [String(await redis.incr('baseline:{default}:incr'))], signal),
   ]);
   redis.disconnect();

@@ -1,6 +1,7 @@
 import type { RedisServer } from '../../../scripts/servers/index.js';
 import type { Fault } from '../faults/fault.js';
 import { commandFaults, LOST_WRITES_MS } from '../faults/server.js';
+import { stopAll } from '../parts.js';
 import { sleep, until } from '../wait.js';
 import {
   addressOf,
@@ -145,6 +146,6 @@ export async function startCluster({ engine }: NodeOptions): Promise<Topology> {
     faults: [...commandFaults(primaries), ...moves],
     isOrdered: true,
     settle,
-    stop: async () => void (await Promise.all(nodes.map((node) => node.stop()))),
+    stop: () => stopAll(nodes),
   };
 }

@@ -1,5 +1,6 @@
 import { networkFaults } from '../faults/network.js';
 import { clockFaults, commandFaults, processFaults } from '../faults/server.js';
+import { stopAll } from '../parts.js';
 import { TcpProxy } from '../proxy.js';
 import { startNode, type NodeOptions } from './nodes.js';
 import type { Topology } from './topology.js';
@@ -26,6 +27,6 @@ export async function startHosts(options: NodeOptions): Promise<Topology> {
       ...(options.fakeClock ? clockFaults(primaries) : []),
     ],
     isOrdered: false,
-    stop: async () => void (await Promise.all([...proxies, ...nodes].map((part) => part.stop()))),
+    stop: () => stopAll([...proxies, ...nodes]),
   };
 }

@@ -6,7 +6,7 @@ import { startRedis, type RedisServer, type RedisServerOptions } from '../../../
 import { until } from '../wait.js';
 
 /** The least that the package needs. Every app in these tests connects as a user with no more. */
-export const LEAST_ACL = '~idgen:* +evalsha +eval +time +info +hmget +hset +del +pexpire';
+export const LEAST_ACL = '~idgen:* +evalsha +eval +time +info +hmget +hget +hset +pexpire';
 export const CLUSTER_ACL = '+cluster|slots +cluster|info +asking';
 export const APP_USER = { username: 'idgen', password: 'secret' };
 

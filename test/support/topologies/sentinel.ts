@@ -1,6 +1,7 @@
 import { startRedis } from '../../../scripts/servers/index.js';
 import type { Fault } from '../faults/fault.js';
 import { commandFaults, LOST_WRITES_MS } from '../faults/server.js';
+import { stopAll } from '../parts.js';
 import { sleep, until } from '../wait.js';
 import { addressOf, admin, cutReplicas, follow, restartEmpty, startNode, type NodeOptions } from './nodes.js';
 import type { Topology } from './topology.js';
@@ -92,6 +93,6 @@ export async function startSentinel({ engine }: NodeOptions): Promise<Topology> 
     faults: [...commandFaults(primaries), ...failovers],
     isOrdered: true,
     settle,
-    stop: async () => void (await Promise.all([...sentinels, primary, replica].map((node) => node.stop()))),
+    stop: () => stopAll([...sentinels, primary, replica]),
   };
 }

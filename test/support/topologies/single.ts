@@ -1,6 +1,7 @@
 import type { Fault } from '../faults/fault.js';
 import { networkFaults } from '../faults/network.js';
 import { clockFaults, commandFaults, LOST_WRITES_MS, processFaults } from '../faults/server.js';
+import { stopAll } from '../parts.js';
 import { TcpProxy } from '../proxy.js';
 import { sleep } from '../wait.js';
 import { addressOf, admin, cutReplicas, follow, restartEmpty, startNode, type NodeOptions } from './nodes.js';
@@ -65,6 +66,6 @@ export async function startSingle(options: NodeOptions): Promise<Topology & { pr
     ],
     isOrdered: true,
     settle: () => restartEmpty(standby),
-    stop: async () => void (await Promise.all([...proxies, primary, standby].map((part) => part.stop()))),
+    stop: () => stopAll([...proxies, primary, standby]),
   };
 }
