@@ -88,6 +88,8 @@ describe.each(SETUPS)('ParseIdPipe on $platform, $pipes', ({ platform, validatio
       '1.5',
       '1e18',
       '0x10',
+      '007',
+      ' 7',
       `${ID}x`,
       `${ID}\0`,
       '١٢٣',

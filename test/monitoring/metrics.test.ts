@@ -76,20 +76,24 @@ it('reports fences, retries, host changes and errors as faults happen', async ()
   await ids.next();
   const before = await collect();
 
-  await second.restart();
+  await first.restart();
+  await until('the first host is fenced', () => ids.next().then(() => ids.stats().fences));
+  // Only a call that is under way when its host dies is tried again.
+  const { storeCalls } = ids.stats();
+  first.pause();
+  const call = ids.next();
+  await until('the call is sent', () => ids.stats().storeCalls > storeCalls);
   await first.kill();
-  await until('the second host serves', () => ids.next());
-  await second.kill();
-  const { code } = await ids.next().catch((error) => error);
+  await call;
+  await expect(ids.nextNumber()).rejects.toMatchObject({ code: 'UNSAFE_NUMBER' });
 
   const after = await collect();
-  const { fences, retries, hostChanges, errors } = ids.stats();
+  const { fences, retries, hostChanges } = ids.stats();
   for (const [name, count] of Object.entries({ fences, retries, 'host.changes': hostChanges })) {
     expect(after[`idgen.${name}{}`]).toBe(count);
     expect(count).toBeGreaterThan(before[`idgen.${name}{}`]);
   }
-  expect(errors[code]).toBeGreaterThan(0);
-  expect(after[`idgen.errors{error.type=${code}}`]).toBe(errors[code]);
+  expect(after['idgen.errors{error.type=UNSAFE_NUMBER}']).toBe(1);
 });
 
 it('uses the global provider, and gives its last export the final counts', async () => {
