@@ -9,7 +9,7 @@ const PANELS = [
 ];
 
 const [MARGIN, PANEL_WIDTH, PANEL_HEIGHT, ROW_HEIGHT] = [20, 470, 108, 22];
-const [LABEL_WIDTH, BAR_WIDTH, HEADER_HEIGHT] = [232, 165, 62];
+const [LABEL_WIDTH, BAR_WIDTH, HEADER_HEIGHT] = [250, 150, 62];
 
 function panel({ strategy, callers, ours, peers }: RaceResult, index: number): string {
   const scores = [{ ...ours, name: 'nestjs-idgen' }, ...peers];
