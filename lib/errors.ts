@@ -53,6 +53,7 @@ export function quote(value: unknown): string {
  */
 export function reasonOf(error: unknown, passwords: readonly string[] = []): string {
   const { message, code } = Object(error) as { message?: unknown; code?: unknown };
-  const text = String(message || code || error);
+  // Redis quotes the arguments of a command that it does not know, and may cut a password short there.
+  const text = String(message || code || error).replace(/, with args beginning with.*/s, '');
   return passwords.reduce((safe, password) => (password ? safe.replaceAll(password, '***') : safe), text);
 }

@@ -31,15 +31,14 @@
 local FORMAT = '1'
 local AHEAD_MS, FENCE_MS, MAX_WAIT_MS, MAX_LEAP_MS, POLL_MS, JITTER_MS = 3, 250, 10000, 86400000, 10, 2
 
-local call, max, min, floorOf, tonumber = redis.call, math.max, math.min, math.floor, tonumber
+-- `text + 0` reads a number in half the time of tonumber.
+local call, max, min, floorOf = redis.call, math.max, math.min, math.floor
 local key, argv = KEYS[1], ARGV
 local identity, tickField, positionField = argv[1], argv[2] .. ':tick', argv[2] .. ':position'
-local perTick, wanted, random = tonumber(argv[3]), tonumber(argv[4]), tonumber(argv[5])
-local wall, seen, reached = tonumber(argv[6]), tonumber(argv[7]), tonumber(argv[8])
+local perTick, wanted, random = argv[3] + 0, argv[4] + 0, argv[5] + 0
+local wall, seen, reached = argv[6] + 0, argv[7] + 0, argv[8] + 0
 local tickMs, backlog, leadMs = 1, 0, AHEAD_MS
-if argv[11] then
-  tickMs, backlog, leadMs = tonumber(argv[11]), tonumber(argv[12]), tonumber(argv[13])
-end
+if argv[11] then tickMs, backlog, leadMs = argv[11] + 0, argv[12] + 0, argv[13] + 0 end
 
 -- The replication ID changes with every restart and promotion, which is when writes can be lost.
 local replid
@@ -60,9 +59,10 @@ if state[1] then
   if state[1] ~= FORMAT then return { 'format', state[1] } end
   if state[2] ~= identity then return { 'identity', state[2] } end
 end
-local lane, floor = tonumber(state[4]) or 0, tonumber(state[5])
-local storedClock, storedTime = tonumber(state[6]) or 0, tonumber(state[7]) or now
-local tick, position = tonumber(state[8]) or 0, tonumber(state[9]) or 0
+local lane, floor = (state[4] or 0) + 0, tonumber(state[5])
+local storedClock, storedTime = (state[6] or 0) + 0, (state[7] or now) + 0
+local storedTick, position = (state[8] or 0) + 0, (state[9] or 0) + 0
+local tick = storedTick
 
 if now - max(storedClock, seen, wall) > MAX_LEAP_MS then return { 'leap', now } end
 if now < storedTime and now >= storedTime - JITTER_MS then now = storedTime end
@@ -113,10 +113,12 @@ local granted = max(0, min(wanted, free))
 local waitMs = max(0, tick * tickMs - leadMs - clock)
 if clock > now then waitMs = min(waitMs, POLL_MS) end
 
-if granted > 0 then
-  local past = position + granted
-  call('HSET', key, 'clock', clock, 'time', now, tickField, tick + floorOf(past / perTick), positionField, past % perTick)
-else
+local nextTick, nextPosition = tick + floorOf((position + granted) / perTick), (position + granted) % perTick
+if granted == 0 then
   call('HSET', key, 'clock', clock, 'time', now)
+elseif clock == storedClock and now == storedTime and nextTick == storedTick then
+  call('HSET', key, positionField, nextPosition)
+else
+  call('HSET', key, 'clock', clock, 'time', now, tickField, nextTick, positionField, nextPosition)
 end
 return { granted, waitMs, tick, position, lane, now, clock, floor }

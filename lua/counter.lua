@@ -32,11 +32,12 @@ local FORMAT, SPLIT = '1', 1e9
 
 local call, sub, tonumber = redis.call, string.sub, tonumber
 local key, argv = KEYS[1], ARGV
-local start, step, wanted, seen = argv[1], tonumber(argv[2]), tonumber(argv[3]), argv[4]
+local start, step, wanted, seen = argv[1], argv[2] + 0, argv[3] + 0, argv[4]
 local atLeast, period, caller = argv[6] or '', argv[7] or '', argv[9] or ''
 
 local function split(number)
-  return tonumber(sub(number, 1, -10)) or 0, tonumber(sub(number, -9))
+  if #number <= 9 then return 0, number + 0 end
+  return sub(number, 1, -10) + 0, sub(number, -9) + 0
 end
 
 -- Exact below 2^53, and right in sign beyond.

@@ -1,8 +1,8 @@
-import { IdGenError } from '../errors.js';
+import type { IdGenError } from '../errors.js';
 import type { Id, Reader, Run } from '../id/run.js';
 import type { Monitor, Tally } from './monitor.js';
 import type { PendingCalls, Queue } from './pending.js';
-import type { Errand } from './retrier.js';
+import { type Errand, lateError } from './retrier.js';
 
 /** Where a batcher's numbers come from. */
 export interface Supplier {
@@ -78,7 +78,7 @@ export class Batcher implements Queue {
 
   expire(timeMs: number, error?: IdGenError): number {
     while (this.head && this.head.deadlineMs <= timeMs) {
-      this.fail((error ??= this.errand?.trouble ?? timeoutError(this.pending.timeoutMs)));
+      this.fail((error ??= lateError(this.errand)));
     }
     return this.head?.deadlineMs ?? Infinity;
   }
@@ -159,13 +159,4 @@ export class Batcher implements Queue {
     this.pending.release();
     return waiter;
   }
-}
-
-function timeoutError(timeoutMs: number): IdGenError {
-  return new IdGenError(
-    'TIMEOUT',
-    `No ID came within ${timeoutMs} ms: the store is slow or waits for its clock, or more IDs are wanted than the ` +
-      'layout has in that time. Try again, or raise timeoutMs.',
-    { timeoutMs },
-  );
 }

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 // Imported, and not the globals, so that an app's fake timers leave them alone.
 import { performance } from 'node:perf_hooks';
-import { clearTimeout, setTimeout } from 'node:timers';
+import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
 import { v7 } from 'uuid';
 
 /** The time and the chance that IDs are made of. A store brings its own, so that tests can repeat both. */
@@ -35,11 +35,15 @@ export const systemClock: Clock = {
 /** Settles as `work` does, or rejects with what `onLate` returns once `ms` have passed. */
 export function within<T>(ms: number, work: Promise<T>, onLate: () => Error): Promise<T> {
   return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => reject(onLate()), ms).unref();
-    work.then(
-      (value) => (clearTimeout(timer), resolve(value)),
-      (error: Error) => (clearTimeout(timer), reject(error)),
-    );
+    let settled = false;
+    // After a blocked event loop, timers run before sockets are read. An answer that is waiting there still counts.
+    const timer = setTimeout(() => setImmediate(() => settled || reject(onLate())), ms).unref();
+    const settle = (): void => {
+      settled = true;
+      clearTimeout(timer);
+    };
+    work.then(resolve, reject);
+    work.then(settle, settle);
   });
 }
 

@@ -2,9 +2,10 @@ import { IdGenError, quote } from '../errors.js';
 import { MAX_ID } from '../id/layout.js';
 import { Run } from '../id/run.js';
 import type { Supplier } from './batcher.js';
+import type { Gate } from './gate.js';
 import { RangeSize } from './range-size.js';
 import { max, type Reserver } from './reserver.js';
-import { type Errand, timeLeftMs } from './retrier.js';
+import { type Errand, lateError, timeLeftMs } from './retrier.js';
 import type { Periods } from './serial.js';
 import type { Block, CounterRule, CountRequest, Store } from './store.js';
 
@@ -20,6 +21,8 @@ export interface CounterSetup {
   /** Without one, Redis is its own ledger. */
   reserver: Reserver | undefined;
   periods?: Periods;
+  /** Shared by all counters. Without it, a burst over many scopes would advance in step, and all would be late. */
+  gate: Gate;
 }
 
 /** The part of a run that is within 2^63 - 1. */
@@ -46,11 +49,15 @@ export class Counter implements Supplier {
     this.key = JSON.stringify([tag, scope, setup.periods?.unit ?? '']);
   }
 
-  async supply(count: number, errand: Errand, atLeast: bigint | undefined): Promise<readonly Run[]> {
+  supply(count: number, errand: Errand, atLeast: bigint | undefined): Promise<readonly Run[]> {
+    return this.setup.gate.pass(() => this.take(count, errand, atLeast));
+  }
+
+  private async take(count: number, errand: Errand, atLeast: bigint | undefined): Promise<readonly Run[]> {
     const { store, rule, periods, reserver } = this.setup;
     this.largestBatch = Math.max(this.largestBatch, count);
     let install: CountRequest['install'];
-    do {
+    while (timeLeftMs(errand) > 0) {
       const period = periods?.current;
       if (period && period.label !== this.period)
         [this.period, this.seen, install] = [period.label, 0n, undefined];
@@ -70,9 +77,8 @@ export class Counter implements Supplier {
         errand.trouble = othersFetch(this.tag);
         await store.clock.sleep(POLL_MS);
       }
-    } while (timeLeftMs(errand) > 0);
-    if (errand.trouble) throw errand.trouble;
-    return [];
+    }
+    throw lateError(errand);
   }
 
   private async fetch(

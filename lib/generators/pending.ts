@@ -14,7 +14,7 @@ export class PendingCalls {
   private timer: NodeJS.Timeout | undefined = undefined;
 
   constructor(
-    readonly timeoutMs: number,
+    private readonly timeoutMs: number,
     private readonly limit: number,
   ) {}
 

@@ -15,6 +15,14 @@ export function timeLeftMs(errand: Errand): number {
   return errand.deadlineMs - performance.now();
 }
 
+/** What the callers of an errand get at their deadline. */
+export function lateError(errand: Errand | undefined): IdGenError {
+  const message =
+    'No ID came within timeoutMs: the store is slow or waits for its clock, or more IDs are wanted than can be ' +
+    'made in that time. Try again, or raise timeoutMs.';
+  return errand?.trouble ?? new IdGenError('TIMEOUT', message);
+}
+
 export function closedError(): IdGenError {
   return new IdGenError('CLOSED', 'The app has shut down, and its ID generators with it.');
 }

@@ -72,12 +72,14 @@ export class Snowflake implements Stock {
   async supply(_count: number, errand: Errand): Promise<readonly Run[]> {
     const run = this.current();
     if (run) return [run];
-    // Waits here until the deadline, so that the callers learn why.
-    do {
-      errand.trouble = this.atBorrowLimit ? undefined : this.noTicket();
-      await this.clock.sleep(this.atBorrowLimit ? 1 : POLL_MS);
-    } while (!this.keeper.closed && timeLeftMs(errand) > 0 && !this.current() && !this.atBorrowLimit);
-    if (errand.trouble && timeLeftMs(errand) <= 0) throw errand.trouble;
+    // Waits here, and not in the batcher, so that callers learn the cause at their deadline.
+    while (!this.atBorrowLimit && !this.keeper.closed) {
+      errand.trouble = this.noTicket();
+      if (timeLeftMs(errand) <= 0) throw errand.trouble;
+      await this.clock.sleep(POLL_MS);
+      if (this.current()) return [];
+    }
+    await this.clock.sleep(1);
     return [];
   }
 

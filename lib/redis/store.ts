@@ -60,6 +60,8 @@ export class RedisStore implements Store {
     const misconfigured = (): IdGenError | undefined =>
       this.hosts.find(({ trouble }) => trouble && !PASSING.includes(trouble.code))?.trouble;
     if (!misconfigured()) await this.untilUp(this.hosts, errand);
+    // Other modules can block the event loop for seconds as they boot, so the deadline alone proves nothing.
+    if (this.hosts.every(({ trouble }) => trouble)) await Promise.all(this.hosts.map((host) => host.probe()));
     const host = this.hosts.find(({ trouble }) => !trouble);
     if (!host || misconfigured()) throw misconfigured() ?? troubleOf(this.hosts);
     // A Redis without state has just set its floor. The wait for it is better spent here than in the first request.
@@ -105,9 +107,13 @@ export class RedisStore implements Store {
       return this.monitor
         .storeCall('redis', batchSize, () => work(host))
         .catch((error: IdGenError) => {
+          // A refusal may be about one key alone, so a probe decides whether the host is down.
+          if (!PASSING.includes(error.code)) {
+            void host.probe();
+            throw error;
+          }
           host.fail(error);
-          const othersUp = hosts.some(({ trouble }) => !trouble);
-          throw othersUp && PASSING.includes(error.code) ? troubleOf(hosts) : error;
+          throw hosts.some(({ trouble }) => !trouble) ? troubleOf(hosts) : error;
         });
     };
     const pause = async (backoffMs: number): Promise<void> => {

@@ -1,6 +1,7 @@
 import { IdGenError } from '../errors.js';
 import { Batcher, type Supplier } from '../generators/batcher.js';
 import { Counter } from '../generators/counter.js';
+import { Gate } from '../generators/gate.js';
 import type { Monitor, Strategy } from '../generators/monitor.js';
 import { Ordered } from '../generators/ordered.js';
 import type { PendingCalls } from '../generators/pending.js';
@@ -19,6 +20,7 @@ import type { Source } from './generator.js';
 
 /** A generator remembers at least this many of its latest tags and scopes, and at most twice as many. */
 const RECENT_KEYS = 10_000;
+const COUNTERS_AT_ONCE = 1024;
 
 export interface Parts {
   store: Store;
@@ -35,6 +37,7 @@ export class Sources {
   readonly snowflakes: Snowflake[] = [];
   /** What must be in memory before the first `nextSync`. */
   readonly stocks: { open(): Promise<void> }[] = [];
+  private readonly gate = new Gate(COUNTERS_AT_ONCE);
   private readonly shared = new Map<string, Batcher>();
 
   constructor(private readonly parts: Parts) {}
@@ -43,6 +46,7 @@ export class Sources {
   build({ settings, scheme }: Codec, ownTag: string): Source {
     const { store, layout, reserver, retrier, monitor, roundRobin } = this.parts;
     const { strategy } = settings;
+    const counting = { store, reserver, gate: this.gate };
     switch (settings.strategy) {
       case 'ordered':
       case 'timestamp':
@@ -59,13 +63,9 @@ export class Sources {
           return snowflake;
         });
       case 'counter':
-        return this.keyed(
-          strategy,
-          (tag, scope) => new Counter({ store, rule: settings, reserver }, tag, scope),
-        );
+        return this.keyed(strategy, (tag, scope) => new Counter({ ...counting, rule: settings }, tag, scope));
       case 'segment': {
-        const create = (tag: string): Segment =>
-          new Segment({ store, rule: settings, reserver }, tag, retrier);
+        const create = (tag: string): Segment => new Segment({ ...counting, rule: settings }, tag, retrier);
         const own = create(ownTag);
         this.stocks.push(own);
         const [batcher, others] = [this.batcher(strategy, own), this.keyed(strategy, create)];
@@ -77,7 +77,7 @@ export class Sources {
         return {
           ...this.keyed(
             strategy,
-            (tag, scope) => new Counter({ store, rule: settings, reserver, periods }, tag, scope),
+            (tag, scope) => new Counter({ ...counting, rule: settings, periods }, tag, scope),
           ),
           textReader(scope) {
             if (scope || !pattern.showsScope) return pattern.reader(scope);

@@ -1,3 +1,5 @@
+import { setImmediate } from 'node:timers/promises';
+import { systemClock } from '../../lib/generators/clock.js';
 import { until } from '../support/wait.js';
 import { boot, redisServer, refusal } from './server.js';
 
@@ -70,4 +72,30 @@ it("keeps the counters of ledger: 'redis' on the first host, and resumes them ab
   await expect(ids.next('a')).rejects.toEqual(refusal('STORE_UNAVAILABLE'));
   await servers[0].restart();
   expect(await until('it counts', () => ids.next('a'))).toBe('10003');
+});
+
+it('keeps a reply that came while the event loop was blocked', async () => {
+  const { url } = await redisServer();
+  const { ids } = await boot({
+    redis: url,
+    ledger: 'redis',
+    default: { strategy: 'counter' },
+    timeoutMs: 3000,
+  });
+  await ids.next();
+  const [second] = await Promise.all([ids.next(), setImmediate().then(() => systemClock.block(1100))]);
+  expect([second, ids.stats().retries]).toEqual(['2', 0]);
+});
+
+it("goes on with other tags when one counter's key is unusable", async () => {
+  const { admin, url } = await redisServer();
+  await admin.set('idgen:counter:["bad","",""]', 'x');
+  const { ids } = await boot({
+    redis: url,
+    ledger: 'redis',
+    generators: { bad: { strategy: 'counter' } },
+    retries: 0,
+  });
+  await expect(ids.next('bad')).rejects.toEqual(refusal('STATE_MISMATCH'));
+  expect(await ids.next()).toMatch(/^\d{19}$/);
 });

@@ -2,6 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import fc from 'fast-check';
 import { IdGenError } from '../../lib/errors.js';
 import { Batcher } from '../../lib/generators/batcher.js';
+import { Gate } from '../../lib/generators/gate.js';
 import { Monitor } from '../../lib/generators/monitor.js';
 import { PendingCalls } from '../../lib/generators/pending.js';
 import { RangeSize } from '../../lib/generators/range-size.js';
@@ -71,4 +72,19 @@ it('sizes ranges by demand, up and down', async () => {
   const sizes = [];
   for (const at of [0, 10, 20, 30, 2030, 1e6]) sizes.push(await size.take(at, 1, async (count) => count));
   expect(sizes).toEqual([100, 800, 6400, 10_000, 5000, 100]);
+});
+
+it('lets calls through a gate in their order, a few at a time, also after failures', async () => {
+  const [gate, started] = [new Gate(3), [] as number[]];
+  let [running, most] = [0, 0];
+  const work = async (call: number) => {
+    started.push(call);
+    most = Math.max(most, ++running);
+    await setImmediate();
+    running--;
+    if (call % 2) throw new Error('odd');
+  };
+  const calls = [...Array(50).keys()];
+  await Promise.allSettled(calls.map((call) => gate.pass(() => work(call))));
+  expect([started, most]).toEqual([calls, 3]);
 });
