@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
 import { LEAST_ACL } from '../../lib/redis/failures.js';
 import {
@@ -8,6 +7,7 @@ import {
   type RedisServer,
   type RedisServerOptions,
 } from '../../scripts/servers/index.js';
+import { until } from '../support/wait.js';
 import { config, idgen, jsonRows } from './idgen.js';
 
 let server: RedisServer;
@@ -174,7 +174,7 @@ describe('on a Cluster', () => {
 
   it('examines the node that has the keys', async () => {
     await client.call('CLUSTER', 'ADDSLOTS', ...Array(16_384).keys());
-    while (!(await client.cluster('INFO')).includes('cluster_state:ok')) await sleep(50);
+    await until('it serves', async () => (await client.cluster('INFO')).includes('cluster_state:ok'));
     const options = { redis: { cluster: [server.url] }, generators: { n: { strategy: 'counter' } } };
     await boot(options);
     expect(await doctor(options)).toMatchObject({ code: 0, problems: [] });

@@ -1,0 +1,76 @@
+import { existsSync, mkdtempSync, readFileSync, rmSync, cpSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { copyProject, manifest, projectFiles, readJson, root, shell } from './workspace.js';
+
+const leaves = (value: unknown): string[] =>
+  typeof value === 'string' ? [value] : Object.values(value as object).flatMap(leaves);
+
+describe('the lockfile', () => {
+  const lock = readJson(join(root, 'package-lock.json'));
+
+  it('names no registry host and no path of one machine', () => {
+    const tied = Object.entries<any>(lock.packages).filter(
+      ([path, entry]) => entry.resolved || entry.link || (path && !path.startsWith('node_modules/')),
+    );
+    expect(tied.map(([path]) => path)).toEqual([]);
+  });
+
+  it.each(['version', 'dependencies', 'devDependencies', 'peerDependencies', 'bin'])(
+    'agrees with the manifest on %s',
+    (field) => expect(lock.packages[''][field]).toEqual(manifest[field]),
+  );
+});
+
+describe('the manifest', () => {
+  it('exports every integration', () => {
+    const folders = projectFiles().flatMap(
+      (file) => /^lib\/integrations\/([^/]+)\/index\.ts$/.exec(file)?.[1] ?? [],
+    );
+    expect(Object.keys(manifest.exports)).toEqual(expect.arrayContaining(folders.map((name) => `./${name}`)));
+  });
+
+  it('gives compilers that ignore `exports` the same types', () => {
+    const subpaths = Object.entries<any>(manifest.exports).filter(([name, to]) => name !== '.' && to.require);
+    const expected = subpaths.map(([name, to]) => [name.slice(2), [to.require.types]]);
+    expect(manifest.typesVersions['*']).toEqual(Object.fromEntries(expected));
+  });
+
+  it('has a command that a shell can start', () => {
+    expect(readFileSync(join(root, manifest.bin.idgen), 'utf8')).toMatch(/^#!\/usr\/bin\/env node\n/);
+  });
+});
+
+describe('the tarball', () => {
+  const copy = mkdtempSync(join(tmpdir(), 'idgen-manifest-'));
+  let packed: string[];
+
+  beforeAll(async () => {
+    copyProject(copy);
+    cpSync(join(root, 'dist'), join(copy, 'dist'), { recursive: true });
+    // Some versions of npm run `prepare` in spite of --ignore-scripts, and the copy is built already.
+    writeFileSync(join(copy, 'package.json'), JSON.stringify({ ...manifest, scripts: {} }));
+    writeFileSync(join(copy, '.env'), 'REDIS_URL=private\n');
+    const [{ files }] = JSON.parse(await shell(copy, 'npm pack --dry-run --json'));
+    packed = files.map(({ path }: { path: string }) => path);
+  });
+
+  afterAll(() => rmSync(copy, { recursive: true, force: true }));
+
+  it('holds every file that the manifest points to', () => {
+    const targets = leaves([manifest.main, manifest.types, manifest.exports, manifest.bin]);
+    expect(targets.filter((target) => !packed.includes(join(target)))).toEqual([]);
+    expect(manifest.files.filter((path: string) => !existsSync(join(root, path)))).toEqual([]);
+  });
+
+  it('holds the build, the scripts, the manual and nothing else', () => {
+    const allowed = [
+      /^(package\.json|README\.md|CHANGELOG\.md|LICENSE)$/,
+      /^dist\/(esm|cjs)\/(package\.json|.+\.js|.+\.d\.ts)$/,
+      /^lua\/[\w-]+\.lua$/,
+      /^docs\/.+\.(md|svg|png)$/,
+    ];
+    expect(packed.filter((file) => !allowed.some((pattern) => pattern.test(file)))).toEqual([]);
+    expect(packed).toEqual(expect.arrayContaining(['README.md', 'LICENSE']));
+  });
+});
