@@ -168,6 +168,10 @@ function troubleOf(hosts: readonly Host[]): IdGenError {
   const allRefuse =
     troubles.length === hosts.length && troubles.every(({ code }) => code !== 'STORE_UNAVAILABLE');
   if (allRefuse) return troubles[0]!;
-  const message = `${troubles.map((trouble) => trouble.message).join(' ')} IDs resume by themselves when a host is back.`;
-  return new IdGenError('STORE_UNAVAILABLE', message, troubles[0]?.facts);
+  const reasons = troubles.map(({ message }) => message).join(' ');
+  return new IdGenError(
+    'STORE_UNAVAILABLE',
+    `${reasons} Check that Redis runs and can be reached.`,
+    troubles[0]?.facts,
+  );
 }
