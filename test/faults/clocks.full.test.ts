@@ -1,5 +1,7 @@
 // What the apps see while a clock is wrong. That nothing repeats then is in single.full.test.ts.
 import { jest } from '@jest/globals';
+import { startRedis } from '../../scripts/servers/index.js';
+import { bootApp } from '../support/app.js';
 import { TIMED_TAGS } from '../support/tags.js';
 import { admin } from '../support/topologies/nodes.js';
 import { startSingle } from '../support/topologies/single.js';
@@ -84,17 +86,36 @@ it('keeps a running app from repeats when both clocks go back and Redis is flush
   });
 });
 
-it('notices an old copy of its key that is restored in place', async () => {
-  await withClocks(1, async ({ fleet, topology }) => {
+it('notices an old copy of its key that is restored in place, and grants no ticket again', async () => {
+  const options = { tags: TIMED_TAGS, size: 3, job: { everyMs: 5 } };
+  await withTrial(startSingle({}), options, async ({ fleet, topology }) => {
     const [redis] = await topology.primaries();
+    const bootAndServe = (index: number) => (fleet.boot([index]), fleet.served());
+    await bootAndServe(0);
     await admin(redis, 'COPY', 'idgen:clock', 'backup');
-    await sleep(1500);
-    await redis.setClock(-1000);
+    await bootAndServe(1);
     await admin(redis, 'RENAME', 'backup', 'idgen:clock');
-    // The running app has shown Redis what it lost. One that boots now knows nothing of that.
+    // Only the running apps can show Redis what it has lost.
     await fleet.served();
-    fleet.boot();
-    await fleet.served();
-    await sleep(1500);
+    await bootAndServe(2);
+    await sleep(1000);
   });
+});
+
+it('leaves a margin after a flush for clocks that are all 200 ms back', async () => {
+  const redis = await startRedis({ fakeClock: true });
+  const [busy, idle] = [await bootApp({ redis: redis.url }), await bootApp({ redis: redis.url })];
+  try {
+    await sleep(300);
+    const before = await busy.ids.nextBigInt();
+    const trueNow = Date.now;
+    jest.spyOn(Date, 'now').mockImplementation(() => trueNow() - 200);
+    await redis.setClock(-200);
+    await admin(redis, 'FLUSHALL');
+    expect(await idle.ids.nextBigInt()).toBeGreaterThan(before);
+  } finally {
+    jest.restoreAllMocks();
+    await Promise.all([busy.close(), idle.close()]);
+    await redis.stop();
+  }
 });

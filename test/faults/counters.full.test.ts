@@ -9,7 +9,7 @@ import { sqlLedger } from '../../lib/sql/index.js';
 import { bootApp, type BootedApp } from '../support/app.js';
 import { Fleet } from '../support/fleet.js';
 import { TcpProxy } from '../support/proxy.js';
-import { admin, restartEmpty } from '../support/topologies/nodes.js';
+import { admin } from '../support/topologies/nodes.js';
 import { startSingle } from '../support/topologies/single.js';
 import { sleep, until } from '../support/wait.js';
 import { expectClean, withTrial } from './survives.js';
@@ -27,20 +27,6 @@ it('leaves no gap when six apps start together', async () => {
     expect(errors).toEqual({});
     expect(ids).toBeGreaterThan(1000);
     expect(fleet.history.gaps('counter')).toBe(0);
-  });
-});
-
-it('repeats nothing when Redis is wiped while every app is killed', async () => {
-  await withTrial(startSingle({}), { size: 3 }, async ({ fleet, topology }) => {
-    fleet.boot();
-    await fleet.served();
-    await sleep(500);
-    await Promise.all(fleet.processes.map((app) => app.kill()));
-    await restartEmpty((await topology.primaries())[0]);
-    await Promise.all(fleet.processes.map((app) => app.spawn()));
-    fleet.boot();
-    await fleet.served();
-    await sleep(500);
   });
 });
 

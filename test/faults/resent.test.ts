@@ -1,6 +1,4 @@
 // A command that the network delivers twice, with a loss of state in between.
-import { once } from 'node:events';
-import { connect } from 'node:net';
 import { memoryStore } from '../../lib/memory/index.js';
 import { startRedis } from '../../scripts/servers/index.js';
 import { bootApp } from '../support/app.js';
@@ -14,13 +12,11 @@ it('hands out no block twice when its install arrives again after a flush', asyn
   const first = await bootApp({ ...options, redis: proxy.route(redis.url) });
   const second = await bootApp({ ...options, redis: redis.url });
   try {
-    const requests: Buffer[] = [];
-    proxy.onRequest = (request) => requests.push(request);
+    const resend = await proxy.record(() => first.ids.next('ticket'));
     const issued = await first.ids.nextMany('ticket', 10, { as: 'number' });
 
     await admin(redis, 'FLUSHALL');
-    const socket = connect(redis.port, redis.host).end(Buffer.concat(requests));
-    await once(socket.resume(), 'close');
+    await resend();
     expect(await admin(redis, 'KEYS', 'idgen:counter:*')).toHaveLength(1);
 
     expect(await second.ids.nextNumber('ticket')).toBeGreaterThan(issued.at(-1)!);

@@ -38,6 +38,17 @@ export class TcpProxy {
     return Object.assign(new URL(url), { port: String(this.port) }).href;
   }
 
+  /** Keeps the requests that pass during `work`, and gives what delivers them to the server once more. */
+  async record(work: () => Promise<unknown>): Promise<() => Promise<void>> {
+    const requests: Buffer[] = [];
+    this.onRequest = (request) => requests.push(request);
+    await work();
+    this.onRequest = undefined;
+    return async () => {
+      await once(connect(this.targetPort, LOOPBACK).end(Buffer.concat(requests)).resume(), 'close');
+    };
+  }
+
   /** Closes every open connection. */
   cut(): void {
     for (const { client, server } of this.links) {
