@@ -1,5 +1,5 @@
 import { readFile, writeFile } from 'node:fs/promises';
-import { availableParallelism, cpus } from 'node:os';
+import { availableParallelism, cpus, loadavg } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { format } from 'prettier';
 import type { RowResult } from './matrix.js';
@@ -55,7 +55,7 @@ function recoveryRows(results: RowResult[]) {
 export function report(results: RowResult[], command: string, seconds: number): Promise<string> {
   const head = ['Topology', 'Engine', 'Faults', 'IDs', 'Repeats', 'Out of order', 'Defects', 'Failed calls'];
   const parts = [
-    `\`${command}\` took ${seconds} s on ${availableParallelism()} cores (${cpus()[0].model}), with Node ${process.versions.node}.`,
+    `\`${command}\` took ${seconds} s on ${availableParallelism()} cores (${cpus()[0].model}), with Node ${process.versions.node} and a load average of ${loadavg()[2].toFixed(1)}.`,
     table(
       [...head, 'Baseline repeats', '`INCR` repeats'],
       [
