@@ -1,6 +1,7 @@
 import { IdGenError, quote } from '../../errors.js';
+import type { IdType } from '../../runtime/arguments.js';
 import type { IdTag } from '../tags.js';
-import { type GeneratedField, generatedFieldsOf, type IdType } from './generated-id.decorator.js';
+import { type GeneratedField, generatedFieldsOf } from './generated-id.decorator.js';
 
 export type Value = string | number | bigint;
 

@@ -1,11 +1,10 @@
 import 'reflect-metadata';
 import { IdGenError, quote } from '../../errors.js';
+import type { IdType } from '../../runtime/arguments.js';
 import type { IdTag } from '../tags.js';
 
 const FIELDS = Symbol.for('nestjs-idgen:generated-fields');
-const ID_TYPES = ['string', 'bigint', 'number'] as const;
-
-export type IdType = (typeof ID_TYPES)[number];
+const ID_TYPES: readonly IdType[] = ['string', 'bigint', 'number'];
 
 // The default lets `(order) => order.tenant` compile: a decorator factory cannot infer its class.
 // eslint-disable-next-line @typescript-eslint/no-explicit-any
@@ -14,7 +13,7 @@ export interface GeneratedIdOptions<Entity = any> {
   as?: IdType;
   /** The tenant or branch to count in, for `counter` and `serial` tags. */
   scope?: (entity: Entity) => string | number | bigint;
-  /** The value whose low bits the ID carries, for layouts with partition bits. */
+  /** The partition itself, below 2^partitionBits: `(order) => order.userId % 16n`. */
   partition?: (entity: Entity) => string | number | bigint;
 }
 
