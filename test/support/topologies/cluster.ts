@@ -23,6 +23,13 @@ type Shard = Record<'primary' | 'replica', RedisServer>;
 
 const cluster = (node: RedisServer, ...args: (string | number)[]) => admin(node, 'CLUSTER', ...args);
 
+/** The port of the primary that, as far as `node` knows, has the slot. */
+async function ownerOf(slot: number, node: RedisServer): Promise<number> {
+  const ranges: any[] = await cluster(node, 'SLOTS');
+  const [, , [, port]] = ranges.find(([first, last]) => first <= slot && slot <= last);
+  return port;
+}
+
 async function formShards(nodes: RedisServer[]): Promise<Shard[]> {
   const shards = [0, 1, 2].map((index) => ({ primary: nodes[index], replica: nodes[index + 3] }));
   for (const [index, node] of nodes.entries()) await cluster(node, 'SET-CONFIG-EPOCH', index + 1);
@@ -71,9 +78,7 @@ export async function startCluster({ engine }: NodeOptions): Promise<Topology> {
   }
 
   async function shardOf(key: string): Promise<Shard> {
-    const slot = await cluster(nodes[0], 'KEYSLOT', key);
-    const ranges: any[] = await cluster(shards[0].primary, 'SLOTS');
-    const [, , [, port]] = ranges.find(([first, last]) => first <= slot && slot <= last);
+    const port = await ownerOf(await cluster(nodes[0], 'KEYSLOT', key), shards[0].primary);
     return shards.find(({ primary }) => primary.port === port)!;
   }
 
@@ -95,6 +100,10 @@ export async function startCluster({ engine }: NodeOptions): Promise<Topology> {
     return async () => {
       for (const node of new Set([to, from, ...(await primaries())])) {
         await cluster(node, 'SETSLOT', slot, 'NODE', toId);
+      }
+      // The next move raises an epoch. A node that had not heard of this one would then never accept it.
+      for (const node of nodes) {
+        await until('every node knows the owner', async () => (await ownerOf(slot, node)) === to.port);
       }
     };
   }
