@@ -8,6 +8,7 @@ import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { tidyAfterFakeClock } from './clock.js';
 
 export const LOOPBACK = '127.0.0.1';
 
@@ -78,6 +79,7 @@ export class Daemon {
       stdio: ['ignore', log, log],
     });
     closeSync(log);
+    tidyAfterFakeClock(child, options.env);
     await once(child, 'spawn');
     this.child = child;
     this.watchdog.stdin?.write(`${child.pid}\n`);

@@ -4,7 +4,7 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { fakeClockEnv, writeClock } from '../../scripts/servers/clock.js';
+import { fakeClockEnv, tidyAfterFakeClock, writeClock } from '../../scripts/servers/clock.js';
 import type { Call } from './history.js';
 import { until } from './wait.js';
 import type { Job, Report } from './worker.js';
@@ -50,6 +50,7 @@ export class AppProcess {
       serialization: 'advanced',
       stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
     });
+    tidyAfterFakeClock(this.child, this.env);
     let output = '';
     this.child.stderr!.on('data', (text) => (output = (output + text).slice(-4000)));
     this.child.on('message', (report: Report) => this.receive(report));
