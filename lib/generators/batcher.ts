@@ -25,8 +25,9 @@ interface Waiter {
   readonly deadlineMs: number;
   readonly reader: Reader;
   readonly atLeast: bigint | undefined;
-  /** Set for `nextMany`. */
-  readonly ids: Id[] | undefined;
+  /** Set for `nextMany`, whose array is made when its first ID comes. */
+  readonly count: number | undefined;
+  ids: Id[] | undefined;
   missing: number;
   readonly resolve: (result: Id | Id[]) => void;
   readonly reject: (error: unknown) => void;
@@ -71,8 +72,20 @@ export class Batcher implements Queue {
     }
     const deadlineMs = this.pending.admit();
     return new Promise((resolve, reject) => {
-      const [ordinal, ids, missing] = [++this.ordinal, count === undefined ? undefined : [], count ?? 1];
-      this.add({ ordinal, deadlineMs, reader, atLeast, ids, missing, resolve, reject, next: undefined });
+      const ordinal = ++this.ordinal;
+      const missing = count ?? 1;
+      this.add({
+        ordinal,
+        deadlineMs,
+        reader,
+        atLeast,
+        count,
+        ids: undefined,
+        missing,
+        resolve,
+        reject,
+        next: undefined,
+      });
     });
   }
 
@@ -99,7 +112,7 @@ export class Batcher implements Queue {
       const { atLeast } = this.head;
       let last = this.head;
       let count = last.missing;
-      while (last.next && count < this.supplier.maxCount && (last.next.atLeast ?? 0n) <= (atLeast ?? 0n)) {
+      while (last.next && count < this.supplier.maxCount && isMet(last.next.atLeast, atLeast)) {
         last = last.next;
         count += last.missing;
       }
@@ -123,11 +136,11 @@ export class Batcher implements Queue {
 
   private serve(run: Run, lastOrdinal: number): void {
     while (this.head && this.head.ordinal <= lastOrdinal && run.used < run.count) {
-      const { reader, ids, resolve } = this.head;
+      const { reader, count, resolve } = this.head;
       try {
-        const result = ids ? this.fill(this.head, ids, run) : reader.read(run, run.used++);
+        const result = count === undefined ? reader.read(run, run.used++) : this.fill(this.head, run);
         if (result === undefined) return;
-        this.issued.count += ids?.length ?? 1;
+        this.issued.count += count ?? 1;
         this.shift();
         resolve(result);
       } catch (error) {
@@ -137,8 +150,8 @@ export class Batcher implements Queue {
   }
 
   /** Returns the array once it is full. */
-  private fill(waiter: Waiter, ids: Id[], run: Run): Id[] | undefined {
-    if (ids.length === 0) ids.length = waiter.missing;
+  private fill(waiter: Waiter, run: Run): Id[] | undefined {
+    const ids = (waiter.ids ??= new Array<Id>(waiter.missing));
     const { reader } = waiter;
     const [from, count] = [run.used, Math.min(waiter.missing, run.count - run.used)];
     const at = ids.length - waiter.missing;
@@ -159,4 +172,9 @@ export class Batcher implements Queue {
     this.pending.release();
     return waiter;
   }
+}
+
+/** Whether a call's `atLeast` is met by a request that is sent with another's. */
+function isMet(own: bigint | undefined, sent: bigint | undefined): boolean {
+  return own === undefined || (sent !== undefined && own <= sent);
 }

@@ -47,6 +47,11 @@ export function readWhole(name: string, value: unknown, max: bigint): bigint {
   );
 }
 
+export function readCount(count: unknown): number {
+  const isPlain = typeof count === 'number' && Number.isInteger(count) && count >= 0 && count <= MAX_COUNT;
+  return isPlain ? count : Number(readWhole('count', count, BigInt(MAX_COUNT)));
+}
+
 function readScope(scope: unknown): string {
   const name = toName(typeof scope === 'string' ? scope : toBigInt(scope)?.toString());
   if (!name) throw wrongArgument('scope', `${NAME_RULE}, or a whole number`, scope);

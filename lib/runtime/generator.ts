@@ -14,6 +14,7 @@ import type { Codec } from './codec.js';
 
 /** Where one call's numbers come from, and how they are written. */
 export interface Route {
+  readonly generator: Generator;
   readonly batcher: Batcher;
   readonly reader: Reader;
   readonly atLeast: bigint | undefined;
@@ -28,7 +29,9 @@ export interface Source {
 /** One declaration: checks what a call asks of it, and finds the call's route. */
 export class Generator {
   readonly worksFromMemory: boolean;
-  readonly counts: boolean;
+  /** Each tag has a batcher of its own. */
+  readonly keyed: boolean;
+  private readonly takesScope: boolean;
 
   constructor(
     readonly codec: Codec,
@@ -37,15 +40,16 @@ export class Generator {
   ) {
     const { strategy } = codec.settings;
     this.worksFromMemory = strategy === 'snowflake' || strategy === 'segment' || strategy === 'uuid';
-    this.counts = strategy === 'counter' || strategy === 'serial';
+    this.keyed = 'step' in codec.settings;
+    this.takesScope = strategy === 'counter' || strategy === 'serial';
   }
 
   route(tag: string, as: IdType, { partition, scope, atLeast }: Call): Route {
-    if (!this.counts && (scope !== undefined || atLeast !== undefined)) {
+    if (!this.takesScope && (scope !== undefined || atLeast !== undefined)) {
       throw this.unfit(scope === undefined ? 'atLeast' : 'scope', 'counter and serial');
     }
     const reader = this.partitioned(this.readerFor(as, scope ?? ''), partition);
-    return { batcher: this.source.batcherFor(tag, scope ?? ''), reader, atLeast };
+    return { generator: this, batcher: this.source.batcherFor(tag, scope ?? ''), reader, atLeast };
   }
 
   unfit(what: string, strategies: string, advice = ''): IdGenError {

@@ -2,21 +2,15 @@ import { IdGenError } from '../errors.js';
 import type { Monitor } from '../generators/monitor.js';
 import { closedError } from '../generators/retrier.js';
 import type { Id } from '../id/run.js';
-import {
-  type IdType,
-  MAX_COUNT,
-  readCall,
-  readObject,
-  readTag,
-  readWhole,
-  wrongArgument,
-} from './arguments.js';
+import { type IdType, readCall, readCount, readObject, readTag, wrongArgument } from './arguments.js';
 import type { Generator, Route } from './generator.js';
+
+const MAX_KEPT_ROUTES = 1000;
 
 /** Takes each call for an ID to its tag's generator. */
 export class Issuer {
-  /** The routes of plain calls for strings, which are most calls. Only tags that were declared get one. */
-  private readonly syncRoutes = new Map<unknown, Route>();
+  /** The routes of calls for strings with no options, which are most calls. */
+  private readonly plainRoutes = new Map<unknown, Route>();
   private closed = false;
 
   constructor(
@@ -28,8 +22,7 @@ export class Issuer {
 
   next(tag: unknown, as: IdType, options: unknown): Promise<Id> {
     try {
-      const known = options === undefined && as === 'string' ? this.syncRoutes.get(tag) : undefined;
-      const { batcher, reader, atLeast } = known ?? this.route(tag, as, options, false);
+      const { batcher, reader, atLeast } = this.route(tag, as, options);
       return batcher.take(reader, undefined, atLeast) as Promise<Id>;
     } catch (error) {
       return Promise.reject(this.monitor.failed(error));
@@ -38,9 +31,13 @@ export class Issuer {
 
   nextSync(tag: unknown, options: unknown): string {
     try {
-      const known = options === undefined ? this.syncRoutes.get(tag) : undefined;
-      const { batcher, reader } = known ?? this.route(tag, 'string', options, true);
-      return batcher.takeSync(reader) as string;
+      const { generator, batcher, reader } = this.route(tag, 'string', options);
+      if (generator.worksFromMemory) return batcher.takeSync(reader) as string;
+      throw generator.unfit(
+        'nextSync',
+        'snowflake, segment and uuid',
+        'It needs Redis for each call: use next().',
+      );
     } catch (error) {
       throw this.monitor.failed(error);
     }
@@ -48,12 +45,10 @@ export class Issuer {
 
   nextMany(tag: unknown, givenCount: unknown, options: { as?: IdType } | undefined): Promise<Id[]> {
     try {
-      const { as = 'string', ...rest } = options === undefined ? {} : readObject(options);
-      if (!['string', 'bigint', 'number'].includes(as))
-        throw wrongArgument('as', 'string, bigint or number', as);
-      const count = Number(readWhole('count', givenCount, BigInt(MAX_COUNT)));
-      const { batcher, reader, atLeast } = this.route(tag, as, rest, false);
-      this.checkPace(this.generatorOf(readTag(tag)), count);
+      const count = readCount(givenCount);
+      const { generator, batcher, reader, atLeast } =
+        options === undefined ? this.route(tag, 'string', undefined) : this.routeAs(tag, readObject(options));
+      this.checkPace(generator, count);
       return count === 0 ? Promise.resolve([]) : (batcher.take(reader, count, atLeast) as Promise<Id[]>);
     } catch (error) {
       return Promise.reject(this.monitor.failed(error));
@@ -66,24 +61,30 @@ export class Issuer {
 
   close(): void {
     this.closed = true;
-    this.syncRoutes.clear();
+    this.plainRoutes.clear();
   }
 
-  private route(givenTag: unknown, as: IdType, options: unknown, sync: boolean): Route {
+  private routeAs(tag: unknown, { as = 'string', ...options }: { as?: IdType }): Route {
+    if (as === 'string' || as === 'bigint' || as === 'number') return this.route(tag, as, options);
+    throw wrongArgument('as', 'string, bigint or number', as);
+  }
+
+  private route(tag: unknown, as: IdType, options: unknown): Route {
+    const plain = options === undefined && as === 'string';
+    return (plain ? this.plainRoutes.get(tag) : undefined) ?? this.findRoute(tag, as, options, plain);
+  }
+
+  private findRoute(givenTag: unknown, as: IdType, options: unknown, plain: boolean): Route {
     if (this.closed) throw closedError();
     const tag = readTag(givenTag);
     const generator = this.generatorOf(tag);
-    if (sync && !generator.worksFromMemory) {
-      throw generator.unfit(
-        'nextSync',
-        'snowflake, segment and uuid',
-        'It needs Redis for each call: use next().',
-      );
-    }
     const route = generator.route(tag, as, readCall(options));
-    const plain = options === undefined && as === 'string' && generator.worksFromMemory;
-    if (plain && (givenTag === undefined || this.declared.has(givenTag as string)))
-      this.syncRoutes.set(givenTag, route);
+    // The batcher of a counter that only the default serves can be forgotten, so its route must not be kept.
+    const keep =
+      givenTag === undefined ||
+      this.declared.has(givenTag as string) ||
+      (givenTag === tag && !generator.keyed && this.plainRoutes.size < MAX_KEPT_ROUTES);
+    if (plain && keep) this.plainRoutes.set(givenTag, route);
     return route;
   }
 

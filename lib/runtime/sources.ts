@@ -63,22 +63,26 @@ export class Sources {
           return snowflake;
         });
       case 'counter':
-        return this.keyed(strategy, (tag, scope) => new Counter({ ...counting, rule: settings }, tag, scope));
-      case 'segment': {
-        const create = (tag: string): Segment => new Segment({ ...counting, rule: settings }, tag, retrier);
-        const own = create(ownTag);
-        this.stocks.push(own);
-        const [batcher, others] = [this.batcher(strategy, own), this.keyed(strategy, create)];
-        return { batcherFor: (tag) => (tag === ownTag ? batcher : others.batcherFor(tag, '')) };
-      }
+        return this.keyed(
+          strategy,
+          ownTag,
+          (tag, scope) => new Counter({ ...counting, rule: settings }, tag, scope),
+        );
+      case 'segment':
+        return this.keyed(strategy, ownTag, (tag) => {
+          const segment = new Segment({ ...counting, rule: settings }, tag, retrier);
+          if (tag === ownTag) this.stocks.push(segment);
+          return segment;
+        });
       case 'serial': {
         const pattern = parsePattern(settings.pattern);
-        const periods = pattern.unit && new Periods(pattern.unit, settings.timeZone);
+        const setup = {
+          ...counting,
+          rule: settings,
+          periods: pattern.unit && new Periods(pattern.unit, settings.timeZone),
+        };
         return {
-          ...this.keyed(
-            strategy,
-            (tag, scope) => new Counter({ ...counting, rule: settings, periods }, tag, scope),
-          ),
+          ...this.keyed(strategy, ownTag, (tag, scope) => new Counter(setup, tag, scope)),
           textReader(scope) {
             if (scope || !pattern.showsScope) return pattern.reader(scope);
             throw new IdGenError(
@@ -107,14 +111,19 @@ export class Sources {
     return { batcherFor: () => batcher };
   }
 
-  private keyed(strategy: Strategy, create: (tag: string, scope: string) => Supplier): Source {
+  /** The batcher of the declaration's own tag stays for good. Those of scopes and other tags stay while in use. */
+  private keyed(
+    strategy: Strategy,
+    ownTag: string,
+    create: (tag: string, scope: string) => Supplier,
+  ): Source {
+    const own = this.batcher(strategy, create(ownTag, ''));
     const recent = new Recent<Batcher>(RECENT_KEYS);
     return {
-      // A tag never starts with a space, so a key with a scope cannot be taken for one without.
       batcherFor: (tag, scope) =>
-        recent.get(scope ? ` ${tag.length} ${tag}${scope}` : tag, () =>
-          this.batcher(strategy, create(tag, scope)),
-        ),
+        tag === ownTag && !scope
+          ? own
+          : recent.get(`${tag.length} ${tag}${scope}`, () => this.batcher(strategy, create(tag, scope))),
     };
   }
 }

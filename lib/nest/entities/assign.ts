@@ -51,7 +51,8 @@ export async function assignIds<T>(
     throw new IdGenError('INVALID_ARGUMENT', `assign takes a class second, not ${quote(entityClass)}.`);
   }
   const objects = new Set<unknown>(Array.isArray(objectOrObjects) ? objectOrObjects : [objectOrObjects]);
-  const slots = [...objects].flatMap((object) => slotsToAssign(object, entityClass));
+  const slots: Slot[] = [];
+  for (const object of objects) slots.push(...slotsToAssign(object, entityClass));
   await fillSlots(source, slots);
   return objectOrObjects;
 }
@@ -65,12 +66,12 @@ export async function fillSlots(source: IdSource, slots: readonly Slot[]): Promi
 }
 
 /** An ID for each slot, by one call for each tag, type, scope and partition. */
-export async function fetchIds(source: IdSource, slots: readonly Slot[]): Promise<Map<Slot, Value>> {
-  const fetched = new Map<Slot, Value>();
+export async function fetchIds(source: IdSource, slots: readonly Slot[]): Promise<[Slot, Value][]> {
+  const fetched: [Slot, Value][] = [];
   await Promise.all(
     batchesOf(slots).map(async (batch) => {
       const ids = await source.nextMany(batch.tag, batch.slots.length, batch.options);
-      batch.slots.forEach((slot, index) => fetched.set(slot, ids[index]!));
+      batch.slots.forEach((slot, index) => fetched.push([slot, ids[index]!]));
     }),
   );
   return fetched;
