@@ -9,7 +9,7 @@ export interface Ticket {
 }
 
 /** Each slot is granted once in this time, and a ticket lasts as long, so tickets never overlap. Part of the stored format. */
-export const WINDOW_MS = 2 ** 17;
+const WINDOW_MS = 2 ** 17;
 export const MIN_SLOTS = 32;
 const MAX_SLOTS = 2 ** 14;
 

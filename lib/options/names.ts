@@ -1,4 +1,4 @@
-export const MAX_NAME_LENGTH = 128;
+const MAX_NAME_LENGTH = 128;
 export const NAME_RULE = `text of 1 to ${MAX_NAME_LENGTH} characters`;
 /** The tag of a call that gives none. */
 export const DEFAULT_TAG = 'default';
