@@ -2,14 +2,15 @@ import { IdGenError } from '../errors.js';
 import { systemClock } from '../generators/clock.js';
 import type { Monitor } from '../generators/monitor.js';
 import { type Errand, type Retrier, timeLeftMs } from '../generators/retrier.js';
-import type {
-  CountReply,
-  CountRequest,
-  Grant,
-  HostHealth,
-  Store,
-  StoreContext,
-  Stream,
+import {
+  type CountReply,
+  type CountRequest,
+  type Grant,
+  type HostHealth,
+  LEAD_MS,
+  type Store,
+  type StoreContext,
+  type Stream,
 } from '../generators/store.js';
 import { CounterScript } from './counter-script.js';
 import { Host } from './host.js';
@@ -66,7 +67,7 @@ export class RedisStore implements Store {
     if (!host || misconfigured()) throw misconfigured() ?? troubleOf(this.hosts);
     // A Redis without state has just set its floor. The wait for it is better spent here than in the first request.
     const { waitMs, nowMs } = host.lastLook!;
-    if (waitMs > 0) await this.clock.sleep(waitMs);
+    if (waitMs > 0) await this.clock.sleep(waitMs + LEAD_MS);
     return nowMs;
   }
 

@@ -40,7 +40,7 @@ onEachStore((boot) => {
   it('serves concurrent calls with one store call, whatever their tags', async () => {
     const { ids } = await boot();
     await Promise.all(times(500, (at) => ids.next(`tag${at}`)));
-    expect(ids.stats().storeCalls).toBeLessThanOrEqual(2);
+    expect(ids.stats().storeCalls).toBe(1);
   });
 
   it('keeps ordered and snowflake apart in one namespace, and off the shards of the Spring service', async () => {
