@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
+import { hrtime } from 'node:process';
 // Imported, and not the globals, so that an app's fake timers leave them alone.
-import { performance } from 'node:perf_hooks';
 import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
 import { v7 } from 'uuid';
 
@@ -21,7 +21,11 @@ export interface Clock {
 
 export const systemClock: Clock = {
   wallMs: () => Date.now(),
-  monotonicMs: () => performance.now(),
+  monotonicMs() {
+    // This reading is the largest part of a snowflake ID's cost, and performance.now() takes half as long again.
+    const time = hrtime();
+    return time[0] * 1000 + time[1] / 1e6;
+  },
   sleep: (ms) => new Promise((resolve) => setTimeout(resolve, ms).unref()),
   block: (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms),
   later(ms, work) {
@@ -38,12 +42,14 @@ export function within<T>(ms: number, work: Promise<T>, onLate: () => Error): Pr
     let settled = false;
     // After a blocked event loop, timers run before sockets are read. An answer that is waiting there still counts.
     const timer = setTimeout(() => setImmediate(() => settled || reject(onLate())), ms).unref();
-    const settle = (): void => {
-      settled = true;
-      clearTimeout(timer);
-    };
-    work.then(resolve, reject);
-    work.then(settle, settle);
+    const settle =
+      <Outcome>(tell: (outcome: Outcome) => void) =>
+      (outcome: Outcome): void => {
+        settled = true;
+        clearTimeout(timer);
+        tell(outcome);
+      };
+    work.then(settle(resolve), settle(reject));
   });
 }
 

@@ -1,11 +1,15 @@
 import type { Encoding } from './encodings.js';
 import type { Id, Reader, Run } from './run.js';
 
+const ZERO = 48;
+
 /** How one generator's numbers are written: a prefix, then the number in an encoding. */
 export class Format implements Reader {
   // Neighbours in a run differ only in their last digits, so the text before those is kept.
   private run: Run | undefined = undefined;
   private head = '';
+  /** The head's characters, if it and three digits make the usual 19. */
+  private codes: number[] | undefined = undefined;
   /** The value of the last digits, less `index * step`. */
   private tailAtZero = 0;
   private readonly tails: readonly string[];
@@ -33,8 +37,8 @@ export class Format implements Reader {
 
   read(run: Run, index: number): string {
     const tail = this.tailAtZero + index * run.step;
-    if (run === this.run && tail >= 0 && tail < this.tails.length) return this.head + this.tails[tail]!;
-    return this.readAnew(run, index);
+    if (run !== this.run || tail < 0 || tail >= this.tails.length) return this.readAnew(run, index);
+    return this.codes === undefined ? this.head + this.tails[tail]! : join19(this.codes, tail | 0);
   }
 
   private readAnew(run: Run, index: number): string {
@@ -44,8 +48,24 @@ export class Format implements Reader {
     if (index + 1 < run.count && text.length - this.prefix.length > tailLength) {
       this.run = run;
       this.head = text.slice(0, -tailLength);
+      this.codes = text.length === 19 && this.tails.length === 1000 ? codesOf(this.head) : undefined;
       this.tailAtZero = Number(value % BigInt(this.tails.length)) - index * run.step;
     }
     return text;
   }
+}
+
+function codesOf(text: string): number[] {
+  const codes: number[] = [];
+  for (let at = 0; at < text.length; at++) codes.push(text.charCodeAt(at));
+  return codes;
+}
+
+/** V8 joins long strings lazily, and pays at their first use. This builds one whole, in half the time. */
+function join19(c: number[], tail: number): string {
+  // prettier-ignore
+  return String.fromCharCode(
+    c[0]!, c[1]!, c[2]!, c[3]!, c[4]!, c[5]!, c[6]!, c[7]!, c[8]!, c[9]!, c[10]!, c[11]!, c[12]!, c[13]!, c[14]!, c[15]!,
+    ZERO + ((tail / 100) | 0), ZERO + (((tail / 10) | 0) % 10), ZERO + (tail % 10),
+  );
 }

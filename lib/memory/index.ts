@@ -1,5 +1,6 @@
+import { performance } from 'node:perf_hooks';
 import { IdGenError, quote } from '../errors.js';
-import { systemClock } from '../generators/clock.js';
+import { type Clock, systemClock } from '../generators/clock.js';
 import type { Ledger } from '../generators/ledger.js';
 import { max } from '../generators/reserver.js';
 import type { StoreFactory } from '../generators/store.js';
@@ -13,6 +14,9 @@ export interface MemoryStoreOptions {
   /** The time that IDs show, or a function that tells it. Default: 2026-01-01T00:00:00Z. */
   now?: Date | number | (() => number);
 }
+
+/** Jest's fake timers can stop `hrtime`, and leave this clock running. */
+const realClock: Clock = { ...systemClock, monotonicMs: () => performance.now() };
 
 function memoryLedger(): Ledger {
   const highs = new Map<string, bigint>();
@@ -36,7 +40,7 @@ export function memoryStore({ seed, now }: MemoryStoreOptions = {}): StoreFactor
       `memoryStore takes a whole seed, and a Date or Unix ms as now, not ${given}.`,
     );
   }
-  const clock = seed === undefined && now === undefined ? systemClock : repeatableClock(seed ?? 1, wallMs);
+  const clock = seed === undefined && now === undefined ? realClock : repeatableClock(seed ?? 1, wallMs);
   const namespaces = new Map<string, Namespace>();
   return {
     ledger: memoryLedger(),

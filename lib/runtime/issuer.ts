@@ -11,6 +11,9 @@ const MAX_KEPT_ROUTES = 1000;
 export class Issuer {
   /** The routes of calls for strings with no options, which are most calls. */
   private readonly plainRoutes = new Map<unknown, Route>();
+  /** The last of them that was used, which saves a loop its look-ups. */
+  private lastTag: unknown = undefined;
+  private lastRoute: Route | undefined = undefined;
   private closed = false;
 
   constructor(
@@ -62,6 +65,7 @@ export class Issuer {
   close(): void {
     this.closed = true;
     this.plainRoutes.clear();
+    this.lastRoute = undefined;
   }
 
   private routeAs(tag: unknown, { as = 'string', ...options }: { as?: IdType }): Route {
@@ -70,8 +74,11 @@ export class Issuer {
   }
 
   private route(tag: unknown, as: IdType, options: unknown): Route {
-    const plain = options === undefined && as === 'string';
-    return (plain ? this.plainRoutes.get(tag) : undefined) ?? this.findRoute(tag, as, options, plain);
+    if (options !== undefined || as !== 'string') return this.findRoute(tag, as, options, false);
+    if (tag === this.lastTag && this.lastRoute !== undefined) return this.lastRoute;
+    this.lastTag = tag;
+    this.lastRoute = this.plainRoutes.get(tag);
+    return this.lastRoute ?? this.findRoute(tag, as, options, true);
   }
 
   private findRoute(givenTag: unknown, as: IdType, options: unknown, plain: boolean): Route {

@@ -101,8 +101,16 @@ describe.each(layouts.flatMap((layout) => encodings.map((encoding) => [layout, e
   },
 );
 
-it.each(encodings)('prints runs in %s as it prints single numbers', (encoding) => {
-  const format = new Format('p_', ENCODINGS[encoding], MAX_ID);
+it.each(
+  encodings.flatMap(
+    (encoding) =>
+      [
+        [encoding, ''],
+        [encoding, 'prefix'],
+      ] as const,
+  ),
+)('prints runs in %s after %j as it prints single numbers', (encoding, prefix) => {
+  const format = new Format(prefix, ENCODINGS[encoding], MAX_ID);
   const first = fc.oneof(fc.bigInt(0n, 5000n), fc.bigInt(0n, MAX_ID - 10n ** 10n));
   const runs = fc
     .tuple(first, fc.constantFrom(1, 2, 16, 999, 1_000_000))
