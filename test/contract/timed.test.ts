@@ -37,12 +37,6 @@ onEachStore((boot) => {
     expect(rises(all)).toBe(true);
   });
 
-  it('serves concurrent calls with one store call, whatever their tags', async () => {
-    const { ids } = await boot();
-    await Promise.all(times(500, (at) => ids.next(`tag${at}`)));
-    expect(ids.stats().storeCalls).toBe(1);
-  });
-
   it('keeps ordered and snowflake apart in one namespace, and off the shards of the Spring service', async () => {
     const apps = await Promise.all(
       times(2, () => boot({ layout: 'unix', generators: { event: { strategy: 'snowflake' } } })),

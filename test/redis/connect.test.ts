@@ -127,3 +127,11 @@ it('tells a single server from a Cluster, and a replica from a primary', async (
     refusal('STORE_UNAVAILABLE', /replica/),
   );
 });
+
+it('serves concurrent calls with one script call, whatever their tags', async () => {
+  const { admin, url } = await redisServer();
+  const { ids } = await boot({ redis: url });
+  await admin.config('RESETSTAT');
+  await Promise.all(Array.from({ length: 500 }, (_, at) => ids.next(`tag${at}`)));
+  expect(await admin.info('commandstats')).toContain('cmdstat_evalsha:calls=1,');
+});
