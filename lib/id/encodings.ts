@@ -26,6 +26,7 @@ function fixedWidth(alphabet: string, width: number, ignoreCase: boolean): Encod
   const shape = new RegExp(`^[${alphabet}]{${width}}$`, ignoreCase ? 'i' : '');
   // Each half of the digits fits a number exactly, which saves a bigint step for each digit.
   const lowWidth = Math.floor(width / 2);
+  const highWidth = width - lowWidth;
   const half = BigInt(radix ** lowWidth);
   const write = (value: number, length: number): string => {
     let text = '';
@@ -34,20 +35,21 @@ function fixedWidth(alphabet: string, width: number, ignoreCase: boolean): Encod
     }
     return text;
   };
-  const read = (digits: string): bigint => {
+  const digitOf = new Uint8Array(128);
+  for (const letters of ignoreCase ? [alphabet, alphabet.toLowerCase()] : [alphabet]) {
+    for (let digit = 0; digit < radix; digit++) digitOf[letters.charCodeAt(digit)] = digit;
+  }
+  const read = (text: string, from: number, to: number): bigint => {
     let value = 0;
-    for (const digit of digits) value = value * radix + alphabet.indexOf(digit);
+    for (let at = from; at < to; at++) value = value * radix + digitOf[text.charCodeAt(at)]!;
     return BigInt(value);
   };
   return {
     tails: tailsOf(alphabet, 2),
     tailLength: 2,
-    encode: (value) => write(Number(value / half), width - lowWidth) + write(Number(value % half), lowWidth),
-    decode(text) {
-      if (!shape.test(text)) return undefined;
-      const digits = ignoreCase ? text.toUpperCase() : text;
-      return read(digits.slice(0, -lowWidth)) * half + read(digits.slice(-lowWidth));
-    },
+    encode: (value) => write(Number(value / half), highWidth) + write(Number(value % half), lowWidth),
+    decode: (text) =>
+      shape.test(text) ? read(text, 0, highWidth) * half + read(text, highWidth, width) : undefined,
   };
 }
 

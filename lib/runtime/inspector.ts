@@ -36,11 +36,13 @@ export class Inspector {
   readonly layout: Layout;
   readonly fallback: Codec;
   readonly declared: ReadonlyMap<string, Codec>;
+  private readonly prefixed: readonly (readonly [tag: string, codec: Codec])[];
 
   constructor({ layout, default: fallback, generators }: Declarations) {
     this.layout = layout;
     this.fallback = codecOf(fallback, layout);
     this.declared = new Map([...generators].map(([tag, settings]) => [tag, codecOf(settings, layout)]));
+    this.prefixed = [...this.declared].filter(([, { settings }]) => 'prefix' in settings && settings.prefix);
   }
 
   normalize(id: unknown, tag: unknown): string {
@@ -99,11 +101,10 @@ export class Inspector {
 
   /** The one declared tag whose prefix and format an ID has, unless it has the default's. */
   private tagOf(id: unknown): string | undefined {
-    if (typeof id !== 'string' || this.fallback.format?.parse(id) !== undefined) return undefined;
-    const matches = [...this.declared].filter(
-      ([, codec]) => 'prefix' in codec.settings && codec.settings.prefix && codec.normalize(id),
-    );
-    if (matches.length <= 1) return matches[0]?.[0];
+    if (typeof id !== 'string') return undefined;
+    const matches = this.prefixed.filter(([, codec]) => codec.normalize(id));
+    if (matches.length === 0 || this.fallback.format?.parse(id) !== undefined) return undefined;
+    if (matches.length === 1) return matches[0]![0];
     const tags = matches.map(([tag]) => quote(tag)).join(' and ');
     throw new IdGenError(
       'INVALID_ID',
