@@ -7,6 +7,8 @@ import { addressOf, admin, cutReplicas, follow, restartEmpty, startNode, type No
 import type { Topology } from './topology.js';
 
 const NAME = 'ids';
+/** A Sentinel can take 1 s to hear from a new primary. With no margin over that, it fails a healthy one over again. */
+const DOWN_AFTER_MS = 2000;
 
 /** A primary, a replica and three Sentinels. Sentinel does not work under a stepped clock, so there is none. */
 export async function startSentinel({ engine }: NodeOptions): Promise<Topology> {
@@ -14,7 +16,7 @@ export async function startSentinel({ engine }: NodeOptions): Promise<Topology> 
   await follow(replica, primary);
   const config = [
     `sentinel monitor ${NAME} ${primary.host} ${primary.port} 2`,
-    `sentinel down-after-milliseconds ${NAME} 1000`,
+    `sentinel down-after-milliseconds ${NAME} ${DOWN_AFTER_MS}`,
     `sentinel failover-timeout ${NAME} 2000`,
   ];
   const sentinels = await Promise.all(
@@ -33,14 +35,17 @@ export async function startSentinel({ engine }: NodeOptions): Promise<Topology> 
 
   async function settle() {
     await follow(replica, primary);
-    await until('every Sentinel could fail over', async () => {
+    const masters = await until('every Sentinel could fail over', async () => {
       const [masters, replicas] = [await askAll('MASTER', NAME), await askAll('REPLICAS', NAME)];
-      return (
+      const isReady =
         masters.every(
           (one) => field(one, 'flags') === 'master' && field(one, 'num-other-sentinels') === '2',
-        ) && replicas.every(([one]) => field(one, 'flags') === 'slave')
-      );
+        ) && replicas.every(([one]) => field(one, 'flags') === 'slave');
+      return isReady ? masters : undefined;
     });
+    if (masters.some((one) => Number(field(one, 'port')) !== primary.port)) {
+      throw new Error('The Sentinels made a failover that the schedule did not ask for.');
+    }
   }
 
   // What Sentinel itself does to an old primary, though only after some seconds.
