@@ -54,8 +54,9 @@ export class AppProcess {
     let output = '';
     this.child.stderr!.on('data', (text) => (output = (output + text).slice(-4000)));
     this.child.on('message', (report: Report) => this.receive(report));
-    this.child.on('close', (_, signal) => {
-      if (signal !== 'SIGKILL' || this.state === 'loaded') this.crash = `${this.name} crashed:\n${output}`;
+    this.child.on('close', (code, signal) => {
+      if (signal === 'SIGKILL' && this.state !== 'loaded') return;
+      this.crash = `${this.name} crashed with ${signal ?? `exit code ${code}`}:\n${output}`;
     });
     await this.reach('loaded');
   }
