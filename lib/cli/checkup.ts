@@ -4,6 +4,7 @@ import { Monitor } from '../generators/monitor.js';
 import { checkTime, YEAR_MS } from '../generators/time-limits.js';
 import { describeLayout, LAYOUTS } from '../id/layout.js';
 import type { Settings } from '../options/check.js';
+import { isCounted } from '../options/generator.js';
 import { clockKey, ClockScript, type ScriptRunner } from '../redis/clock-script.js';
 import { explainError } from '../redis/failures.js';
 import { LUA } from '../redis/lua.generated.js';
@@ -75,7 +76,7 @@ export class Checkup {
     const { namespace, generators, default: fallback } = this.settings;
     const [info = '', identity = ''] = await this.tryCommands(clockKey(namespace));
     // An ACL may let in the clock's key and no other.
-    if ([fallback, ...generators.values()].some((generator) => 'step' in generator)) {
+    if ([fallback, ...generators.values()].some(isCounted)) {
       await this.tryCommands(`${namespace}:counter:`);
     }
     const valkey = /^valkey_version:([\d.]+)/m.exec(info)?.[1];

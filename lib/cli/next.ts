@@ -1,7 +1,7 @@
 import { quote } from '../errors.js';
 import type { Ledger } from '../generators/ledger.js';
 import type { Settings } from '../options/check.js';
-import { type GeneratorSettings, readGenerator } from '../options/generator.js';
+import { type GeneratorSettings, isCounted, readGenerator } from '../options/generator.js';
 import { invalid } from '../options/values.js';
 import { MAX_COUNT, readCall, readTag, readWhole } from '../runtime/arguments.js';
 import { Runtime } from '../runtime/runtime.js';
@@ -33,7 +33,7 @@ function narrow(settings: Settings, tag: string, ledger: unknown): Settings {
     ...settings,
     default: readGenerator({}, settings.layout, 'default'),
     generators: new Map([[tag, generator]]),
-    ledger: 'step' in generator ? ledgerOf(ledger, tag) : undefined,
+    ledger: isCounted(generator) ? ledgerOf(ledger, tag) : undefined,
   };
 }
 

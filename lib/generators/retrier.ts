@@ -46,7 +46,7 @@ export class Retrier {
   async run<T>(
     errand: Errand,
     attempt: () => Promise<T>,
-    pause: (backoffMs: number, errand: Errand) => Promise<void> = systemClock.sleep,
+    pause: (backoffMs: number) => Promise<void> = systemClock.sleep,
   ): Promise<T> {
     for (let tries = 0; !this.closed; tries++) {
       try {
@@ -57,7 +57,7 @@ export class Retrier {
         const mayPass = error instanceof IdGenError && error.code.endsWith('_UNAVAILABLE');
         if (!mayPass || tries >= this.retries) throw error;
         errand.trouble = error;
-        await pause(Math.min(BACKOFF_MS[tries] ?? 800, Math.max(timeLeftMs(errand), 0)), errand);
+        await pause(Math.min(BACKOFF_MS[tries] ?? 800, Math.max(timeLeftMs(errand), 0)));
         if (timeLeftMs(errand) <= 0) throw error;
         this.monitor.counts.retries++;
       }

@@ -5,7 +5,7 @@ import type { Ledger } from '../generators/ledger.js';
 import type { StoreFactory } from '../generators/store.js';
 import type { Layout } from '../id/layout.js';
 import type { RedisSettings } from '../redis/target.js';
-import { type GeneratorSettings, readGenerator } from './generator.js';
+import { type GeneratorSettings, isCounted, readGenerator } from './generator.js';
 import { readLayout } from './layout.js';
 import { DEFAULT_TAG, NAME_RULE, toName } from './names.js';
 import { readTargets } from './redis.js';
@@ -127,7 +127,7 @@ export function checkOptions(given: unknown, features: readonly unknown[] = []):
   }
 
   const ledger = options.ledger ?? options.store?.ledger;
-  const counting = all.find(([, { strategy }]) => ['counter', 'segment', 'serial'].includes(strategy));
+  const counting = all.find(([, settings]) => isCounted(settings));
   if (counting && !ledger) {
     throw invalid(
       'ledger',

@@ -6,7 +6,7 @@ import { dateScheme } from '../id/date-scheme.js';
 import { type EncodingName, ENCODINGS } from '../id/encodings.js';
 import { bitsOf, type Layout, MAX_ID, slotsOf } from '../id/layout.js';
 import { calendar, parsePattern } from '../id/pattern.js';
-import { fields, invalid, mustBe, oneOf, read, tidied, tidy, toBigInt, whole } from './values.js';
+import { fields, invalid, mustBe, oneOf, read, tidied, toBigInt, whole } from './values.js';
 
 interface Formatted {
   prefix: string;
@@ -26,6 +26,11 @@ export type GeneratorSettings =
   | ({ strategy: 'counter' | 'segment' } & Counted & Formatted)
   | ({ strategy: 'serial'; pattern: string; timeZone: string } & Counted)
   | { strategy: 'uuid'; version: 4 | 7; prefix: string };
+
+/** Whether it counts for each tag, and so needs a ledger. */
+export function isCounted(settings: GeneratorSettings): boolean {
+  return 'step' in settings;
+}
 
 function or<T>(schema: z.ZodType<T | undefined>, fallback: T): z.ZodType<T> {
   return schema.optional().transform((value) => value ?? fallback);
@@ -118,8 +123,7 @@ export function readGenerator(value: unknown, layout: Layout, path: string): Gen
     throw invalid(path, `must be an object such as { strategy: 'ordered' }, not ${quote(value)}`);
   }
   const name =
-    read(oneOf(STRATEGIES), tidy((value as { strategy?: unknown }).strategy), `${path}.strategy`) ??
-    'ordered';
+    read(oneOf(STRATEGIES), (value as { strategy?: unknown }).strategy, `${path}.strategy`) ?? 'ordered';
   const settings = { ...read<object>(SCHEMAS[name], value, path), strategy: name } as GeneratorSettings;
   if (settings.strategy === 'serial') checkSerial(settings, path);
   checkRoom(settings, layout, path);

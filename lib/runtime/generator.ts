@@ -9,6 +9,7 @@ import {
   type Reader,
   unsafeNumber,
 } from '../id/run.js';
+import { isCounted } from '../options/generator.js';
 import { type Call, type IdType, wrongArgument } from './arguments.js';
 import type { Codec } from './codec.js';
 
@@ -40,7 +41,7 @@ export class Generator {
   ) {
     const { strategy } = codec.settings;
     this.worksFromMemory = strategy === 'snowflake' || strategy === 'segment' || strategy === 'uuid';
-    this.keyed = 'step' in codec.settings;
+    this.keyed = isCounted(codec.settings);
     this.takesScope = strategy === 'counter' || strategy === 'serial';
   }
 
