@@ -77,5 +77,10 @@ console.log(['', setting, ...details(races, probes), ...summary(races, probes)].
 if (flags.write) {
   await writeFile(new URL('../docs/benchmarks.svg', import.meta.url), chart(races));
   const image = '![IDs a second of this package and its peers](benchmarks.svg)';
-  await writeSection('results', [setting, image, ...summary(races, probes), ...details(races, probes)]);
+  await writeSection('benchmarks.md', 'results', [
+    setting,
+    image,
+    ...summary(races, probes),
+    ...details(races, probes),
+  ]);
 }

@@ -1,12 +1,11 @@
 import { readFile, writeFile } from 'node:fs/promises';
 
-const PAGE = new URL('../docs/benchmarks.md', import.meta.url);
-
-/** Replaces what stands between `<!-- name -->` and `<!-- /name -->` in the manual's page. */
-export async function writeSection(name: string, blocks: string[]): Promise<void> {
+/** Replaces what stands between `<!-- name -->` and `<!-- /name -->` in a page of the manual. */
+export async function writeSection(file: string, name: string, blocks: string[]): Promise<void> {
+  const path = new URL(`../docs/${file}`, import.meta.url);
   const [open, close] = [`<!-- ${name} -->`, `<!-- /${name} -->`];
-  const page = await readFile(PAGE, 'utf8');
+  const page = await readFile(path, 'utf8');
   const [start, end] = [page.indexOf(open), page.indexOf(close)];
-  if (start < 0 || end < start) throw new Error(`docs/benchmarks.md lacks ${open} and ${close}.`);
-  await writeFile(PAGE, [page.slice(0, start) + open, ...blocks, page.slice(end)].join('\n\n'));
+  if (start < 0 || end < start) throw new Error(`docs/${file} lacks ${open} and ${close}.`);
+  await writeFile(path, [page.slice(0, start) + open, ...blocks, page.slice(end)].join('\n\n'));
 }

@@ -90,5 +90,5 @@ const blocks = [
   table([...rows, ['', '', ...flat.map((isFlat) => (isFlat ? 'flat' : '**grows**'))]]),
 ];
 console.log(['', ...blocks].join('\n\n'));
-if (flags.write) await writeSection('soak', blocks);
+if (flags.write) await writeSection('benchmarks.md', 'soak', blocks);
 if (flat.includes(false)) process.exitCode = 1;

@@ -1,36 +1,29 @@
 // npm run chaos: see docs/faults.md.
 import { parseArgs } from 'node:util';
+import { readFlags } from '../../bench/flags.js';
+import { writeSection } from '../../bench/page.js';
 import { nowMs } from '../support/wait.js';
 import { LONG, runRow, SHORT, type RowResult } from './matrix.js';
-import { report, total, writeReport } from './report.js';
+import { report, total } from './report.js';
 
 const USAGE = 'Usage: npm run chaos -- [--long] [--seed <integer>] [--only <part of a row name>] [--write]';
 const LONG_MIN_IDS = 100_000_000;
 
-function refuse(reason: string): never {
-  console.error(`${reason}\n${USAGE}`);
-  process.exit(2);
-}
-
-function readFlags() {
+const { long, write, only, seed, rows } = readFlags(USAGE, () => {
   const [flag, text] = [{ type: 'boolean' }, { type: 'string' }] as const;
-  try {
-    return parseArgs({ options: { long: flag, write: flag, seed: text, only: text } }).values;
-  } catch (error) {
-    return refuse((error as Error).message);
-  }
-}
+  const { values } = parseArgs({ options: { long: flag, write: flag, seed: text, only: text } });
+  const { long, write, only = '' } = values;
+  const seed = Number(values.seed ?? 1);
+  if (!Number.isSafeInteger(seed)) throw new Error('--seed takes an integer.');
+  if (only && write) throw new Error('--write takes the whole matrix, so it does not go with --only.');
 
-const { long, write, seed: seedText = '1', only = '' } = readFlags();
-const seed = Number(seedText);
-if (!Number.isSafeInteger(seed)) refuse('--seed takes an integer.');
-if (only && write) refuse('--write takes the whole matrix, so it does not go with --only.');
-
-// A row's seed follows from its place in the whole matrix, so that --only replays the same schedule.
-const rows = (long ? LONG : SHORT)
-  .map((row, index) => ({ row, name: `${row.topology} on ${row.engine}`, seed: seed * 1000 + index }))
-  .filter(({ name }) => name.includes(only));
-if (rows.length === 0) refuse(`No row is named like "${only}".`);
+  // A row's seed follows from its place in the whole matrix, so that --only replays the same schedule.
+  const rows = (long ? LONG : SHORT)
+    .map((row, index) => ({ row, name: `${row.topology} on ${row.engine}`, seed: seed * 1000 + index }))
+    .filter(({ name }) => name.includes(only));
+  if (rows.length === 0) throw new Error(`No row is named like "${only}".`);
+  return { long, write, only, seed, rows };
+});
 
 const startMs = nowMs();
 const results: RowResult[] = [];
@@ -64,5 +57,5 @@ if (problems.length > 0) {
   console.error(problems.join('\n'));
   process.exitCode = 1;
 } else if (write) {
-  await writeReport(text);
+  await writeSection('faults.md', 'results', [text.trimEnd()]);
 }

@@ -1,11 +1,7 @@
-import { readFile, writeFile } from 'node:fs/promises';
 import { availableParallelism, cpus, loadavg } from 'node:os';
-import { fileURLToPath } from 'node:url';
 import { format } from 'prettier';
 import type { RowResult } from './matrix.js';
 
-const PAGE = fileURLToPath(new URL('../../docs/faults.md', import.meta.url));
-const SECTION = /(?<=<!-- chaos:start -->\n).*(?=<!-- chaos:end -->)/s;
 const RECOVERY_GOAL_MS = 1000;
 
 export const total = (results: RowResult[], of: (result: RowResult) => number) =>
@@ -70,13 +66,4 @@ export function report(results: RowResult[], command: string, seconds: number): 
     parts.push(table(['Fault', 'Times', 'Median recovery, ms', 'Slowest, ms', 'Over 1 s'], recoveries));
   }
   return format(parts.join('\n\n'), { parser: 'markdown' });
-}
-
-export async function writeReport(text: string): Promise<void> {
-  const page = await readFile(PAGE, 'utf8');
-  if (!SECTION.test(page)) throw new Error(`${PAGE} has no marked section for the results.`);
-  await writeFile(
-    PAGE,
-    page.replace(SECTION, () => `\n${text}\n`),
-  );
 }
