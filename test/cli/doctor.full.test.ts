@@ -1,4 +1,4 @@
-import { Redis } from 'ioredis';
+import type { Redis } from 'ioredis';
 import { LEAST_ACL } from '../../lib/redis/failures.js';
 import {
   ENGINES,
@@ -7,22 +7,16 @@ import {
   type RedisServer,
   type RedisServerOptions,
 } from '../../scripts/servers/index.js';
+import { useRedis } from '../support/use-redis.js';
 import { until } from '../support/wait.js';
 import { config, idgen, jsonRows } from './idgen.js';
 
 let server: RedisServer;
 let client: Redis;
 
-function useRedis(options: RedisServerOptions) {
-  beforeAll(async () => {
-    server = await startRedis(options);
-    client = new Redis(server.url);
-  });
-  beforeEach(() => client.flushall());
-  afterAll(async () => {
-    client.disconnect();
-    await server.stop();
-  });
+function examine(options: RedisServerOptions) {
+  const redis = useRedis(options);
+  beforeAll(() => void ({ server, client } = redis));
 }
 
 const writes = async () => /rdb_changes_since_last_save:(\d+)/.exec(await client.info('persistence'))![1];
@@ -58,7 +52,7 @@ async function userWith(rules: string) {
 }
 
 describe.each(ENGINES)('on %s', (engine) => {
-  useRedis({ engine });
+  examine({ engine });
 
   it('passes the least ACL, before and after the first boot', async () => {
     const redis = await userWith(`~idgen:* ${LEAST_ACL}`);
@@ -87,7 +81,7 @@ describe.each(ENGINES)('on %s', (engine) => {
 });
 
 describe('on any engine', () => {
-  useRedis({ fakeClock: true });
+  examine({ fakeClock: true });
   afterEach(() => server.setClock(0));
 
   it("needs the counters' keys only where a tag counts", async () => {
@@ -170,7 +164,7 @@ describe('on any engine', () => {
 });
 
 describe('on a Cluster', () => {
-  useRedis({ config: ['cluster-enabled yes', 'cluster-announce-ip 127.0.0.1'] });
+  examine({ config: ['cluster-enabled yes', 'cluster-announce-ip 127.0.0.1'] });
 
   it('examines the node that has the keys', async () => {
     await client.call('CLUSTER', 'ADDSLOTS', ...Array(16_384).keys());

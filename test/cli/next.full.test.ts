@@ -1,5 +1,5 @@
-import { Redis } from 'ioredis';
-import { freePort, startPostgres, startRedis, type RedisServer } from '../../scripts/servers/index.js';
+import { freePort, startPostgres } from '../../scripts/servers/index.js';
+import { useRedis } from '../support/use-redis.js';
 import { config, idgen, jsonRows } from './idgen.js';
 
 const generators = {
@@ -8,33 +8,30 @@ const generators = {
   stock: { strategy: 'segment' },
   invoice: { strategy: 'serial', pattern: 'INV-{scope}-{seq:3}' },
 };
-let server: RedisServer;
-let client: Redis;
-const next = (...args: string[]) => idgen(['next', ...args], { env: { REDIS_URL: server.url } });
-
-beforeAll(async () => {
-  server = await startRedis();
-  client = new Redis(server.url);
-});
-beforeEach(() => client.flushall());
-afterAll(async () => {
-  client.disconnect();
-  await server.stop();
-});
+const redis = useRedis();
+const next = (...args: string[]) => idgen(['next', ...args], { env: { REDIS_URL: redis.server.url } });
 
 it('takes a flag over the file, and the file over REDIS_URL', async () => {
-  const file = config({ redis: `${server.url}/1`, namespace: 'file' });
+  const file = config({ redis: `${redis.server.url}/1`, namespace: 'file' });
   await next(...file);
-  await next(...file, '--redis', `${server.url}/2`, '--namespace', 'flag');
-  const keys = await client.pipeline().select(1).keys('*').select(2).keys('*').select(0).keys('*').exec();
+  await next(...file, '--redis', `${redis.server.url}/2`, '--namespace', 'flag');
+  const keys = await redis.client
+    .pipeline()
+    .select(1)
+    .keys('*')
+    .select(2)
+    .keys('*')
+    .select(0)
+    .keys('*')
+    .exec();
   expect(keys!.map(([, reply]) => reply)).toEqual(['OK', ['file:clock'], 'OK', ['flag:clock'], 'OK', []]);
 });
 
 it('takes no ticket for a snowflake tag, and nothing for the other tags', async () => {
   const { stdout } = await next('event', '--json', ...config({ generators }));
   expect(jsonRows(stdout)).toEqual([{ id: expect.stringMatching(/^ev_\d{19}$/) }]);
-  expect(await client.keys('*')).toEqual(['idgen:clock']);
-  expect((await client.hkeys('idgen:clock')).filter((field) => field.endsWith(':tick'))).toEqual([
+  expect(await redis.client.keys('*')).toEqual(['idgen:clock']);
+  expect((await redis.client.hkeys('idgen:clock')).filter((field) => field.endsWith(':tick'))).toEqual([
     'ordered:tick',
   ]);
 });
@@ -60,7 +57,7 @@ it('counts only with a ledger, and goes on from it when Redis is flushed', async
   try {
     const first = await next('ticket', '-n', '2', '--ledger', postgres.url, ...config({ generators }));
     expect(first.lines).toEqual(['9007199254740993', '9007199254740995']);
-    await client.flushall();
+    await redis.client.flushall();
     const later = await next(
       'ticket',
       ...config({ generators, ledger: { url: postgres.url, table: 'idgen_ledger' } }),
@@ -73,7 +70,7 @@ it('counts only with a ledger, and goes on from it when Redis is flushed', async
 
 it('passes over a dead host with a warning, and exits with 1 when there is no other', async () => {
   const dead = ['--redis', `redis://:hunter2@127.0.0.1:${await freePort()}`];
-  const passed = await next(...dead, '--redis', server.url);
+  const passed = await next(...dead, '--redis', redis.server.url);
   expect(passed).toMatchObject({ code: 0, stderr: expect.stringMatching(/^idgen: warning: Redis host 0/) });
   expect((await idgen(['parse'], { input: passed.stdout })).stdout).toContain(' host=1 ');
 

@@ -1,20 +1,8 @@
-import { Redis } from 'ioredis';
-import { startRedis, type RedisServer } from '../../scripts/servers/index.js';
+import { useRedis } from '../support/use-redis.js';
 import { config, idgen, jsonRows } from './idgen.js';
 
-let server: RedisServer;
-let client: Redis;
-const run = (...args: string[]) => idgen(args, { env: { REDIS_URL: server.url } });
-
-beforeAll(async () => {
-  server = await startRedis();
-  client = new Redis(server.url);
-});
-beforeEach(() => client.flushall());
-afterAll(async () => {
-  client.disconnect();
-  await server.stop();
-});
+const redis = useRedis();
+const run = (...args: string[]) => idgen(args, { env: { REDIS_URL: redis.server.url } });
 
 it('issues rising IDs from Redis, which doctor then finds healthy', async () => {
   const { code, lines, stderr } = await run('next', 'order', '--count', '5000');
@@ -25,7 +13,7 @@ it('issues rising IDs from Redis, which doctor then finds healthy', async () => 
   const doctor = await run('doctor', '--json');
   expect(doctor.code).toBe(0);
   expect(jsonRows(doctor.stdout)).toMatchObject([
-    { status: 'ok', check: 'connection', host: 0, address: `127.0.0.1:${server.port}` },
+    { status: 'ok', check: 'connection', host: 0, address: `127.0.0.1:${redis.server.port}` },
     { status: 'ok', check: 'version', version: expect.stringMatching(/^\d+\.\d+\.\d+$/) },
     { status: 'ok', check: 'permissions' },
     { status: 'ok', check: 'layout', stored: 'default' },
@@ -38,5 +26,5 @@ it('leaves an empty Redis empty', async () => {
   const { code, stdout } = await run('doctor', ...config({ default: { strategy: 'timestamp' } }));
   expect(code).toBe(0);
   expect(stdout).toMatch(/^ok +host 0 +layout +None stored yet/m);
-  expect(await client.dbsize()).toBe(0);
+  expect(await redis.client.dbsize()).toBe(0);
 });

@@ -1,23 +1,17 @@
-import { Redis } from 'ioredis';
-import { startRedis } from '../../scripts/servers/index.js';
+import { useRedis } from '../support/use-redis.js';
 import { type SimProcess, World } from './world.js';
 
-const server = await startRedis();
-const redis = new Redis(server.url);
+const redis = useRedis();
 let world: World;
 
 afterEach(() => world.close());
-afterAll(async () => {
-  redis.disconnect();
-  await server.stop();
-});
 
 const snowflakes = (layout = {}) => ({ layout, default: { strategy: 'snowflake' } });
 const next = ({ runtime }: SimProcess) => runtime.issuer.nextSync(undefined, undefined);
 
 /** A Redis that has served the namespace for a minute. */
 async function runningWorld(layout = {}) {
-  world = new World(redis);
+  world = new World(redis.client);
   await world.time.finish(world.boot({ layout }));
   await world.time.run(60_000);
 }

@@ -1,17 +1,10 @@
 // The model test can fail: each guard is taken out of the scripts in turn.
-import { Redis } from 'ioredis';
-import { startRedis } from '../../scripts/servers/index.js';
+import { useRedis } from '../support/use-redis.js';
 import { play } from './scenario.js';
 
 const STEPS = 300;
 
-const server = await startRedis();
-const redis = new Redis(server.url);
-
-afterAll(async () => {
-  redis.disconnect();
-  await server.stop();
-});
+const redis = useRedis();
 
 it.each([
   ['the fence', 'floor = max(clock, wall) + FENCE_MS', 'floor = 0'],
@@ -26,7 +19,9 @@ it.each([
     const edit = (source: string) => source.replace(guard, replacement);
     let found = false;
     for (let seed = 1; seed <= 60 && !found; seed++) {
-      found = (await play(redis, seed, STEPS, edit)).problems.some((problem) => problem.includes('repeat'));
+      found = (await play(redis.client, seed, STEPS, edit)).problems.some((problem) =>
+        problem.includes('repeat'),
+      );
     }
     expect(found).toBe(true);
   },

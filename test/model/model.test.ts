@@ -1,21 +1,14 @@
-import { Redis } from 'ioredis';
-import { startRedis } from '../../scripts/servers/index.js';
+import { useRedis } from '../support/use-redis.js';
 import { play } from './scenario.js';
 
 const STEPS = 300;
 /** `MODEL_SEEDS=1000 npm run jest -- test/model/model` looks further. */
 const SEEDS = Number(process.env.MODEL_SEEDS ?? 9);
 
-const server = await startRedis();
-const redis = new Redis(server.url);
-
-afterAll(async () => {
-  redis.disconnect();
-  await server.stop();
-});
+const redis = useRedis();
 
 it.each(Array.from({ length: SEEDS }, (_, at) => at + 1))('keeps its promises with seed %i', async (seed) => {
-  const { problems, issued } = await play(redis, seed, STEPS);
+  const { problems, issued } = await play(redis.client, seed, STEPS);
   expect(problems).toEqual([]);
   expect(issued).toBeGreaterThan(100);
 });

@@ -1,17 +1,11 @@
-import { Redis } from 'ioredis';
-import { startRedis } from '../../scripts/servers/index.js';
+import { useRedis } from '../support/use-redis.js';
 import { World } from './world.js';
 
-const server = await startRedis();
-const redis = new Redis(server.url);
+const redis = useRedis();
 let world: World;
 
-beforeEach(() => void (world = new World(redis)));
+beforeEach(() => void (world = new World(redis.client)));
 afterEach(() => world.close());
-afterAll(async () => {
-  redis.disconnect();
-  await server.stop();
-});
 
 const setTime = (time: string) => (world.time.nowMs = Date.parse(time));
 
@@ -89,7 +83,7 @@ it('keeps one key for all periods, which expires when the tag falls out of use',
   setTime('2030-06-01T12:00:00Z');
   const next = await boot('{yyyyMMdd}-{seq}', 'UTC');
   for (const day of [1, 2, 3]) await (setTime(`2030-06-0${day}T13:00:00Z`), next());
-  const keys = await redis.keys(`${world.primary.prefix}idgen:counter:*`);
+  const keys = await redis.client.keys(`${world.primary.prefix}idgen:counter:*`);
   expect(keys).toHaveLength(1);
-  expect((await redis.pttl(keys[0])) / 86_400_000).toBeCloseTo(3);
+  expect((await redis.client.pttl(keys[0])) / 86_400_000).toBeCloseTo(3);
 });

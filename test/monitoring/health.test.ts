@@ -1,12 +1,12 @@
 import { HealthCheckService, TerminusModule } from '@nestjs/terminus';
 import { IdGenHealthIndicator, type IdGenHealthOptions } from 'nestjs-idgen/terminus';
 import { jest } from '@jest/globals';
+import { boot, redisServer } from '../redis/server.js';
 import { until } from '../support/wait.js';
-import { boot, redisServers } from './app.js';
 
 async function bootChecked(redis: string[], generators = {}) {
   const imports = [TerminusModule.forRoot({ logger: false })];
-  const app = await boot({ redis, generators }, { imports, providers: [IdGenHealthIndicator] });
+  const { app } = await boot({ redis, generators }, { imports, providers: [IdGenHealthIndicator] });
   const indicator = app.get(IdGenHealthIndicator);
   /** The status code and the indicator's part of the body that a health route would answer. */
   return (options?: IdGenHealthOptions) =>
@@ -22,7 +22,7 @@ async function bootChecked(redis: string[], generators = {}) {
 afterEach(() => jest.restoreAllMocks());
 
 it('is up while one host answers, down with none, and up again by itself', async () => {
-  const [first, second] = await redisServers(2);
+  const [first, second] = await Promise.all([redisServer(), redisServer()]);
   const check = await bootChecked([first.url, second.url]);
   const answering = (host: number) => ({ host, up: true, skewMs: expect.any(Number) });
   await until('both hosts answer', async () => (await check()).hostsUp === 2);
@@ -46,7 +46,7 @@ it('is up while one host answers, down with none, and up again by itself', async
 });
 
 it("reports snowflake's cover, and stays up on it only when asked to", async () => {
-  const [redis] = await redisServers(1);
+  const redis = await redisServer();
   const check = await bootChecked([redis.url], { event: { strategy: 'snowflake' } });
   await redis.kill();
   const { code, coverMs } = await check();
@@ -59,7 +59,7 @@ it("reports snowflake's cover, and stays up on it only when asked to", async () 
 it.each([60_000, -60_000])(
   "reports skew, and holds it to a limit, with the app's clock off by %d ms",
   async (offsetMs) => {
-    const [redis] = await redisServers(1);
+    const redis = await redisServer();
     const check = await bootChecked([redis.url]);
     const { now } = Date;
     jest.spyOn(Date, 'now').mockImplementation(() => now() + offsetMs);

@@ -4,8 +4,8 @@ import { MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics';
 import { IdGenService } from 'nestjs-idgen';
 import { memoryStore } from 'nestjs-idgen/memory';
 import { IdGenMetricsModule } from 'nestjs-idgen/opentelemetry';
+import { boot, redisServer } from '../redis/server.js';
 import { until } from '../support/wait.js';
-import { boot, redisServers } from './app.js';
 
 class Reader extends MetricReader {
   protected async onForceFlush() {}
@@ -33,7 +33,7 @@ function sdk() {
 
 async function bootMeasured(options: object) {
   const { meterProvider, collect } = sdk();
-  const app = await boot(options, { imports: [IdGenMetricsModule.register({ meterProvider })] });
+  const { app } = await boot(options, { imports: [IdGenMetricsModule.register({ meterProvider })] });
   return { app, ids: app.get(IdGenService), collect };
 }
 
@@ -43,7 +43,7 @@ afterEach(() => {
 });
 
 it('reports IDs by strategy, and the size and time of store calls', async () => {
-  const [redis] = await redisServers(1);
+  const redis = await redisServer();
   const generators = { file: { strategy: 'uuid' }, row: { strategy: 'segment' } };
   const { ids, collect } = await bootMeasured({ redis: redis.url, ledger: memoryStore().ledger, generators });
   const calls: any[] = [];
@@ -71,7 +71,7 @@ it('reports IDs by strategy, and the size and time of store calls', async () => 
 });
 
 it('reports fences, retries, host changes and errors as faults happen', async () => {
-  const [first, second] = await redisServers(2);
+  const [first, second] = await Promise.all([redisServer(), redisServer()]);
   const { ids, collect } = await bootMeasured({ redis: [first.url, second.url] });
   await ids.next();
   const before = await collect();
@@ -99,7 +99,7 @@ it('reports fences, retries, host changes and errors as faults happen', async ()
 it('uses the global provider, and gives its last export the final counts', async () => {
   const { meterProvider, collect } = sdk();
   metrics.setGlobalMeterProvider(meterProvider);
-  const app = await boot({ store: memoryStore() }, { imports: [IdGenMetricsModule] });
+  const { app } = await boot({ store: memoryStore() }, { imports: [IdGenMetricsModule] });
   await app.get(IdGenService).nextMany('order', 5);
   await app.close();
   expect(await collect()).toMatchObject({ 'idgen.issued{idgen.strategy=ordered}': 5 });

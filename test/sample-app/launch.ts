@@ -4,8 +4,7 @@ import { cpSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import request from 'supertest';
-
-export const root = join(import.meta.dirname, '../..');
+import { root } from '../package/workspace.js';
 
 const cleanups: (() => unknown)[] = [];
 
