@@ -3,41 +3,43 @@ import { defineConfig } from 'eslint/config';
 import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
-/** The folders of lib/, from the top. A folder imports only from the rows below its own. */
+/** The folders of lib/, from the top. A folder imports only from those below it. */
 const LAYERS = [
-  ['cli'],
-  ['integrations'],
-  ['nest'],
-  ['runtime'],
-  ['options'],
-  ['redis', 'sql', 'memory'],
-  ['generators'],
-  ['id'],
+  'cli',
+  'integrations',
+  'nest',
+  'core',
+  'entities',
+  'strategies',
+  'store',
+  'ledger',
+  'batching',
+  'options',
+  'id',
 ];
+
+/** The one way up: TypeORM needs no set-up in the app, so the module registers its wiring. */
+const ALLOWED = 'integrations/typeorm/wiring';
 
 const PACKAGES = [
   { regex: '^@nestjs/', folders: ['integrations', 'nest'] },
-  { regex: '^ioredis$', folders: ['cli', 'nest', 'options', 'redis'] },
+  { regex: '^ioredis$', folders: ['cli', 'nest', 'core', 'store'] },
 ];
 
-const layerRules = LAYERS.flatMap((row, depth) =>
-  row.map((folder) => {
-    const barred = LAYERS.slice(0, depth + 1)
-      .flat()
-      .filter((other) => other !== folder);
-    const patterns = [
-      {
-        regex: `^(\\.\\./)+(${['index\\.js', ...barred].join('|')})(/|$)`,
-        message: 'Imports point down only.',
-      },
-      ...PACKAGES.filter(({ folders }) => !folders.includes(folder)).map(({ regex, folders }) => ({
-        regex,
-        message: `Only ${folders.join(', ')} may import this.`,
-      })),
-    ];
-    return { files: [`lib/${folder}/**`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
-  }),
-);
+const layerRules = LAYERS.map((folder, depth) => {
+  const above = ['index\\.js', ...LAYERS.slice(0, depth)].join('|');
+  const patterns = [
+    {
+      regex: `^(\\.\\./)+${folder === 'nest' ? `(?!${ALLOWED})` : ''}(${above})(/|$)`,
+      message: 'Imports point down only.',
+    },
+    ...PACKAGES.filter(({ folders }) => !folders.includes(folder)).map(({ regex, folders }) => ({
+      regex,
+      message: `Only ${folders.join(', ')} may import this.`,
+    })),
+  ];
+  return { files: [`lib/${folder}/**`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
+});
 
 export default defineConfig(
   { ignores: ['**/dist/', '.servers/', '**/*.generated.ts'] },
@@ -56,4 +58,11 @@ export default defineConfig(
   },
   { files: ['test/**'], rules: { '@typescript-eslint/no-explicit-any': 'off' } },
   layerRules,
+  ...[
+    ['bench', 'test'],
+    ['test', 'bench'],
+  ].map(([folder, other]) => ({
+    files: [`${folder}/**`],
+    rules: { 'no-restricted-imports': ['error', { patterns: [{ regex: `^(\\.\\./)+${other}/` }] }] },
+  })),
 );

@@ -1,6 +1,6 @@
 // A process that stands between the app and its servers, and holds each request back for 1 ms.
 import { constants, setPriority } from 'node:os';
-import { TcpProxy } from '../test/support/proxy.js';
+import { TcpProxy } from '../scripts/servers/proxy.js';
 
 // Where cores are few, the measured process and the servers go first.
 setPriority(constants.priority.PRIORITY_LOW);

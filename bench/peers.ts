@@ -4,7 +4,7 @@ import { Snowflake } from '@sapphire/snowflake';
 import FlakeId from 'flake-idgen';
 import type { Redis } from 'ioredis';
 import { v7 } from 'uuid';
-import { baselineClient } from './baseline.js';
+import { baselineClient } from '../scripts/baseline.js';
 import type { Call } from './loops.js';
 import type { Entrant } from './measure.js';
 

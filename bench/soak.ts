@@ -3,9 +3,9 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { startApp, type App } from './app.js';
 import { megabytes, short, table, whole } from './figures.js';
-import { readFlags } from './flags.js';
+import { readFlags } from '../scripts/flags.js';
 import { heldBytes, NOISE_BYTES } from './memory.js';
-import { writeSection } from './page.js';
+import { writeSection } from '../scripts/page.js';
 import { describeRun, withServers } from './servers.js';
 import { STRATEGIES, STRATEGY_NAMES } from './strategies.js';
 

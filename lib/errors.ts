@@ -35,6 +35,13 @@ export class IdGenError extends Error {
   }
 }
 
+const TRANSIENT: readonly IdGenErrorCode[] = ['STORE_UNAVAILABLE', 'LEDGER_UNAVAILABLE'];
+
+/** Whether the same request may work if it is sent again. */
+export function isTransient(error: unknown): error is IdGenError {
+  return error instanceof IdGenError && TRANSIENT.includes(error.code);
+}
+
 const QUOTE_LIMIT = 64;
 
 /** Shows a caller's value in a message: short, on one line, and with no look inside objects. */

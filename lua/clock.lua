@@ -14,7 +14,7 @@
 -- ARGV[7]   the latest clock that this host has told the caller, or 0
 -- ARGV[8]   the time that the caller's IDs have reached on any host, or 0
 -- The rest may be left out together:
--- ARGV[9]   'blind' to go without INFO, else ''
+-- ARGV[9]   'skipInfo' to go without INFO, else ''
 -- ARGV[10]  the token of a 'doubt' reply, else ''
 -- ARGV[11]  ms in a tick (1)
 -- ARGV[12]  how many past ticks may still be granted (0)
@@ -42,7 +42,7 @@ if argv[11] then tickMs, backlog, leadMs = argv[11] + 0, argv[12] + 0, argv[13] 
 
 -- The replication ID changes with every restart and promotion, which is when writes can be lost.
 local replid
-if argv[9] ~= 'blind' then
+if argv[9] ~= 'skipInfo' then
   local info = redis.pcall('INFO', 'replication')
   if type(info) ~= 'string' then return { 'info', info.err } end
   if not string.find(info, 'role:master', 1, true) then return redis.error_reply('READONLY it is a replica') end

@@ -10,7 +10,7 @@
 -- ARGV[3]   numbers wanted, at most 1,000,000,000
 -- ARGV[4]   the highest number that the caller has had in this period, or 0
 -- The rest may be left out together:
--- ARGV[5]   'blind' to go without INFO, else ''
+-- ARGV[5]   'skipInfo' to go without INFO, else ''
 -- ARGV[6]   the lowest number that the caller accepts, else ''
 -- ARGV[7]   the caller's period as digits (20270102), '0' if it has yet to learn it, '' for a counter without periods
 -- ARGV[8]   the Unix ms until which that period is known to last
@@ -64,7 +64,7 @@ local function readClock()
 end
 
 local replid
-if argv[5] ~= 'blind' then
+if argv[5] ~= 'skipInfo' then
   local info = redis.pcall('INFO', 'replication')
   if type(info) ~= 'string' then return { 'info', info.err } end
   if not string.find(info, 'role:master', 1, true) then return redis.error_reply('READONLY it is a replica') end

@@ -1,16 +1,16 @@
 import { type Facts, IdGenError, type IdGenErrorCode } from '../errors.js';
-import { systemClock } from '../generators/clock.js';
-import { Monitor } from '../generators/monitor.js';
-import { checkTime, YEAR_MS } from '../generators/time-limits.js';
+import { systemClock } from '../batching/clock.js';
+import { Monitor } from '../batching/monitor.js';
+import { checkTime, YEAR_MS } from '../strategies/time-limits.js';
 import { describeLayout, LAYOUTS } from '../id/layout.js';
-import type { Settings } from '../options/check.js';
-import { isCounted } from '../options/generator.js';
-import { clockKey, ClockScript, type ScriptRunner } from '../redis/clock-script.js';
-import { explainError } from '../redis/failures.js';
-import { LUA } from '../redis/lua.generated.js';
-import { Pool, script } from '../redis/pool.js';
-import type { RedisSettings } from '../redis/target.js';
-import { Inspector } from '../runtime/inspector.js';
+import type { Settings } from '../core/settings.js';
+import { isCounted } from '../strategies/index.js';
+import { clockKey, ClockScript, type ScriptRunner } from '../store/redis/clock-script.js';
+import { explainError } from '../store/redis/failures.js';
+import { LUA } from '../store/redis/lua.generated.js';
+import { Pool, script } from '../store/redis/pool.js';
+import type { RedisSettings } from '../store/redis/target.js';
+import { Inspector } from '../core/inspector.js';
 import { Warnings } from './warnings.js';
 
 /** Under a hash that no script has, so that EVAL is tried as well as EVALSHA. */
@@ -107,10 +107,10 @@ export class Checkup {
     const { namespace, layout } = this.settings;
     const context = { namespace, layout, monitor: this.monitor };
     const clockScript = new ClockScript(dryRunner, systemClock, context, this.redis);
-    const { nowMs } = await clockScript.look();
+    const { nowMs } = await clockScript.probe();
     const { skewMs } = clockScript;
 
-    if (this.redis.blind)
+    if (this.redis.skipInfo)
       this.add('permissions', 'warn', 'allowRepeatsAfterFailover is set: INFO is not used.');
     else this.add('permissions', 'ok', 'Every command of the scripts is allowed');
     const stored = identity ? (layoutName(identity) ?? describeLayout(layout)) : undefined;

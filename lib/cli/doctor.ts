@@ -1,5 +1,5 @@
-import { keepAlive } from '../generators/clock.js';
-import type { RedisSettings } from '../redis/target.js';
+import { keepAlive } from '../batching/clock.js';
+import type { RedisSettings } from '../store/redis/target.js';
 import { Checkup, type Finding } from './checkup.js';
 import { type Command, REDIS_FLAGS } from './command.js';
 import { optionsOf, settingsOf } from './options.js';

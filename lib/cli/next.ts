@@ -1,11 +1,11 @@
 import { quote } from '../errors.js';
-import type { Ledger } from '../generators/ledger.js';
-import type { Settings } from '../options/check.js';
-import { type GeneratorSettings, isCounted, readGenerator } from '../options/generator.js';
+import type { Ledger } from '../ledger/ledger.js';
+import type { Settings } from '../core/settings.js';
+import { type GeneratorSettings, isCounted, readGenerator } from '../strategies/index.js';
 import { invalid } from '../options/values.js';
-import { MAX_COUNT, readCall, readTag, readWhole } from '../runtime/arguments.js';
-import { Runtime } from '../runtime/runtime.js';
-import { sqlLedger } from '../sql/index.js';
+import { MAX_COUNT, readCall, readTag, readWhole } from '../core/arguments.js';
+import { Runtime } from '../core/runtime.js';
+import { sqlLedger } from '../ledger/sql/index.js';
 import { type Command, REDIS_FLAGS, TEXT } from './command.js';
 import { optionsOf, settingsOf } from './options.js';
 import { Warnings } from './warnings.js';

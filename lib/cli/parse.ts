@@ -1,7 +1,7 @@
 import { IdGenError } from '../errors.js';
-import { checkDeclarations } from '../options/check.js';
+import { checkDeclarations } from '../core/settings.js';
 import { tidy } from '../options/values.js';
-import { Inspector, type ParsedId } from '../runtime/inspector.js';
+import { Inspector, type ParsedId } from '../core/inspector.js';
 import { type Command, TEXT } from './command.js';
 import { linesOf } from './lines.js';
 import { optionsOf } from './options.js';

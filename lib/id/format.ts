@@ -1,10 +1,10 @@
 import type { Encoding } from './encodings.js';
-import type { Id, Reader, Run } from './run.js';
+import type { Id, Formatter, Run } from './run.js';
 
 const ZERO = 48;
 
 /** How one generator's numbers are written: a prefix, then the number in an encoding. */
-export class Format implements Reader {
+export class Format implements Formatter {
   // Neighbours in a run differ only in their last digits, so the text before those is kept.
   private run: Run | undefined = undefined;
   private head = '';
@@ -35,13 +35,13 @@ export class Format implements Reader {
     return value !== undefined && value >= 0n && value <= this.maxId ? value : undefined;
   }
 
-  read(run: Run, index: number): string {
+  format(run: Run, index: number): string {
     const tail = this.tailAtZero + index * run.step;
-    if (run !== this.run || tail < 0 || tail >= this.tails.length) return this.readAnew(run, index);
+    if (run !== this.run || tail < 0 || tail >= this.tails.length) return this.formatAnew(run, index);
     return this.codes === undefined ? this.head + this.tails[tail]! : join19(this.codes, tail | 0);
   }
 
-  private readAnew(run: Run, index: number): string {
+  private formatAnew(run: Run, index: number): string {
     const value = run.at(index);
     const text = this.print(value);
     const { tailLength } = this.encoding;

@@ -1,5 +1,5 @@
 import { quote } from '../errors.js';
-import type { Reader } from './run.js';
+import type { Formatter } from './run.js';
 
 const DAY_MS = 86_400_000;
 
@@ -26,7 +26,7 @@ export interface Pattern {
   readonly showsScope: boolean;
   /** Matches the shape of what the pattern prints. */
   readonly shape: RegExp;
-  reader(scope: string): Reader;
+  formatter(scope: string): Formatter;
 }
 
 const DATE_TOKENS = /yyyy|yy|MM|dd|HH|mm|[-/._: ]/g;
@@ -97,11 +97,11 @@ export function parsePattern(source: string): Pattern {
     unit,
     showsScope: pieces.some(({ kind }) => kind === 'scope'),
     shape: new RegExp(`^${pieces.map(shapeOf).join('')}$`, 's'),
-    reader(scope) {
+    formatter(scope) {
       let period: string | undefined;
       let [head, tail] = ['', ''];
       return {
-        read(run, index) {
+        format(run, index) {
           if (run.period !== period) {
             period = run.period;
             [head, tail] = [print(before, period, scope), print(after, period, scope)];

@@ -1,6 +1,7 @@
 import { IdGenError } from '../errors.js';
 
 export type Id = string | bigint | number;
+export type IdType = 'string' | 'bigint' | 'number';
 
 /** The numbers `first`, `first + step`, and so on: `count` of them, of which `used` have been handed out. */
 export class Run {
@@ -20,16 +21,16 @@ export class Run {
 }
 
 /** Turns one number of a run into what the caller asked for. */
-export interface Reader {
-  read(run: Run, index: number): Id;
+export interface Formatter {
+  format(run: Run, index: number): Id;
 }
 
 export const MAX_SAFE = BigInt(Number.MAX_SAFE_INTEGER);
 
-export const bigintReader: Reader = { read: (run, index) => run.at(index) };
+export const bigintFormatter: Formatter = { format: (run, index) => run.at(index) };
 
-export const numberReader: Reader = {
-  read(run, index) {
+export const numberFormatter: Formatter = {
+  format(run, index) {
     const value = run.at(index);
     if (value > MAX_SAFE) throw unsafeNumber(`${value} is`);
     return Number(value);
@@ -44,6 +45,8 @@ export function unsafeNumber(subject: string): IdGenError {
 }
 
 /** Puts a partition into the low bits of each number. */
-export function partitionedReader(reader: Reader, partitionOf: () => number): Reader {
-  return { read: (run, index) => reader.read(new Run(run.at(index) + BigInt(partitionOf()), 1, 1), 0) };
+export function partitionedFormatter(formatter: Formatter, partitionOf: () => number): Formatter {
+  return {
+    format: (run, index) => formatter.format(new Run(run.at(index) + BigInt(partitionOf()), 1, 1), 0),
+  };
 }

@@ -1,13 +1,13 @@
 import { type DynamicModule, Module, type Provider } from '@nestjs/common';
 import type { ModulesContainer } from '@nestjs/core';
 import { IdGenError, quote } from '../errors.js';
-import { declare } from '../options/check.js';
-import type { GeneratorOptions } from '../options/types.js';
-import { readTag } from '../runtime/arguments.js';
-import type { Runtime } from '../runtime/runtime.js';
+import { declare } from '../core/settings.js';
+import type { GeneratorOptions } from '../core/options.js';
+import { readTag } from '../core/arguments.js';
+import type { Runtime } from '../core/runtime.js';
 import { IdGenService } from './id-gen.service.js';
 import { IdGenerator } from './id-generator.js';
-import type { IdTag } from './tags.js';
+import type { IdTag } from '../options/tags.js';
 import { FEATURE, getIdGeneratorToken, RUNTIME } from './tokens.js';
 
 /** Generators to declare, by tag. Or only the tags to inject, where they are declared elsewhere or not at all. */

@@ -7,10 +7,10 @@ import {
   type OnApplicationShutdown,
 } from '@nestjs/common';
 import { DiscoveryModule, ModulesContainer } from '@nestjs/core';
-import { checkOptions } from '../options/check.js';
-import type { IdGenOptions } from '../options/types.js';
-import { Runtime } from '../runtime/runtime.js';
-import { TypeOrmWiring } from './entities/typeorm-wiring.js';
+import { checkOptions } from '../core/settings.js';
+import type { IdGenOptions } from '../core/options.js';
+import { Runtime } from '../core/runtime.js';
+import { TypeOrmWiring } from '../integrations/typeorm/wiring.js';
 import { type FeatureGenerators, featureModule, featuresOf } from './feature.js';
 import { IdGenService } from './id-gen.service.js';
 import { OPTIONS, REDIS_POOLS, RUNTIME } from './tokens.js';

@@ -1,14 +1,14 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { quote } from '../errors.js';
-import type { IdGenStats, StoreCall } from '../generators/monitor.js';
+import type { IdGenStats, StoreCall } from '../batching/monitor.js';
 import type { Layout } from '../id/layout.js';
 import type { Id } from '../id/run.js';
-import { type IdType, type NextOptions, readTag } from '../runtime/arguments.js';
-import type { IdInput, ParsedId, Time } from '../runtime/inspector.js';
-import type { Issuer } from '../runtime/issuer.js';
-import type { IdGenHealth, Runtime } from '../runtime/runtime.js';
-import { assignIds, type EntityClass } from './entities/assign.js';
-import type { IdTag } from './tags.js';
+import { type IdType, type NextOptions, readTag } from '../core/arguments.js';
+import type { IdInput, ParsedId, Time } from '../core/inspector.js';
+import type { Issuer } from '../core/issuer.js';
+import type { IdGenHealth, Runtime } from '../core/runtime.js';
+import { assignIds, type EntityClass } from '../entities/assign.js';
+import type { IdTag } from '../options/tags.js';
 import { RUNTIME } from './tokens.js';
 
 export type IdOf<As extends IdType> = { string: string; bigint: bigint; number: number }[As];

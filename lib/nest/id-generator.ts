@@ -1,8 +1,8 @@
 import type { Id } from '../id/run.js';
-import type { IdType, NextOptions } from '../runtime/arguments.js';
-import type { ParsedId, Time } from '../runtime/inspector.js';
+import type { IdType, NextOptions } from '../core/arguments.js';
+import type { ParsedId, Time } from '../core/inspector.js';
 import type { IdGenService, IdOf, NextManyOptions } from './id-gen.service.js';
-import type { IdTag } from './tags.js';
+import type { IdTag } from '../options/tags.js';
 
 /** `IdGenService`, for one tag. */
 export class IdGenerator {

@@ -2,7 +2,7 @@ import { BadRequestException, Inject, Injectable, mixin } from '@nestjs/common';
 import type { ArgumentMetadata, PipeTransform, Type } from '@nestjs/common';
 import { IdGenError } from '../errors.js';
 import { IdGenService } from './id-gen.service.js';
-import type { IdTag } from './tags.js';
+import type { IdTag } from '../options/tags.js';
 
 export interface ParseIdPipeOptions {
   /** Lets `undefined` and `null` through, as for a query parameter that may be left out. */

@@ -1,5 +1,5 @@
 import { Inject } from '@nestjs/common';
-import type { IdTag } from './tags.js';
+import type { IdTag } from '../options/tags.js';
 
 // Registered symbols, so that the CommonJS and the ES build agree on them.
 export const OPTIONS = Symbol.for('nestjs-idgen:options');

@@ -1,7 +1,7 @@
 // npm run chaos: see docs/faults.md.
 import { parseArgs } from 'node:util';
-import { readFlags } from '../../bench/flags.js';
-import { writeSection } from '../../bench/page.js';
+import { readFlags } from '../../scripts/flags.js';
+import { writeSection } from '../../scripts/page.js';
 import { nowMs } from '../support/wait.js';
 import { LONG, runRow, SHORT, type RowResult } from './matrix.js';
 import { report, total } from './report.js';

@@ -1,5 +1,5 @@
 import type { Redis } from 'ioredis';
-import { LEAST_ACL } from '../../lib/redis/failures.js';
+import { LEAST_ACL } from '../../lib/store/redis/failures.js';
 import {
   ENGINES,
   freePort,

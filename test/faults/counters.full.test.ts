@@ -5,10 +5,10 @@ import {
   type DatabaseServer,
   type RedisServer,
 } from '../../scripts/servers/index.js';
-import { sqlLedger } from '../../lib/sql/index.js';
+import { sqlLedger } from '../../lib/ledger/sql/index.js';
 import { bootApp, type BootedApp } from '../support/app.js';
 import { Fleet } from '../support/fleet.js';
-import { TcpProxy } from '../support/proxy.js';
+import { TcpProxy } from '../../scripts/servers/proxy.js';
 import { admin } from '../support/topologies/nodes.js';
 import { startSingle } from '../support/topologies/single.js';
 import { sleep, until } from '../support/wait.js';

@@ -1,8 +1,8 @@
 // A command that the network delivers twice, with and without a loss of state in between.
-import { memoryStore } from '../../lib/memory/index.js';
+import { memoryStore } from '../../lib/store/memory/index.js';
 import { startRedis } from '../../scripts/servers/index.js';
 import { bootApp } from '../support/app.js';
-import { TcpProxy } from '../support/proxy.js';
+import { TcpProxy } from '../../scripts/servers/proxy.js';
 import { admin } from '../support/topologies/nodes.js';
 
 it.each(['after a flush', 'later'])(

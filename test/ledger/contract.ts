@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import type { Ledger, Reservation } from '../../lib/generators/ledger.js';
+import type { Ledger, Reservation } from '../../lib/ledger/ledger.js';
 
 export const TEN = { floor: 0n, size: 10n };
 

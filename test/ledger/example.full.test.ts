@@ -2,7 +2,7 @@ import { afterAll, beforeAll, describe } from '@jest/globals';
 import { transformSync } from '@swc/core';
 import mongoose from 'mongoose';
 import * as errors from '../../lib/errors.js';
-import type { Ledger } from '../../lib/generators/ledger.js';
+import type { Ledger } from '../../lib/ledger/ledger.js';
 import { startMongo, type DatabaseServer } from '../../scripts/servers/index.js';
 import { ledgerContract } from './contract.js';
 import { documented } from './databases.js';

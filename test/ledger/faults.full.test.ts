@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from '@jest/globals';
 import type { IdGenErrorCode } from '../../lib/errors.js';
-import type { Ledger } from '../../lib/generators/ledger.js';
+import type { Ledger } from '../../lib/ledger/ledger.js';
 import { TEN } from './contract.js';
 import { DATABASES, PASSWORD, useDatabase } from './databases.js';
 import { expectFailure } from './failure.js';

@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import { expect, test } from '@jest/globals';
 import { sqlLedger } from 'nestjs-idgen/sql';
-import { readSettings } from '../../lib/sql/settings.js';
+import { readSettings } from '../../lib/ledger/sql/settings.js';
 import { expectFailure } from './failure.js';
 
 const SECRET = 'hunter2';

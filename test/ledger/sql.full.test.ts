@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { beforeEach, describe, expect, test } from '@jest/globals';
 import pg from 'pg';
-import type { Ledger } from '../../lib/generators/ledger.js';
+import type { Ledger } from '../../lib/ledger/ledger.js';
 import { expectToTile, ledgerContract, TEN } from './contract.js';
 import { DATABASES, PASSWORD, useDatabase } from './databases.js';
 import { expectFailure } from './failure.js';

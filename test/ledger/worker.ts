@@ -1,6 +1,6 @@
 // Reserves blocks from when its input closes, prints them, and leaves the ledger open.
 import { text } from 'node:stream/consumers';
-import { sqlLedger } from '../../lib/sql/index.js';
+import { sqlLedger } from '../../lib/ledger/sql/index.js';
 
 const [url, rounds, ...names] = process.argv.slice(2);
 const ledger = sqlLedger(url, { timeoutMs: 20_000 });

@@ -1,12 +1,12 @@
 // The real scripts on a real Redis, and the real generators, in simulated time. Only TIME and INFO are stood in for.
 import { randomUUID } from 'node:crypto';
 import type { Redis } from 'ioredis';
-import { systemClock } from '../../lib/generators/clock.js';
-import { memoryStore } from '../../lib/memory/index.js';
-import { checkOptions } from '../../lib/options/check.js';
-import { ClockScript } from '../../lib/redis/clock-script.js';
-import { CounterScript } from '../../lib/redis/counter-script.js';
-import { Runtime } from '../../lib/runtime/runtime.js';
+import { systemClock } from '../../lib/batching/clock.js';
+import { memoryStore } from '../../lib/store/memory/index.js';
+import { checkOptions } from '../../lib/core/settings.js';
+import { ClockScript } from '../../lib/store/redis/clock-script.js';
+import { CounterScript } from '../../lib/store/redis/counter-script.js';
+import { Runtime } from '../../lib/core/runtime.js';
 import { seeded, Timeline } from './timeline.js';
 
 const SHIM = `
@@ -138,11 +138,11 @@ export class World {
         });
       });
     const runner = { host: 0, address: 'simulated', run };
-    const clockScript = new ClockScript(runner, clock, context, { blind: false, pins: {} });
+    const clockScript = new ClockScript(runner, clock, context, { skipInfo: false, pins: {} });
     const counterScript = new CounterScript(context.namespace, clock, false, 200);
     return {
       clock,
-      open: async () => (await clockScript.look()).nowMs,
+      open: async () => (await clockScript.probe()).nowMs,
       grant: (stream: any, count: number, reachedMs: number) => clockScript.grant(stream, count, reachedMs),
       count: (request: any) => counterScript.count(runner, clockScript.seenMs, request),
       health: async () => [],

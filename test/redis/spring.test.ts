@@ -1,4 +1,4 @@
-import { baselineClient } from '../../bench/baseline.js';
+import { baselineClient } from '../../scripts/baseline.js';
 import { boot, redisServer } from './server.js';
 
 it("shares a Redis with the Spring service's script under the unix layout", async () => {

@@ -1,9 +1,9 @@
 // The program of an app process: it boots a Nest app when told to, calls it without pause, and reports each call.
 import { randomInt } from 'node:crypto';
 import { Cluster, Redis } from 'ioredis';
-import { baselineClient } from '../../bench/baseline.js';
+import { baselineClient } from '../../scripts/baseline.js';
 import { IdGenError, type IdGenOptions } from '../../lib/index.js';
-import { sqlLedger } from '../../lib/sql/index.js';
+import { sqlLedger } from '../../lib/ledger/sql/index.js';
 import { bootApp } from './app.js';
 import { toStretches, type Call } from './history.js';
 import { TAGS } from './tags.js';

@@ -1,13 +1,13 @@
 import { setImmediate } from 'node:timers/promises';
 import fc from 'fast-check';
 import { IdGenError } from '../../lib/errors.js';
-import { Batcher } from '../../lib/generators/batcher.js';
-import { Gate } from '../../lib/generators/gate.js';
-import { Monitor } from '../../lib/generators/monitor.js';
-import { PendingCalls } from '../../lib/generators/pending.js';
-import { RangeSize } from '../../lib/generators/range-size.js';
-import { Recent } from '../../lib/generators/recent.js';
-import { numberReader, Run } from '../../lib/id/run.js';
+import { Batcher } from '../../lib/batching/batcher.js';
+import { Semaphore } from '../../lib/batching/semaphore.js';
+import { Monitor } from '../../lib/batching/monitor.js';
+import { PendingCalls } from '../../lib/batching/pending.js';
+import { RangeSize } from '../../lib/strategies/counting/range-size.js';
+import { LruCache } from '../../lib/batching/lru-cache.js';
+import { numberFormatter, Run } from '../../lib/id/run.js';
 
 function batcherOf(supply: (count: number) => Promise<Run[]>) {
   const batcher = new Batcher(
@@ -16,7 +16,7 @@ function batcherOf(supply: (count: number) => Promise<Run[]>) {
     new Monitor(console),
     { count: 0 },
   );
-  return (count?: number) => batcher.take(numberReader, count, undefined);
+  return (count?: number) => batcher.take(numberFormatter, count, undefined);
 }
 
 it('serves calls in call order, with no gap, however the store cuts its grants', async () => {
@@ -57,7 +57,7 @@ it('neither serves nor fails a call from a request that was sent before it', asy
 });
 
 it('forgets idle keys, and never a busy one', () => {
-  const recent = new Recent<{ busy: boolean }>(10);
+  const recent = new LruCache<{ busy: boolean }>(10);
   const [busy, idle] = [
     recent.get('busy', () => ({ busy: true })),
     recent.get('idle', () => ({ busy: false })),
@@ -74,8 +74,8 @@ it('sizes ranges by demand, up and down', async () => {
   expect(sizes).toEqual([100, 800, 6400, 10_000, 5000, 100]);
 });
 
-it('lets calls through a gate in their order, a few at a time, also after failures', async () => {
-  const [gate, started] = [new Gate(3), [] as number[]];
+it('lets calls through a semaphore in their order, a few at a time, also after failures', async () => {
+  const [semaphore, started] = [new Semaphore(3), [] as number[]];
   let [running, most] = [0, 0];
   const work = async (call: number) => {
     started.push(call);
@@ -85,6 +85,6 @@ it('lets calls through a gate in their order, a few at a time, also after failur
     if (call % 2) throw new Error('odd');
   };
   const calls = [...Array(50).keys()];
-  await Promise.allSettled(calls.map((call) => gate.pass(() => work(call))));
+  await Promise.allSettled(calls.map((call) => semaphore.pass(() => work(call))));
   expect([started, most]).toEqual([calls, 3]);
 });

@@ -3,8 +3,8 @@ import { ENCODINGS } from '../../lib/id/encodings.js';
 import { Format } from '../../lib/id/format.js';
 import { LAYOUTS, MAX_ID } from '../../lib/id/layout.js';
 import { Run } from '../../lib/id/run.js';
-import { checkDeclarations } from '../../lib/options/check.js';
-import { Inspector } from '../../lib/runtime/inspector.js';
+import { checkDeclarations } from '../../lib/core/settings.js';
+import { Inspector } from '../../lib/core/inspector.js';
 
 fc.configureGlobal({ seed: 1, numRuns: 200 });
 
@@ -117,7 +117,9 @@ it.each(
     .map(([at, step]) => new Run(at, step, 5000));
   fc.assert(
     fc.property(runs, fc.array(below(5000), { minLength: 20 }), (run, indexes) =>
-      indexes.flatMap((at) => [at, at + 1]).every((at) => format.read(run, at) === format.print(run.at(at))),
+      indexes
+        .flatMap((at) => [at, at + 1])
+        .every((at) => format.format(run, at) === format.print(run.at(at))),
     ),
   );
 });

@@ -6,7 +6,7 @@ import type { ValidationArguments, ValidationOptions, ValidatorConstraintInterfa
 import { IdGenError } from '../../errors.js';
 import { IdGenService } from '../../nest/id-gen.service.js';
 import { readClientId } from '../../nest/parse-id.pipe.js';
-import type { IdTag } from '../../nest/tags.js';
+import type { IdTag } from '../../options/tags.js';
 
 /** The check behind `@IsId()`. List it in a module's `providers`, and call class-validator's `useContainer`. */
 @Injectable()

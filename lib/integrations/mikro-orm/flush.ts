@@ -7,7 +7,7 @@ import {
   type IdSource,
   type Slot,
   type Value,
-} from '../../nest/entities/assign.js';
+} from '../../entities/assign.js';
 import { marksOf } from './marks.js';
 
 /**

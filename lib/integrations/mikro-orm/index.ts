@@ -1,5 +1,5 @@
 import type { MikroORM } from '@mikro-orm/core';
-import { misuse } from '../../nest/entities/generated-id.decorator.js';
+import { misuse } from '../../entities/generated-id.decorator.js';
 import type { IdGenService } from '../../nest/id-gen.service.js';
 import { FlushSubscriber } from './flush.js';
 import { marksOf } from './marks.js';

@@ -1,5 +1,5 @@
 import type { EntityMetadata } from '@mikro-orm/core';
-import { type GeneratedField, generatedFieldsOf } from '../../nest/entities/generated-id.decorator.js';
+import { type GeneratedField, generatedFieldsOf } from '../../entities/generated-id.decorator.js';
 
 /** The marked fields that MikroORM maps. Pivot tables have no class. */
 export function marksOf(meta: EntityMetadata | undefined): GeneratedField[] {

@@ -7,7 +7,7 @@ import {
   type QueryResult,
   Utils,
 } from '@mikro-orm/core';
-import { emptySlotsOf, fetchIds, type IdSource, refusal, type Slot } from '../../nest/entities/assign.js';
+import { emptySlotsOf, fetchIds, type IdSource, refusal, type Slot } from '../../entities/assign.js';
 import { marksOf } from './marks.js';
 
 type Rows = Dictionary | Dictionary[];

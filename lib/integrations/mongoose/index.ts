@@ -1,11 +1,7 @@
 import { Document, Model, type Query, type Schema } from 'mongoose';
 import { IdGenError, quote } from '../../errors.js';
-import { emptySlotsOf, type EntityClass, fillSlots } from '../../nest/entities/assign.js';
-import {
-  type GeneratedField,
-  generatedFieldsOf,
-  misuse,
-} from '../../nest/entities/generated-id.decorator.js';
+import { emptySlotsOf, type EntityClass, fillSlots } from '../../entities/assign.js';
+import { type GeneratedField, generatedFieldsOf, misuse } from '../../entities/generated-id.decorator.js';
 import type { IdGenService } from '../../nest/id-gen.service.js';
 import { checkReplacement, fillUpserts, type Write } from './upsert.js';
 

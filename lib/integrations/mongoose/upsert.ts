@@ -1,5 +1,5 @@
-import { emptySlotsOf, fetchIds, type IdSource, isEmpty, refusal } from '../../nest/entities/assign.js';
-import type { GeneratedField } from '../../nest/entities/generated-id.decorator.js';
+import { emptySlotsOf, fetchIds, type IdSource, isEmpty, refusal } from '../../entities/assign.js';
+import type { GeneratedField } from '../../entities/generated-id.decorator.js';
 
 type Fields = Record<string, unknown>;
 

@@ -1,6 +1,6 @@
 import type { DataSource } from 'typeorm';
 import { IdGenError, quote } from '../../errors.js';
-import { attach, isDataSource } from '../../nest/entities/typeorm/attach.js';
+import { attach, isDataSource } from './attach.js';
 import type { IdGenService } from '../../nest/id-gen.service.js';
 
 /**

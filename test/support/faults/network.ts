@@ -1,4 +1,4 @@
-import type { TcpProxy } from '../proxy.js';
+import type { TcpProxy } from '../../../scripts/servers/proxy.js';
 import type { Fault } from './fault.js';
 
 /** Rare enough for a new connection to get through its handshake. */

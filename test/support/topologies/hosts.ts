@@ -1,7 +1,7 @@
 import { networkFaults } from '../faults/network.js';
 import { clockFaults, commandFaults, processFaults } from '../faults/server.js';
 import { stopAll } from '../parts.js';
-import { TcpProxy } from '../proxy.js';
+import { TcpProxy } from '../../../scripts/servers/proxy.js';
 import { startNode, type NodeOptions } from './nodes.js';
 import type { Topology } from './topology.js';
 

@@ -2,7 +2,7 @@ import type { Fault } from '../faults/fault.js';
 import { networkFaults } from '../faults/network.js';
 import { clockFaults, commandFaults, LOST_WRITES_MS, processFaults } from '../faults/server.js';
 import { stopAll } from '../parts.js';
-import { TcpProxy } from '../proxy.js';
+import { TcpProxy } from '../../../scripts/servers/proxy.js';
 import { sleep } from '../wait.js';
 import { addressOf, admin, cutReplicas, follow, restartEmpty, startNode, type NodeOptions } from './nodes.js';
 import type { Topology } from './topology.js';

@@ -1,0 +1,22 @@
+/** Keeps the values that were asked for lately: at most twice `limit`, besides those that are busy. */
+export class LruCache<Value extends { readonly busy: boolean }> {
+  private young = new Map<string, Value>();
+  private old = new Map<string, Value>();
+  private turnAt: number;
+
+  constructor(private readonly limit: number) {
+    this.turnAt = limit;
+  }
+
+  get(key: string, create: () => Value): Value {
+    let value = this.young.get(key);
+    if (value) return value;
+    value = this.old.get(key) ?? create();
+    if (this.young.size >= this.turnAt) {
+      const busy = [...this.old].filter(([, { busy }]) => busy);
+      [this.old, this.young, this.turnAt] = [this.young, new Map(busy), busy.length + this.limit];
+    }
+    this.young.set(key, value);
+    return value;
+  }
+}

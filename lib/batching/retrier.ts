@@ -1,0 +1,66 @@
+import { performance } from 'node:perf_hooks';
+import { IdGenError, isTransient } from '../errors.js';
+import { systemClock } from './clock.js';
+import type { Monitor } from './monitor.js';
+
+/** When one piece of work with the stores must end. It may take many calls. */
+export interface Deadline {
+  /** On the monotonic clock. */
+  readonly atMs: number;
+  /** What holds the work up now. Callers get this at their deadline, in place of a bare timeout. */
+  lastError?: IdGenError;
+}
+
+export function timeLeftMs(deadline: Deadline): number {
+  return deadline.atMs - performance.now();
+}
+
+/** What the callers get when their deadline passes. */
+export function lateError(deadline: Deadline | undefined): IdGenError {
+  const message =
+    'No ID came within timeoutMs: the store is slow or waits for its clock, or more IDs are wanted than can be ' +
+    'made in that time. Try again, or raise timeoutMs.';
+  return deadline?.lastError ?? new IdGenError('TIMEOUT', message);
+}
+
+export function closedError(): IdGenError {
+  return new IdGenError('CLOSED', 'The app has shut down, and its ID generators with it.');
+}
+
+const BACKOFF_MS = [0, 50, 200, 800];
+
+/** Tries again what may work later. A resent call can waste numbers, but never repeats one. */
+export class Retrier {
+  closed = false;
+
+  constructor(
+    readonly timeoutMs: number,
+    private readonly retries: number,
+    private readonly monitor: Monitor,
+  ) {}
+
+  deadline(): Deadline {
+    return { atMs: performance.now() + this.timeoutMs };
+  }
+
+  async run<T>(
+    deadline: Deadline,
+    attempt: () => Promise<T>,
+    pause: (backoffMs: number) => Promise<void> = systemClock.sleep,
+  ): Promise<T> {
+    for (let tries = 0; !this.closed; tries++) {
+      try {
+        const result = await attempt();
+        deadline.lastError = undefined;
+        return result;
+      } catch (error) {
+        if (!isTransient(error) || tries >= this.retries) throw error;
+        deadline.lastError = error;
+        await pause(Math.min(BACKOFF_MS[tries] ?? 800, Math.max(timeLeftMs(deadline), 0)));
+        if (timeLeftMs(deadline) <= 0) throw error;
+        this.monitor.counts.retries++;
+      }
+    }
+    throw closedError();
+  }
+}

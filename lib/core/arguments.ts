@@ -1,0 +1,80 @@
+import { IdGenError, quote } from '../errors.js';
+import type { IdType } from '../id/run.js';
+import { MAX_ID } from '../id/layout.js';
+import { DEFAULT_TAG, NAME_RULE, toName } from '../options/names.js';
+import { toBigInt } from '../options/values.js';
+
+export type { IdType };
+
+export const MAX_COUNT = 1_000_000;
+
+export interface NextOptions {
+  /** For a layout with `partitionBits`: what `id % 2^partitionBits` will be. */
+  partition?: number | bigint | string;
+  /** For `counter` and `serial`: the tenant or branch to count in. */
+  scope?: string | number | bigint;
+  /** For `counter` and `serial`: gives this number if it is above the last one, and else the next. */
+  atLeast?: string | number | bigint;
+}
+
+/** `NextOptions`, checked. */
+export interface Call {
+  readonly partition?: bigint;
+  readonly scope?: string;
+  readonly atLeast?: bigint;
+}
+
+const NO_OPTIONS: Call = {};
+
+export function wrongArgument(name: string, rule: string, value: unknown): IdGenError {
+  return new IdGenError('INVALID_ARGUMENT', `${name} must be ${rule}, not ${quote(value)}.`, {
+    argument: name,
+  });
+}
+
+export function readTag(tag: unknown): string {
+  const name = tag === undefined ? DEFAULT_TAG : toName(tag);
+  if (!name) throw wrongArgument('tag', NAME_RULE, tag);
+  return name;
+}
+
+export function readWhole(name: string, value: unknown, max: bigint): bigint {
+  const whole = toBigInt(value) ?? -1n;
+  if (whole >= 0n && whole <= max) return whole;
+  throw wrongArgument(
+    name,
+    `a whole number from 0 to ${max}${max === MAX_ID ? ', as text above 2^53' : ''}`,
+    value,
+  );
+}
+
+export function readCount(count: unknown): number {
+  const isPlain = typeof count === 'number' && Number.isInteger(count) && count >= 0 && count <= MAX_COUNT;
+  return isPlain ? count : Number(readWhole('count', count, BigInt(MAX_COUNT)));
+}
+
+function readScope(scope: unknown): string {
+  const name = toName(typeof scope === 'string' ? scope : toBigInt(scope)?.toString());
+  if (!name) throw wrongArgument('scope', `${NAME_RULE}, or a whole number`, scope);
+  return name;
+}
+
+export function readObject<T>(options: T): T & object {
+  if (typeof options === 'object' && options !== null) return options;
+  throw wrongArgument('options', 'an object', options);
+}
+
+export function readCall(options: unknown): Call {
+  if (options === undefined) return NO_OPTIONS;
+  for (const name in readObject(options)) {
+    if (name !== 'partition' && name !== 'scope' && name !== 'atLeast') {
+      throw wrongArgument('An option', 'partition, scope or atLeast', name);
+    }
+  }
+  const { partition, scope, atLeast } = options as NextOptions;
+  return {
+    partition: partition === undefined ? undefined : readWhole('partition', partition, MAX_ID),
+    scope: scope === undefined ? undefined : readScope(scope),
+    atLeast: atLeast === undefined ? undefined : readWhole('atLeast', atLeast, MAX_ID),
+  };
+}

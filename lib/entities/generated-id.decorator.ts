@@ -1,0 +1,90 @@
+import 'reflect-metadata';
+import { IdGenError, quote } from '../errors.js';
+import type { IdType } from '../id/run.js';
+import type { IdTag } from '../options/tags.js';
+
+const FIELDS = Symbol.for('nestjs-idgen:generated-fields');
+const ID_TYPES: readonly IdType[] = ['string', 'bigint', 'number'];
+
+// The default lets `(order) => order.tenant` compile: a decorator factory cannot infer its class.
+// eslint-disable-next-line @typescript-eslint/no-explicit-any
+export interface GeneratedIdOptions<Entity = any> {
+  /** What the field holds. Read from its declared type when left out; a union type needs it. */
+  as?: IdType;
+  /** The tenant or branch to count in, for `counter` and `serial` tags. */
+  scope?: (entity: Entity) => string | number | bigint;
+  /** The partition itself, below 2^partitionBits: `(order) => order.userId % 16n`. */
+  partition?: (entity: Entity) => string | number | bigint;
+}
+
+export interface GeneratedField extends GeneratedIdOptions<object> {
+  /** `Class.property`, for messages. */
+  label: string;
+  property: string;
+  tag: IdTag | undefined;
+  as: IdType;
+}
+
+/** Marks a field that `IdGenService.assign` and the ORM integrations fill with an ID when it is empty. */
+// eslint-disable-next-line @typescript-eslint/no-explicit-any
+export function GeneratedId<Entity = any>(
+  tag?: IdTag,
+  options: GeneratedIdOptions<Entity> = {},
+): PropertyDecorator {
+  return (prototype, property) => {
+    const label = `${prototype.constructor.name}.${String(property)}`;
+    if (typeof prototype === 'function' || typeof property !== 'string') {
+      throw misuse(label, 'it marks instance fields with a plain name only.');
+    }
+    checkArguments(label, tag, options);
+    const as = options.as ?? declaredType(label, Reflect.getOwnMetadata('design:type', prototype, property));
+    const field = { ...(options as GeneratedIdOptions<object>), label, property, tag, as };
+    const others = generatedFieldsOf(prototype).filter((other) => other.property !== property);
+    Reflect.defineMetadata(FIELDS, [...others, field], prototype);
+  };
+}
+
+/** The marked fields of the class with this prototype, inherited ones included. */
+export function generatedFieldsOf(prototype: object | null | undefined): readonly GeneratedField[] {
+  return (prototype && (Reflect.getMetadata(FIELDS, prototype) as GeneratedField[] | undefined)) ?? [];
+}
+
+function checkArguments(label: string, tag: unknown, options: GeneratedIdOptions): void {
+  if (tag !== undefined && typeof tag !== 'string') {
+    throw misuse(
+      label,
+      `the tag is ${quote(tag)}. Write @GeneratedId(tag, options); the tag may be undefined.`,
+    );
+  }
+  if (typeof options !== 'object' || options === null) {
+    throw misuse(label, `the options are ${quote(options)}. Give an object, such as { as: 'bigint' }.`);
+  }
+  for (const [name, value] of Object.entries(options)) {
+    if (!['as', 'scope', 'partition'].includes(name)) {
+      throw misuse(label, `${quote(name)} is not an option. The options are as, scope and partition.`);
+    }
+    if (value === undefined) continue;
+    if (name === 'as' && !ID_TYPES.includes(value as IdType)) {
+      throw misuse(label, `as is ${quote(value)}. Use 'string', 'bigint' or 'number'.`);
+    }
+    if (name !== 'as' && typeof value !== 'function') {
+      throw misuse(label, `${name} is ${quote(value)}. Give a function that reads it from the entity.`);
+    }
+  }
+}
+
+function declaredType(label: string, type: unknown): IdType {
+  // Plain JavaScript and esbuild record no types at all.
+  if (type === String || type === undefined) return 'string';
+  if (type === BigInt) return 'bigint';
+  if (type === Number) return 'number';
+  // `bigint | null` and `string | null` are both recorded as Object, so a guess could be wrong.
+  throw misuse(
+    label,
+    "its type is not plainly string, bigint or number. For a union or an alias, name it: { as: 'string' }.",
+  );
+}
+
+export function misuse(field: string, reason: string): IdGenError {
+  return new IdGenError('INVALID_OPTIONS', `@GeneratedId() on ${field}: ${reason}`, { field });
+}

@@ -1,0 +1,89 @@
+import type { Layout } from '../id/layout.js';
+import type { Clock } from '../batching/clock.js';
+import type { Block, CounterRule } from '../ledger/client.js';
+import type { Ledger } from '../ledger/ledger.js';
+import type { Monitor } from '../batching/monitor.js';
+import type { Deadline, Retrier } from '../batching/retrier.js';
+
+/** Time cut into ticks of `perTick` positions, none of which is granted twice. See lua/clock.lua. */
+export interface Stream {
+  readonly name: string;
+  readonly perTick: number;
+  readonly tickMs: number;
+  /** How many past ticks may still be granted. */
+  readonly backlog: number;
+  /** How long before its start a tick may be granted. Negative for after. */
+  readonly leadMs: number;
+}
+
+export const LEAD_MS = 3;
+
+export function millisecondStream(name: string, perTick: number): Stream {
+  return { name, perTick, tickMs: 1, backlog: 0, leadMs: LEAD_MS };
+}
+
+export interface Grant {
+  /** Positions granted, from `position` of `tick` on into later ticks. With none, ask again in `waitMs`. */
+  count: number;
+  waitMs: number;
+  tick: number;
+  position: number;
+  /** The host and lane that granted them. */
+  origin: number;
+  /** The store's time of day, and its clock, which is the same but never goes back. */
+  nowMs: number;
+  clockMs: number;
+}
+
+/** See lua/counter.lua. */
+export interface CountRequest {
+  /** Names the counter within the namespace. */
+  key: string;
+  rule: CounterRule;
+  count: number;
+  /** The highest number that this process has had in the period, or 0. */
+  seen: bigint;
+  atLeast: bigint | undefined;
+  period: { label: string; untilMs: number; ttlMs: number } | undefined;
+  install: (Block & { token: string }) | undefined;
+  firstHostOnly: boolean;
+}
+
+export type CountReply =
+  | { kind: 'granted'; count: number; first: bigint }
+  | { kind: 'fetch'; token: string; last: bigint }
+  | { kind: 'wait' }
+  | { kind: 'period'; nowMs: number; stored: string };
+
+export interface HostHealth {
+  /** Its position in the `redis` list. */
+  host: number;
+  address: string;
+  up: boolean;
+  /** Its clock less this process's. */
+  skewMs?: number;
+}
+
+export interface Store {
+  readonly clock: Clock;
+  /** Resolves once IDs can be had, with the store's time. */
+  open(): Promise<number>;
+  /** `reachedMs` is the time that the caller's IDs have reached: the store's clock catches up with it. */
+  grant(stream: Stream, count: number, reachedMs: number, deadline: Deadline): Promise<Grant>;
+  count(request: CountRequest, deadline: Deadline): Promise<CountReply>;
+  health(): Promise<HostHealth[]>;
+  close(): void;
+}
+
+export interface StoreContext {
+  namespace: string;
+  layout: Layout;
+  monitor: Monitor;
+  retrier: Retrier;
+}
+
+/** What `memoryStore()` returns. Its members other than `ledger` are internal. */
+export interface StoreFactory {
+  readonly ledger: Ledger;
+  connect(context: StoreContext): Store;
+}

@@ -1,0 +1,35 @@
+import type { Clock } from '../../batching/clock.js';
+import type { Grant } from '../../store/store.js';
+
+/** The store's time as a process can tell it: its own monotonic clock, plus an offset learned from grants. */
+export class StoreTime {
+  /** To the store's time of day. */
+  offsetMs: number;
+  /** The store's clock at the last grant. It is above the time of day while that has gone back. */
+  private floorMs = 0;
+  /** To the time that borrowing is measured from. It does not jump back under IDs that have been issued. */
+  private paceMs = -Infinity;
+
+  constructor(clock: Clock) {
+    // Only a first guess: `learn` moves it to within a round trip of the truth.
+    this.offsetMs = clock.wallMs() - clock.monotonicMs();
+  }
+
+  /** `reachedMs` is the latest time that this process has put in an ID. */
+  learn({ nowMs, clockMs }: Grant, sentAt: number, receivedAt: number, reachedMs: number): void {
+    this.offsetMs = Math.min(Math.max(this.offsetMs, nowMs - receivedAt), nowMs + 1 - sentAt);
+    this.floorMs = clockMs;
+    const kept = Math.min(this.paceMs, reachedMs - receivedAt);
+    this.paceMs = Math.max(this.offsetMs, clockMs - receivedAt, kept);
+  }
+
+  /** The earliest time that an ID made at the monotonic time `at` may show. */
+  earliestMs(at: number): number {
+    return Math.max(Math.floor(at + this.offsetMs), this.floorMs);
+  }
+
+  /** The latest that it may show without borrowing. */
+  latestMs(at: number): number {
+    return at + this.paceMs;
+  }
+}
