@@ -1,8 +1,24 @@
 export interface Reservation {
-  /** The reserved numbers must lie above this one. From 0 to 2^63 - 1. */
+  /** The reserved numbers must lie above this one. From 0, and below 10^20. */
   floor: bigint;
-  /** How many numbers to reserve. At least 1. */
+  /** How many numbers to reserve. With 0 the row is only raised to `floor`, or only read if that is 0 too. */
   size: bigint;
+}
+
+export interface NamedReservation extends Reservation {
+  name: string;
+}
+
+export interface LedgerRow {
+  name: string;
+  high: bigint;
+}
+
+export interface LedgerPage {
+  /** Only names above this one. */
+  after?: string;
+  /** The most rows to give. */
+  limit: number;
 }
 
 /** The durable memory of counters: one number for each name, which only ever grows. */
@@ -13,6 +29,23 @@ export interface Ledger {
    * are at most 2,048 bytes of UTF-8.
    */
   reserve(name: string, reservation: Reservation): Promise<bigint>;
+  /**
+   * For gapless numbers: the step of `reserve` inside the caller's transaction, so that a rollback undoes it.
+   * The names are distinct and sorted, and are locked in that order. Returns the new `high` of each.
+   * `proof` names a row that this ledger holds. A transaction that cannot reach that row is refused.
+   */
+  reserveIn?(
+    transaction: unknown,
+    reservations: readonly NamedReservation[],
+    proof: string,
+  ): Promise<bigint[]>;
+  /** The rows whose names start with `prefix`, in byte order. */
+  list?(prefix: string, page: LedgerPage): Promise<LedgerRow[]>;
+  /**
+   * For `idgen doctor`: checks what `open` would, but creates and writes nothing. `exists` is false if `open`
+   * has yet to create the ledger's storage.
+   */
+  check?(): Promise<{ exists: boolean }>;
   /** Called at boot, when a generator needs the ledger, and again if it fails. */
   open?(): Promise<void>;
   /** Called at shutdown. */

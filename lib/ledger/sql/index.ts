@@ -8,7 +8,10 @@ export type { SqlLedgerOptions };
  * A ledger in PostgreSQL (`postgres://`, needs `pg`) or in MySQL or MariaDB (`mysql://`, needs `mysql2`).
  * It connects on first use, on a connection of its own, and again if it is used after `close`.
  */
-export function sqlLedger(url: string, options?: SqlLedgerOptions): Required<Ledger> {
+export function sqlLedger(
+  url: string,
+  options?: SqlLedgerOptions,
+): Ledger & Required<Pick<Ledger, 'open' | 'close'>> {
   // Held in a closure, so that logging the ledger shows no password.
   const settings = readSettings(url, options);
   let table: LedgerTable | undefined;
