@@ -21,14 +21,21 @@ function recorder(logs: LogLine[]): LoggerService {
   return { log: at('log'), warn: at('warn'), error: at('error'), debug: at('debug'), verbose: at('verbose') };
 }
 
-/** A real Nest app around `IdGenModule.forRoot(options)`. It rejects with the error that stopped the boot. */
-export async function bootApp(options: IdGenOptions, extra: ModuleMetadata = {}): Promise<BootedApp> {
+/**
+ * A real Nest app around `IdGenModule.forRoot(options)`. It rejects with the error that stopped the boot.
+ * `build` is today's code, or what `loadReleased` gives.
+ */
+export async function bootApp(
+  options: IdGenOptions,
+  extra: ModuleMetadata = {},
+  build = { IdGenModule, IdGenService },
+): Promise<BootedApp> {
   class TestApp {}
   const logs: LogLine[] = [];
-  const imports = [IdGenModule.forRoot(options), ...(extra.imports ?? [])];
+  const imports = [build.IdGenModule.forRoot(options), ...(extra.imports ?? [])];
   const app = await NestFactory.createApplicationContext(
     { ...extra, module: TestApp, imports },
     { logger: recorder(logs), abortOnError: false },
   );
-  return { app, ids: app.get(IdGenService), logs, close: () => app.close() };
+  return { app, ids: app.get(build.IdGenService), logs, close: () => app.close() };
 }
