@@ -90,7 +90,7 @@ export class Checkup {
   }
 
   private async tryCommands(key: string): Promise<string[]> {
-    const reply = (await this.pool.run(DOCTOR, key, [])) as string[];
+    const reply = (await this.pool.run(DOCTOR, [key], [])) as string[];
     const [, , reason, ...commands] = reply;
     if (reason) throw explainError(this.pool, `${commands.join(', ')}: ${reason}`, []);
     return reply;
@@ -102,7 +102,8 @@ export class Checkup {
     const dryRunner: ScriptRunner = {
       host,
       address,
-      run: ({ source }, key, args) => this.pool.run(script(LUA['dry-run'] + source), key, args),
+      isCluster: this.pool.isCluster,
+      run: ({ source }, keys, args) => this.pool.run(script(LUA['dry-run'] + source), keys, args),
     };
     const { namespace, layout } = this.settings;
     const context = { namespace, layout, monitor: this.monitor };

@@ -126,7 +126,7 @@ export class World {
       later: (ms: number, work: () => void) => time.later(ms, work),
       random: (limit: number) => Math.floor(this.random() * limit),
     };
-    const run = ({ source }: any, key: string, args: any[]) =>
+    const run = ({ source }: any, [key]: string[], args: any[]) =>
       new Promise<unknown[]>((resolve) => {
         const target = () => (process.server && !process.server.isRetired ? process.server : this.primary);
         const send = () => this.execute(target(), source, key, args);
@@ -137,7 +137,7 @@ export class World {
           time.later(this.delayMs(), () => resolve(reply));
         });
       });
-    const runner = { host: 0, address: 'simulated', run };
+    const runner = { host: 0, address: 'simulated', isCluster: false, run };
     const clockScript = new ClockScript(runner, clock, context, { skipInfo: false, pins: {} });
     const counterScript = new CounterScript(context.namespace, clock, false, 200);
     return {

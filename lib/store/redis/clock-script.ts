@@ -14,7 +14,8 @@ const PROBE = millisecondStream('look', 1);
 const WARN_SKEW_MS = 1000;
 
 export interface ScriptRunner extends HostName {
-  run(script: Script, key: string, args: (string | number)[]): Promise<unknown[]>;
+  readonly isCluster: boolean;
+  run(script: Script, keys: string[], args: (string | number)[]): Promise<unknown[]>;
 }
 
 export function clockKey(namespace: string): string {
@@ -49,7 +50,7 @@ export class ClockScript {
   async probe(): Promise<Grant> {
     const grant = await this.grant(PROBE, 0, 0);
     const pins = Object.entries(this.settings.pins).flat();
-    const [name, stored] = pins.length > 0 ? await this.runner.run(PIN, this.key, pins) : [];
+    const [name, stored] = pins.length > 0 ? await this.runner.run(PIN, [this.key], pins) : [];
     if (name === undefined) return grant;
     throw hostError(
       this.runner,
@@ -76,7 +77,7 @@ export class ClockScript {
       if (token || this.settings.skipInfo || leadMs !== LEAD_MS) {
         args.push(this.settings.skipInfo ? 'skipInfo' : '', token, tickMs, backlog, leadMs);
       }
-      const reply = await this.runner.run(CLOCK, this.key, args);
+      const reply = await this.runner.run(CLOCK, [this.key], args);
       if (reply.length > 2) return this.read(reply.map(Number), wallMs);
       if (reply[0] !== 'doubt') throw this.explain(reply, wallMs);
       token = String(reply[1]);

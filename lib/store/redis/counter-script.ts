@@ -28,7 +28,7 @@ export class CounterScript {
     const args = [String(rule.start), rule.step, count, String(seen)];
     // Nearly every call finds numbers at hand, and needs no more than these.
     const plain = !this.skipInfo && atLeast === undefined && !period && !install;
-    let reply = plain ? await runner.run(COUNTER, key, args) : undefined;
+    let reply = plain ? await runner.run(COUNTER, [key], args) : undefined;
     if (!reply || reply[0] === 'empty') {
       args.push(
         this.skipInfo ? 'skipInfo' : '',
@@ -38,7 +38,7 @@ export class CounterScript {
       );
       args.push(this.caller, this.leaseMs, period?.ttlMs ?? 0);
       if (install) args.push(install.token, String(install.above), String(install.limit));
-      reply = await runner.run(COUNTER, key, args);
+      reply = await runner.run(COUNTER, [key], args);
     }
 
     const [kind, first, second] = reply;

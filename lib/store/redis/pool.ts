@@ -1,13 +1,13 @@
 import { createHash } from 'node:crypto';
 import { type IdGenError, reasonOf } from '../../errors.js';
-import { withTimeout } from '../../batching/clock.js';
 import { addressOf, createClient, isCluster, passwordsOf } from './clients.js';
 import { explainError, hostError } from './failures.js';
 import type { RedisClient, RedisTarget } from './target.js';
+import { Watchdog } from './watchdog.js';
 
 /** The connections to one entry of the `redis` list. */
 export interface RedisPool {
-  /** Its position in the list. */
+  /** Its host number. */
   readonly host: number;
   readonly address: string;
   readonly clients: readonly RedisClient[];
@@ -22,12 +22,19 @@ export function script(source: string): Script {
   return { source, sha: createHash('sha1').update(source).digest('hex') };
 }
 
+interface Request {
+  readonly client: RedisClient;
+  reject(error: IdGenError): void;
+}
+
 /** Runs scripts on one host, each within `attemptMs`. The app's own client is used as it is, and left open. */
 export class Pool implements RedisPool {
   readonly address: string;
-  readonly clients: readonly RedisClient[];
+  readonly clients: readonly [RedisClient, ...RedisClient[]];
+  /** On a Cluster, the keys of one script must share a hash slot. */
+  readonly isCluster: boolean;
   private readonly owned: boolean;
-  private readonly passwords: () => string[];
+  private readonly watchdog: Watchdog<Request>;
   private readonly connecting = new Map<RedisClient, Promise<void>>();
   /** ioredis rejects a failed connect with "Connection is closed", and emits the cause. */
   private lastError: unknown = undefined;
@@ -35,16 +42,20 @@ export class Pool implements RedisPool {
 
   constructor(
     readonly host: number,
-    target: RedisTarget,
+    private readonly target: RedisTarget,
     size: number,
-    private readonly attemptMs: number,
+    attemptMs: number,
     onLost: (error: IdGenError) => void,
   ) {
     this.owned = target.kind !== 'client';
-    this.clients = Array.from({ length: this.owned ? size : 1 }, () => createClient(target, attemptMs));
-    const first = this.clients[0]!;
-    this.address = addressOf(first, target);
-    this.passwords = () => passwordsOf(first, target);
+    const create = (): RedisClient => createClient(target, attemptMs);
+    this.clients = [create(), ...Array.from({ length: this.owned ? size - 1 : 0 }, create)];
+    this.address = addressOf(this.clients[0], target);
+    this.isCluster = isCluster(this.clients[0]);
+    this.watchdog = new Watchdog(attemptMs, (request) => {
+      this.leave(request.client);
+      request.reject(this.explain(`no reply in ${attemptMs} ms`));
+    });
     for (const client of this.owned ? this.clients : []) {
       client.on('error', (error) => (this.lastError = error));
       client.on('end', () => onLost(hostError(this, 'STORE_UNAVAILABLE', 'closed the connection.')));
@@ -52,16 +63,23 @@ export class Pool implements RedisPool {
   }
 
   async connect(): Promise<void> {
-    await Promise.all(this.clients.map((client) => this.bounded(client, this.connectOnce(client))));
+    await Promise.all(this.clients.map((client) => this.connectOnce(client)));
   }
 
-  run({ sha, source }: Script, key: string, args: (string | number)[]): Promise<unknown[]> {
-    const client = this.clients[(this.turn = (this.turn + 1) % this.clients.length)]!;
-    const reply = client.evalsha(sha, 1, key, ...args).catch((error: Error) => {
-      if (!error.message.includes('NOSCRIPT')) throw error;
-      return client.eval(source, 1, key, ...args);
+  run({ sha, source }: Script, keys: string[], args: (string | number)[]): Promise<unknown[]> {
+    const client = this.clients[(this.turn = (this.turn + 1) % this.clients.length)] ?? this.clients[0];
+    return new Promise((resolve, reject) => {
+      const request = { client, reject };
+      const answer = (reply: unknown): void => {
+        this.watchdog.release(request);
+        resolve(reply as unknown[]);
+      };
+      client.evalsha(sha, keys.length, ...keys, ...args).then(answer, (error: unknown) => {
+        if (!reasonOf(error).includes('NOSCRIPT')) return this.fail(request, error);
+        client.eval(source, keys.length, ...keys, ...args).then(answer, (error) => this.fail(request, error));
+      });
+      this.watchdog.watch(request);
     });
-    return this.bounded(client, reply as Promise<unknown[]>);
   }
 
   close(): void {
@@ -69,12 +87,17 @@ export class Pool implements RedisPool {
   }
 
   private connectOnce(client: RedisClient): Promise<void> {
-    let connecting = this.connecting.get(client);
-    if (!connecting) {
-      connecting = this.open(client).finally(() => this.connecting.delete(client));
-      this.connecting.set(client, connecting);
-    }
-    return connecting;
+    const connecting =
+      this.connecting.get(client) ?? this.open(client).finally(() => this.connecting.delete(client));
+    this.connecting.set(client, connecting);
+    return new Promise((resolve, reject) => {
+      const request = { client, reject };
+      this.watchdog.watch(request);
+      connecting.then(
+        () => (this.watchdog.release(request), resolve()),
+        (error: unknown) => this.fail(request, error),
+      );
+    });
   }
 
   private async open(client: RedisClient): Promise<void> {
@@ -87,14 +110,14 @@ export class Pool implements RedisPool {
     if (this.owned && !isCluster(client) && client.options.db) await client.select(client.options.db);
   }
 
-  private bounded<T>(client: RedisClient, work: Promise<T>): Promise<T> {
-    return withTimeout(this.attemptMs, work, () => {
-      this.leave(client);
-      return new Error(`no reply in ${this.attemptMs} ms`);
-    }).catch((error: unknown) => {
-      if (reasonOf(error).includes('READONLY')) this.leave(client);
-      throw explainError(this, error, this.passwords());
-    });
+  private fail(request: Request, error: unknown): void {
+    if (!this.watchdog.release(request)) return;
+    if (reasonOf(error).includes('READONLY')) this.leave(request.client);
+    request.reject(this.explain(error));
+  }
+
+  private explain(error: unknown): IdGenError {
+    return explainError(this, error, passwordsOf(this.clients[0], this.target));
   }
 
   /** A server that is silent or has become a replica may stay so, and a new connection can reach the new primary. */
