@@ -5,6 +5,9 @@ import type { IdTag } from '../options/tags.js';
 
 const FIELDS = Symbol.for('nestjs-idgen:generated-fields');
 const ID_TYPES: readonly IdType[] = ['string', 'bigint', 'number'];
+/** The options that are functions of the object. */
+const READERS = ['scope', 'partition', 'date', 'timeZone', 'values'] as const;
+const OPTIONS: readonly string[] = ['as', ...READERS];
 
 // The default lets `(order) => order.tenant` compile: a decorator factory cannot infer its class.
 // eslint-disable-next-line @typescript-eslint/no-explicit-any
@@ -12,9 +15,15 @@ export interface GeneratedIdOptions<Entity = any> {
   /** What the field holds. Read from its declared type when left out; a union type needs it. */
   as?: IdType;
   /** The tenant or branch to count in, for `counter` and `serial` tags. */
-  scope?: (entity: Entity) => string | number | bigint;
+  scope?: (entity: Entity) => string | number | bigint | { toHexString(): string };
   /** The partition itself, below 2^partitionBits: `(order) => order.userId % 16n`. */
   partition?: (entity: Entity) => string | number | bigint;
+  /** The document's date, for a `serial` tag. It is numbered in that date's period. */
+  date?: (entity: Entity) => Date | string;
+  /** The time zone of a `serial` tag's date. */
+  timeZone?: (entity: Entity) => string;
+  /** The named values that a `serial` tag's pattern shows. */
+  values?: (entity: Entity) => Readonly<Record<string, string | number | bigint>>;
 }
 
 export interface GeneratedField extends GeneratedIdOptions<object> {
@@ -23,6 +32,8 @@ export interface GeneratedField extends GeneratedIdOptions<object> {
   property: string;
   tag: IdTag | undefined;
   as: IdType;
+  /** Whether it has a `scope` or another function of the object. */
+  readsObject: boolean;
 }
 
 /** Marks a field that `IdGenService.assign` and the ORM integrations fill with an ID when it is empty. */
@@ -38,15 +49,17 @@ export function GeneratedId<Entity = any>(
     }
     checkArguments(label, tag, options);
     const as = options.as ?? declaredType(label, Reflect.getOwnMetadata('design:type', prototype, property));
-    const field = { ...(options as GeneratedIdOptions<object>), label, property, tag, as };
+    const readsObject = READERS.some((name) => options[name] !== undefined);
+    const field = { ...options, label, property, tag, as, readsObject };
     const others = generatedFieldsOf(prototype).filter((other) => other.property !== property);
-    Reflect.defineMetadata(FIELDS, [...others, field], prototype);
+    // A hidden property is inherited like metadata, and is much quicker to read.
+    Object.defineProperty(prototype, FIELDS, { value: [...others, field], configurable: true });
   };
 }
 
 /** The marked fields of the class with this prototype, inherited ones included. */
 export function generatedFieldsOf(prototype: object | null | undefined): readonly GeneratedField[] {
-  return (prototype && (Reflect.getMetadata(FIELDS, prototype) as GeneratedField[] | undefined)) ?? [];
+  return (prototype as { [FIELDS]?: GeneratedField[] } | null | undefined)?.[FIELDS] ?? [];
 }
 
 function checkArguments(label: string, tag: unknown, options: GeneratedIdOptions): void {
@@ -60,8 +73,8 @@ function checkArguments(label: string, tag: unknown, options: GeneratedIdOptions
     throw misuse(label, `the options are ${quote(options)}. Give an object, such as { as: 'bigint' }.`);
   }
   for (const [name, value] of Object.entries(options)) {
-    if (!['as', 'scope', 'partition'].includes(name)) {
-      throw misuse(label, `${quote(name)} is not an option. The options are as, scope and partition.`);
+    if (!OPTIONS.includes(name)) {
+      throw misuse(label, `${quote(name)} is not an option. The options are ${OPTIONS.join(', ')}.`);
     }
     if (value === undefined) continue;
     if (name === 'as' && !ID_TYPES.includes(value as IdType)) {
@@ -87,4 +100,8 @@ function declaredType(label: string, type: unknown): IdType {
 
 export function misuse(field: string, reason: string): IdGenError {
   return new IdGenError('INVALID_OPTIONS', `@GeneratedId() on ${field}: ${reason}`, { field });
+}
+
+export function refusal({ label }: GeneratedField, reason: string): IdGenError {
+  return new IdGenError('INVALID_ARGUMENT', `Cannot fill ${label}: ${reason}`, { field: label });
 }

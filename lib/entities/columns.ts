@@ -1,0 +1,48 @@
+// The rules that every ORM applies to the column of a marked field.
+import { type GeneratedField, misuse } from './generated-id.decorator.js';
+import type { TagFacts } from './source.js';
+
+const INTEGER = /^(?:unsigned big int|(?:big|small|tiny|medium)?int(?:eger|\d+)?|numeric|decimal|number)\b/i;
+const UUID = /^(?:uuid|uniqueidentifier)\b/i;
+const FLOAT = /^(?:float\d*|double|real)\b/i;
+
+/** What a column of this SQL type holds. */
+export function columnKindOf(sqlType: string): 'number' | 'uuid' | 'float' | 'text' {
+  if (INTEGER.test(sqlType)) return 'number';
+  if (FLOAT.test(sqlType)) return 'float';
+  return UUID.test(sqlType) ? 'uuid' : 'text';
+}
+
+/**
+ * Whether the column stores the number or the UUID, while the field shows the tag's text. The ORM then decodes
+ * what it writes and encodes what it loads. Refuses a column that cannot hold the tag's IDs.
+ */
+export function showsText(field: GeneratedField, tag: TagFacts, sqlType: string): boolean {
+  const kind = columnKindOf(sqlType);
+  // A pattern of digits alone fits a number column.
+  if (kind === 'text' || (kind === 'number' && tag.stored === 'text')) return false;
+  if (kind !== tag.stored) {
+    const fitting = { number: 'bigint or text', uuid: 'uuid or text', text: 'text' }[tag.stored];
+    throw misuse(field.label, `a ${sqlType} column cannot hold its IDs exactly. Use a ${fitting} column.`);
+  }
+  const isPlain = !tag.prefix && [undefined, 'decimal', 'uuid', 'hex'].includes(tag.encoding);
+  return field.as === 'string' && !isPlain;
+}
+
+/** Whether the column holds text in which `a` and `A` are different IDs. If so, call `checkCollation`. */
+export function needsCase(field: GeneratedField, tag: TagFacts, sqlType: string): boolean {
+  return tag.caseSensitive && field.as === 'string' && columnKindOf(sqlType) === 'text';
+}
+
+/** MySQL's and SQL Server's `_ci`, SQLite's `NOCASE` and PostgreSQL's type `citext`. */
+const IGNORES_CASE = /_ci(?:_|$)|^nocase$|^citext$/i;
+
+/** Refuses a collation under which two IDs would be equal. Give the one in force, which the database knows. */
+export function checkCollation(field: GeneratedField, collation: string): void {
+  if (!IGNORES_CASE.test(collation)) return;
+  throw misuse(
+    field.label,
+    `its IDs differ by case, which ${collation} ignores. Give the column a binary collation ` +
+      "(utf8mb4_bin on MySQL), store the number in a bigint column, or use the encoding 'base32'.",
+  );
+}

@@ -1,0 +1,36 @@
+import type { IdType } from '../id/run.js';
+import type { IdTag } from '../options/tags.js';
+
+export type Value = string | number | bigint;
+
+/** What a marked field reads from its object, as the options of a call. */
+export interface ReadOptions {
+  scope?: Value;
+  partition?: Value;
+  date?: Date | string;
+  timeZone?: string;
+  values?: Readonly<Record<string, Value>>;
+}
+
+export interface WriteOptions {
+  /** The transaction of the write. Gapless tags draw their numbers in it, and other tags ignore it. */
+  transaction?: object;
+}
+
+/** What an ORM must know of a tag to store its IDs. */
+export interface TagFacts {
+  gapless: boolean;
+  prefix?: string;
+  encoding?: string;
+  stored: 'number' | 'uuid' | 'text';
+  caseSensitive: boolean;
+}
+
+/** The part of the service that entities need. */
+export interface IdSource {
+  nextMany(
+    tag: IdTag | undefined,
+    count: number,
+    options: ReadOptions & WriteOptions & { as: IdType },
+  ): Promise<readonly Value[]>;
+}
