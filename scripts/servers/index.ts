@@ -4,3 +4,4 @@ export { startMariaDb, startMongo, startPostgres, type DatabaseServer } from './
 export { findChromium, findProgram } from './find.js';
 export { ENGINES, type Engine } from './programs.js';
 export { startRedis, type RedisServer, type RedisServerOptions } from './redis.js';
+export { startKvrocks, startTwemproxy, type CompatibleServer } from './compatible.js';

@@ -25,6 +25,8 @@ export const PROGRAMS = {
     file: 'valkey-server',
     packages: { conda: 'valkey-server', brew: 'valkey', apt: 'valkey-server' },
   },
+  kvrocks: { file: 'kvrocks', packages: { conda: 'kvrocks' } },
+  twemproxy: { file: 'nutcracker', folders: ['/usr/sbin'], packages: { apt: 'nutcracker' } },
   postgres: {
     file: 'postgres',
     folders: [...POSTGRES_FOLDERS, '/opt/homebrew/opt/postgresql@17/bin', '/usr/local/opt/postgresql@17/bin'],
