@@ -7,14 +7,19 @@ import { fileURLToPath } from 'node:url';
 import { fakeClockEnv, tidyAfterFakeClock, writeClock } from '../../scripts/servers/clock.js';
 import type { Call } from './history.js';
 import { until } from './wait.js';
-import type { Job, Report } from './worker.js';
+import type { Job, Report } from './worker/job.js';
 
-const WORKER = fileURLToPath(new URL('worker.ts', import.meta.url));
+const WORKER = fileURLToPath(new URL('worker/main.ts', import.meta.url));
 
-/** A real process that runs worker.ts. It loads ahead of time, so that a boot lands inside a short fault. */
+/** The code that answers an unsafe change of settings. */
+export const REFUSAL = 'STATE_MISMATCH';
+
+/** A real process that runs worker/main.ts. It loads ahead of time, so that a boot lands inside a short fault. */
 export class AppProcess {
   /** The name of the app that it runs now. */
   app?: string;
+  /** Whether the boot of that app was refused for what is stored. */
+  isRefused = false;
   readonly bootFailures: string[] = [];
   private child!: ChildProcess;
   private state: 'loading' | 'loaded' | 'stopped' | 'killed' = 'loading';
@@ -64,6 +69,7 @@ export class AppProcess {
   /** Boots a new app, which knows nothing of the one that it replaces. It does not wait for the boot. */
   boot(job: Omit<Job, 'app'>): void {
     this.app = `${this.name}.${++this.boots}`;
+    this.isRefused = false;
     this.state = 'loaded';
     this.child.send({ ...job, app: this.app });
   }
@@ -117,6 +123,7 @@ export class AppProcess {
   private receive(report: Report): void {
     if (typeof report === 'string') return void (this.state = report);
     if (report.bootFailure) this.bootFailures.push(report.bootFailure);
+    if (report.app === this.app && report.bootFailure?.startsWith(REFUSAL)) this.isRefused = true;
     for (const call of report.calls) this.onCall(report.app, call);
   }
 }

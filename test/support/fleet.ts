@@ -1,14 +1,14 @@
-import { AppProcess } from './app-process.js';
+import { AppProcess, REFUSAL } from './app-process.js';
 import { History, type Call } from './history.js';
 import { startAll, stopAll } from './parts.js';
 import { CONTROL_TAGS, TAGS } from './tags.js';
 import { nowMs, until } from './wait.js';
-import type { Job } from './worker.js';
+import type { Job } from './worker/job.js';
 
 export interface FleetOptions {
   size: number;
   /** What the process of this number runs. */
-  job(index: number): Pick<Job, 'redis' | 'tags'> & Partial<Job>;
+  job(index: number): Pick<Job, 'tags'> & Partial<Job>;
   fakeClock?: boolean;
 }
 
@@ -16,10 +16,12 @@ const DEFAULT_JOB = { options: {}, everyMs: 25, maxBatch: 600 };
 
 /** Several app processes, and the history of all their calls. */
 export class Fleet {
-  readonly history = new History(TAGS);
+  history = new History(TAGS);
   readonly controls = Object.fromEntries(CONTROL_TAGS.map((tag) => [tag, new History(TAGS)]));
   readonly listeners = new Set<(app: string, call: Call) => void>();
   processes: AppProcess[] = [];
+  /** What each process was last told to call. */
+  private readonly tags: string[][] = [];
 
   private constructor(private readonly options: FleetOptions) {}
 
@@ -38,34 +40,44 @@ export class Fleet {
     return fleet;
   }
 
-  /** Boots or reboots the apps of these numbers, or all of them. */
-  boot(indexes = [...this.processes.keys()]): void {
-    for (const index of indexes) this.processes[index].boot({ ...DEFAULT_JOB, ...this.options.job(index) });
+  /** Boots or reboots the apps of these numbers, or all of them, with `changes` on top of their jobs. */
+  boot(indexes = [...this.processes.keys()], changes: Partial<Job> = {}): void {
+    for (const index of indexes) {
+      const job = { ...DEFAULT_JOB, ...this.options.job(index), ...changes };
+      this.tags[index] = job.tags;
+      this.processes[index].boot(job);
+    }
   }
 
-  /** Waits until every running app has got an ID of every tag from a call made from now on. Gives the ms it took. */
-  async served(indexes = [...this.processes.keys()]): Promise<number> {
+  /**
+   * Waits until every running app has got an ID of every tag from a call made from now on. Gives the ms it took.
+   * With `orRefused`, a refusal of the call or of the boot ends the wait too.
+   */
+  async served(indexes = [...this.processes.keys()], { orRefused = false } = {}): Promise<number> {
     const sinceMs = nowMs();
     let latestMs = sinceMs;
     const waiting = new Map<string, string>();
     for (const index of indexes) {
       const { app } = this.processes[index];
-      if (app) for (const tag of this.options.job(index).tags) waiting.set(`${app} ${tag}`, 'no answer');
+      if (app) for (const tag of this.tags[index]) waiting.set(`${app} ${tag}`, 'no answer');
     }
-    const listener = (app: string, { tag, startMs, endMs, code, stretches }: Call) => {
+    const listener = (app: string, { tag, startMs, endMs, code, message, stretches }: Call) => {
       const key = `${app} ${tag}`;
       if (startMs < sinceMs || !waiting.has(key)) return;
-      if (stretches.length === 0) return void waiting.set(key, code ?? 'no code');
+      const isAnswer = stretches.length > 0 || (orRefused && code === REFUSAL);
+      if (!isAnswer) return void waiting.set(key, `${code ?? 'no code'} (${message})`);
       waiting.delete(key);
       latestMs = Math.max(latestMs, endMs);
     };
+    const isExcused = (key: string) =>
+      orRefused && this.processes.some(({ app, isRefused }) => isRefused && key.startsWith(`${app} `));
     this.listeners.add(listener);
     try {
-      await until('every app is served', () => waiting.size === 0);
+      await until('every app is served', () => [...waiting.keys()].every(isExcused));
     } catch {
       for (const process of this.processes) process.assertAlive();
       const bootFailures = this.processes.flatMap((process) => process.bootFailures.slice(-1));
-      throw new Error(`Not served: ${[...waiting].join('; ')}\n${bootFailures.join('\n')}`);
+      throw new Error(['Not served:', ...waiting, ...bootFailures].join('\n'));
     } finally {
       this.listeners.delete(listener);
     }

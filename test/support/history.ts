@@ -8,8 +8,9 @@ export interface Call {
   endMs: number;
   /** What it got, as the first and last ID of each consecutive stretch. Empty when it failed. */
   stretches: bigint[];
-  /** The code of its `IdGenError`. */
+  /** The code and message of its `IdGenError`. */
   code?: string;
+  message?: string;
   /** A promise that the call broke on its own: it overran its deadline, say. */
   defect?: string;
 }

@@ -7,7 +7,7 @@ import { COUNTED_TAGS, TIMED_TAGS } from './tags.js';
 import { APP_USER } from './topologies/nodes.js';
 import type { Topology } from './topologies/topology.js';
 import { nowMs, sleep } from './wait.js';
-import type { Job } from './worker.js';
+import type { Job } from './worker/job.js';
 
 export interface TrialOptions {
   /** By default every strategy, and so a PostgreSQL server for the ledger. */
