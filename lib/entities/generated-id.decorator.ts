@@ -9,6 +9,9 @@ const ID_TYPES: readonly IdType[] = ['string', 'bigint', 'number'];
 const READERS = ['scope', 'partition', 'date', 'timeZone', 'values'] as const;
 const OPTIONS: readonly string[] = ['as', ...READERS];
 
+/** The prototype of each class that has a mark of its own. */
+export const markedPrototypes = new Set<object>();
+
 // The default lets `(order) => order.tenant` compile: a decorator factory cannot infer its class.
 // eslint-disable-next-line @typescript-eslint/no-explicit-any
 export interface GeneratedIdOptions<Entity = any> {
@@ -47,14 +50,25 @@ export function GeneratedId<Entity = any>(
     if (typeof prototype === 'function' || typeof property !== 'string') {
       throw misuse(label, 'it marks instance fields with a plain name only.');
     }
-    checkArguments(label, tag, options);
-    const as = options.as ?? declaredType(label, Reflect.getOwnMetadata('design:type', prototype, property));
-    const readsObject = READERS.some((name) => options[name] !== undefined);
-    const field = { ...options, label, property, tag, as, readsObject };
+    const type: unknown = Reflect.getOwnMetadata('design:type', prototype, property);
+    const field = generatedField({ label, property, type }, tag, options);
+    markedPrototypes.add(prototype);
     const others = generatedFieldsOf(prototype).filter((other) => other.property !== property);
     // A hidden property is inherited like metadata, and is much quicker to read.
     Object.defineProperty(prototype, FIELDS, { value: [...others, field], configurable: true });
   };
+}
+
+/** A checked mark, for a property whose declared type is the constructor `type`. */
+export function generatedField(
+  { label, property, type }: { label: string; property: string; type: unknown },
+  tag: IdTag | undefined,
+  options: GeneratedIdOptions,
+): GeneratedField {
+  checkArguments(label, tag, options);
+  const as = options.as ?? declaredType(label, type);
+  const readsObject = READERS.some((name) => options[name] !== undefined);
+  return { ...options, label, property, tag, as, readsObject };
 }
 
 /** The marked fields of the class with this prototype, inherited ones included. */
