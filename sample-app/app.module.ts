@@ -1,16 +1,18 @@
 import { Module, ValidationPipe } from '@nestjs/common';
 import { ConfigModule, ConfigService } from '@nestjs/config';
-import { APP_FILTER, APP_PIPE } from '@nestjs/core';
+import { APP_INTERCEPTOR, APP_PIPE } from '@nestjs/core';
 import { TerminusModule } from '@nestjs/terminus';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import { IdGenModule } from 'nestjs-idgen';
 import { IdGenHealthIndicator } from 'nestjs-idgen/terminus';
-import { databaseOptions } from './database-options.js';
+import { databaseOptions } from './database/database-options.js';
+import { DatabaseHealth } from './database/database.health.js';
 import { HealthController } from './health.controller.js';
 import { idOptions } from './id-options.js';
-import { IdGenErrorFilter } from './ids/id-gen-error.filter.js';
+import { Decoder } from './ids/decoder.js';
 import { IdsController } from './ids/ids.controller.js';
 import { OrdersModule } from './orders/orders.module.js';
+import { OutageInterceptor } from './outage.interceptor.js';
 import { readSettings } from './settings.js';
 
 @Module({
@@ -24,7 +26,9 @@ import { readSettings } from './settings.js';
   controllers: [IdsController, HealthController],
   providers: [
     IdGenHealthIndicator,
-    { provide: APP_FILTER, useClass: IdGenErrorFilter },
+    DatabaseHealth,
+    Decoder,
+    { provide: APP_INTERCEPTOR, useClass: OutageInterceptor },
     {
       provide: APP_PIPE,
       useValue: new ValidationPipe({ transform: true, whitelist: true, forbidNonWhitelisted: true }),

@@ -1,19 +1,20 @@
 import { Controller, Get } from '@nestjs/common';
-import { HealthCheck, HealthCheckService, TypeOrmHealthIndicator } from '@nestjs/terminus';
+import { HealthCheck, HealthCheckService } from '@nestjs/terminus';
 import type { HealthCheckResult } from '@nestjs/terminus';
 import { IdGenHealthIndicator } from 'nestjs-idgen/terminus';
+import { DatabaseHealth } from './database/database.health.js';
 
 @Controller('health')
 export class HealthController {
   constructor(
     private readonly health: HealthCheckService,
     private readonly ids: IdGenHealthIndicator,
-    private readonly database: TypeOrmHealthIndicator,
+    private readonly database: DatabaseHealth,
   ) {}
 
   @Get()
   @HealthCheck()
   check(): Promise<HealthCheckResult> {
-    return this.health.check([() => this.ids.isHealthy('ids'), () => this.database.pingCheck('database')]);
+    return this.health.check([() => this.ids.isHealthy('ids'), () => this.database.isHealthy()]);
   }
 }

@@ -6,6 +6,10 @@ import { DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
 import { AppModule } from './app.module.js';
 import type { Settings } from './settings.js';
 
+/** Swagger's page names no viewport, so a phone would draw it at a desktop's width. */
+const ADD_VIEWPORT = `document.head.insertAdjacentHTML(
+  'beforeend', '<meta name="viewport" content="width=device-width, initial-scale=1">')`;
+
 function serveUi(app: NestExpressApplication): void {
   // This file runs from sample-app/dist.
   app.useStaticAssets(join(import.meta.dirname, '../public'));
@@ -13,6 +17,7 @@ function serveUi(app: NestExpressApplication): void {
   const about = new DocumentBuilder().setTitle('nestjs-idgen sample').build();
   SwaggerModule.setup('docs', app, SwaggerModule.createDocument(app, about), {
     customSiteTitle: 'nestjs-idgen sample API',
+    customJsStr: ADD_VIEWPORT,
     swaggerOptions: { validatorUrl: null },
   });
 }
@@ -22,12 +27,10 @@ function greeting(url: string, config: ConfigService<Settings, true>): string {
     config.get('ID_STORE') === 'memory'
       ? 'the memory store, not Redis: unique in this process only'
       : 'Redis';
-  const database = config.get('DATABASE_URL') ? 'PostgreSQL' : 'embedded PGlite, until the app stops';
   return `
 The sample app is ready. Ctrl-C stops it.
 
   IDs      from ${store}
-  Orders   in ${database}
   Page     ${url}/
   Swagger  ${url}/docs
   Health   ${url}/health
@@ -61,7 +64,7 @@ await app
   .listen(config.get('PORT', { infer: true }), config.get('LISTEN_ADDRESS', { infer: true }))
   .catch(refuse);
 
-// Not enableShutdownHooks(), which ends the process: scripts/start.ts has a Redis to stop after this.
+// Not enableShutdownHooks(), which ends the process: scripts/start.ts has servers to stop after this.
 const stopped = stopSignal();
 console.log(greeting(await app.getUrl(), config));
 await stopped;

@@ -6,6 +6,7 @@ function variable<Schema extends z.ZodType>(schema: Schema): z.ZodType<z.output<
 }
 
 const PORT_RULE = 'must be a whole number from 0 to 65535 (0 picks a free port)';
+const KEYS_RULE = 'must be one or more keys of 32 or more characters, such as from `openssl rand -hex 32`';
 
 const schema = z.object({
   PORT: variable(
@@ -28,6 +29,13 @@ const schema = z.object({
   DATABASE_URL: variable(
     z
       .url({ protocol: /^postgres(ql)?$/, error: 'must be a URL like postgres://user@host/database' })
+      .optional(),
+  ),
+  ORDER_ID_KEYS: variable(
+    z
+      .string()
+      .transform((keys) => keys.split(/[\s,]+/).filter(Boolean))
+      .refine((keys) => keys.length > 0 && keys.every((key) => key.length >= 32), KEYS_RULE)
       .optional(),
   ),
   ID_STORE: variable(

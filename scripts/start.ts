@@ -1,14 +1,13 @@
-// `npm start`: runs the sample app on REDIS_URL, else on a private Redis that ends with it.
+// `npm start`: runs the sample app, with a private Redis and database for those that its settings do not name.
+import { randomBytes } from 'node:crypto';
 import { ConfigModule } from '@nestjs/config';
-import { readSettings } from '../sample-app/settings.js';
+import { readSettings, type Settings } from '../sample-app/settings.js';
 import { startRedis, type Server } from './servers/index.js';
+import { startPglite } from './servers/pglite.js';
 
 const APP = new URL('../sample-app/dist/main.js', import.meta.url);
 
-/** Sets the variables that give the app a store, if its settings name none. */
-async function provideStore(): Promise<Server | undefined> {
-  await ConfigModule.forRoot(); // adds .env to the environment, as the app will
-  const { REDIS_URL, ID_STORE } = readSettings(process.env);
+async function provideRedis({ REDIS_URL, ID_STORE }: Settings): Promise<Server | undefined> {
   if (REDIS_URL || ID_STORE === 'memory') return undefined;
   try {
     const redis = await startRedis();
@@ -22,11 +21,23 @@ async function provideStore(): Promise<Server | undefined> {
   }
 }
 
+async function provideDatabase({ DATABASE_URL, ORDER_ID_KEYS }: Settings): Promise<Server | undefined> {
+  if (DATABASE_URL) return undefined;
+  const database = await startPglite();
+  process.env.DATABASE_URL = database.url;
+  // The orders end with this process, so their key may too.
+  if (!ORDER_ID_KEYS) process.env.ORDER_ID_KEYS = randomBytes(32).toString('hex');
+  console.log('DATABASE_URL is not set, so orders are kept in memory (PGlite) until the app stops.');
+  return database;
+}
+
 try {
-  const redis = await provideStore();
+  await ConfigModule.forRoot(); // adds .env to the environment, as the app will
+  const settings = readSettings(process.env);
+  const servers = [await provideRedis(settings), await provideDatabase(settings)];
   await import('../sample-app/build.js');
   await import(APP.href); // settles when the app has closed
-  await redis?.stop();
+  for (const server of servers) await server?.stop();
 } catch (error) {
   console.error(`The sample app did not start: ${(error as Error).message}`);
   process.exit(1);

@@ -1,4 +1,4 @@
-import { ApiProperty } from '@nestjs/swagger';
+import { ApiProperty, ApiPropertyOptional } from '@nestjs/swagger';
 import { IsIn } from 'class-validator';
 import { SHOWCASE } from './showcase.js';
 
@@ -21,10 +21,12 @@ export class BitWidths {
 }
 
 export class DecodedId extends NewId {
+  @ApiProperty({ enum: ['ordered', 'timestamp'], description: 'A snowflake ID reads as an ordered one' })
+  strategy!: string;
   @ApiProperty({ description: 'Unix time in milliseconds' }) timestamp!: number;
   @ApiProperty({ format: 'date-time' }) date!: string;
   @ApiProperty() shard!: number;
-  @ApiProperty({ description: 'The Redis host that the shard belongs to' }) host!: number;
+  @ApiProperty({ description: 'The host that the shard belongs to' }) host!: number;
   @ApiProperty() sequence!: number;
-  @ApiProperty({ description: 'How many bits each part takes, from the highest' }) bits!: BitWidths;
+  @ApiPropertyOptional({ description: 'How many bits each part of an ordered ID takes' }) bits?: BitWidths;
 }

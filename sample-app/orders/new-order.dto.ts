@@ -4,9 +4,11 @@ import { IsInt, Length, Matches, Max, Min } from 'class-validator';
 
 export class NewOrder {
   @ApiProperty({ example: 'tea', minLength: 1, maxLength: 200 })
+  @Transform(({ value }) => (typeof value === 'string' ? value.trim() : value))
   @Length(1, 200, { message: 'item must be text of 1 to 200 characters' })
   // PostgreSQL cannot store a NUL or half a surrogate pair.
   @Matches(/^[^\p{Cc}\p{Cs}]*$/u, { message: 'item must be one line of text' })
+  @Matches(/[^\s\p{Default_Ignorable_Code_Point}\u2800]/u, { message: 'item must not be blank' })
   item!: string;
 
   @ApiPropertyOptional({ type: 'integer', default: 1, minimum: 1, maximum: 1_000_000 })

@@ -1,16 +1,39 @@
 /// <reference lib="dom" />
 import type { DecodedId, NewId } from '../ids/ids.dto.js';
+import { idIn } from './pasted.js';
 
-const DIGITS_TODAY = 19;
-const DAY_MS = 86_400_000;
+type State = 'done' | 'pending' | 'failed';
 
-function find<Found extends HTMLElement>(selector: string, within: ParentNode = document): Found {
-  return within.querySelector<Found>(selector)!;
+function find(selector: string, within: ParentNode = document): HTMLElement {
+  const found = within.querySelector<HTMLElement>(selector);
+  if (!found) throw new Error(`The page has no ${selector}.`);
+  return found;
 }
 
-const input = find<HTMLInputElement>('#id');
+const input = find('#id') as HTMLInputElement;
 const note = find('#note');
 const parts = find('#parts');
+
+/** The latest action on each part of the page. A reply to an earlier one is dropped. */
+const latest = new Map<HTMLElement, object>();
+
+/** Starts an action on a part, and gives a test of whether it is still the latest. */
+function claim(part: HTMLElement): () => boolean {
+  const action = {};
+  latest.set(part, action);
+  return () => latest.get(part) === action;
+}
+
+function say(place: HTMLElement, state: State, text: string): void {
+  Object.assign(place, { className: state, textContent: text });
+}
+
+/** While it waits, the old parts keep their room but are not shown, so that the buttons below do not move. */
+function showDecoder(state: State, text: string): void {
+  say(note, state, text);
+  parts.ariaBusy = String(state === 'pending');
+  if (state === 'failed') parts.hidden = true;
+}
 
 async function call<Reply>(method: string, path: string): Promise<Reply> {
   const response = await fetch(path, { method }).catch(() => {
@@ -26,64 +49,64 @@ function drawPart(name: string, bits: string, value: string, detail: string): vo
   const cells = Array.from(bits, (bit) =>
     Object.assign(document.createElement('span'), { textContent: bit, className: bit === '1' ? 'on' : '' }),
   );
-  part.style.setProperty('--bits', String(bits.length));
+  part.style.setProperty('--bits', String(bits.length || ''));
   find('.bits', part).replaceChildren(...cells);
-  find('.width', part).textContent = `${bits.length} bits`;
+  find('.width', part).textContent = bits && `${bits.length} bits`;
   find('.value', part).textContent = value;
   find('.detail', part).textContent = detail;
 }
 
 function draw({ id, bits, date, timestamp, shard, host, sequence }: DecodedId): void {
-  const shardEnd = bits.time + bits.shard;
-  const binary = BigInt(id)
-    .toString(2)
-    .padStart(shardEnd + bits.sequence, '0');
-  drawPart(
-    'time',
-    binary.slice(0, bits.time),
-    date.replace('T', ' ').replace('Z', ' UTC'),
-    `${timestamp} in Unix ms`,
-  );
-  drawPart('shard', binary.slice(bits.time, shardEnd), String(shard), `on Redis host ${host}`);
+  const shardEnd = bits ? bits.time + bits.shard : 0;
+  // A timestamp ID is made of decimal digits, so it has no bits to draw.
+  const binary = bits
+    ? BigInt(id)
+        .toString(2)
+        .padStart(shardEnd + bits.sequence, '0')
+    : '';
+  const time = date.replace('T', ' ').replace('Z', ' UTC');
+  drawPart('time', binary.slice(0, bits?.time), time, `${timestamp} in Unix ms`);
+  drawPart('shard', binary.slice(bits?.time, shardEnd), String(shard), `on host ${host}`);
   drawPart('sequence', binary.slice(shardEnd), String(sequence), 'within that ms');
-}
-
-/** What to show for the text in the box: an ID's parts, or why there are none. */
-async function explain(text: string): Promise<DecodedId | string> {
-  if (text === '') return 'Paste an ID, or make an ordered or snowflake one below.';
-  // A counter's number would decode too, into a time that means nothing.
-  if (!/^\d+$/.test(text) || text.length !== DIGITS_TODAY) {
-    return `Only ordered and snowflake IDs have these parts. They are ${DIGITS_TODAY} digits long.`;
-  }
-  try {
-    const decoded = await call<DecodedId>('GET', `ids/${text}`);
-    // A timestamp ID has as many digits, and reads as a time some years ahead.
-    if (decoded.timestamp < Date.now() + DAY_MS) return decoded;
-    return `This is no ordered or snowflake ID of this app: it would date from ${decoded.date.slice(0, 10)}.`;
-  } catch (error) {
-    return (error as Error).message;
-  }
+  parts.hidden = false;
 }
 
 async function decode(): Promise<void> {
-  const typed = input.value;
-  const outcome = await explain(typed.trim());
-  if (input.value !== typed) return; // a later reply will draw
-  parts.hidden = typeof outcome === 'string';
-  note.textContent = typeof outcome === 'string' ? outcome : '';
-  if (typeof outcome !== 'string') draw(outcome);
+  const isLatest = claim(input);
+  if (input.value.trim() === '') {
+    parts.hidden = true;
+    return showDecoder('done', 'Paste an ID, or make one below.');
+  }
+  showDecoder('pending', 'Reading…');
+  try {
+    const decoded = await call<DecodedId>('GET', `ids/${encodeURIComponent(idIn(input.value))}`);
+    if (!isLatest()) return;
+    draw(decoded);
+    showDecoder('done', decoded.bits ? 'An ordered or snowflake ID' : 'A timestamp ID');
+  } catch (error) {
+    if (isLatest()) showDecoder('failed', (error as Error).message);
+  }
 }
 
 async function make(row: HTMLElement): Promise<void> {
   const output = find('output', row);
+  const isLatest = claim(output);
+  const ownsDecoder = row.hasAttribute('data-decodes') ? claim(input) : () => false;
+  say(output, 'pending', 'Making…');
+  if (ownsDecoder()) {
+    input.value = '';
+    showDecoder('pending', 'Making an ID…');
+  }
   try {
     const { id } = await call<NewId>('POST', `ids/${row.dataset.strategy}`);
-    Object.assign(output, { textContent: id, className: '' });
-    if (!row.hasAttribute('data-decodes')) return;
+    if (isLatest()) say(output, 'done', id);
+    if (!ownsDecoder()) return;
     input.value = id;
     await decode();
   } catch (error) {
-    Object.assign(output, { textContent: (error as Error).message, className: 'failed' });
+    const { message } = error as Error;
+    if (isLatest()) say(output, 'failed', message);
+    if (ownsDecoder()) showDecoder('failed', message);
   }
 }
 
@@ -91,4 +114,5 @@ input.addEventListener('input', () => void decode());
 document.querySelectorAll<HTMLElement>('[data-strategy]').forEach((row) => {
   find('button', row).addEventListener('click', () => void make(row));
 });
-void make(find('[data-strategy=ordered]'));
+// An ID may have been pasted before this script came.
+void (input.value ? decode() : make(find('[data-strategy=ordered]')));

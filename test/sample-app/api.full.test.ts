@@ -22,8 +22,31 @@ it('prints a curl line that stores an order with an ID and an invoice number', a
   await app.http.get(`/orders/${order.id}`).expect(200, order);
 });
 
-it("decodes an order's ID", async () => {
-  const { id } = await placeOrder(app);
+const make = async (strategy: string) => (await app.http.post(`/ids/${strategy}`).expect(201)).body.id;
+
+it('gives a timestamp ID its own time', async () => {
+  const id = await make('timestamp');
+  const { body } = await app.http.get(`/ids/${id}`).expect(200);
+  expect(body.strategy).toBe('timestamp');
+  expect(body.date.replace(/\D/g, '').slice(2)).toBe(id.slice(0, 15));
+});
+
+it.each([
+  ['counter', "a counter's number"],
+  ['segment', "a counter's number"],
+  ['serial', 'a serial number'],
+  ['uuid', 'a UUID'],
+])('makes up no time for a %s ID', async (strategy, reason) => {
+  expect((await app.http.get(`/ids/${await make(strategy)}`).expect(400)).body.message).toContain(reason);
+});
+
+it('reads an ordered ID whose digits also spell a date of 2014 as an ordered ID', async () => {
+  const { body } = await app.http.get('/ids/1401021256114270285').expect(200);
+  expect(body).toMatchObject({ strategy: 'ordered', date: expect.stringMatching(/^2025-/) });
+});
+
+it.each(['ordered', 'snowflake'])('decodes an ID from %s', async (strategy) => {
+  const id = await make(strategy);
   const { timestamp, shard, sequence } = (await app.http.get(`/ids/${id}`).expect(200)).body;
   expect(Math.abs(timestamp - Date.now())).toBeLessThan(60_000);
   const elapsed = BigInt(timestamp - Date.UTC(2015, 0));
@@ -40,7 +63,12 @@ it('pages concurrent orders by their IDs, newest first', async () => {
 
 it('stores text as text', async () => {
   const item = `'); DROP TABLE sample_orders; -- <b>茶🍵`;
-  const { id } = (await app.http.post('/orders').send({ item }).expect(201)).body;
+  const { id } = (
+    await app.http
+      .post('/orders')
+      .send({ item: ` ${item}\n` })
+      .expect(201)
+  ).body;
   expect((await app.http.get(`/orders/${id}`)).body.item).toBe(item);
 });
 
@@ -50,6 +78,8 @@ it.each([
   [],
   [{ item: 'tea' }],
   { item: '' },
+  { item: '   ' },
+  { item: '\u00a0\u200b\u3164' },
   { item: 7 },
   { item: 'a\0b' },
   { item: 'x'.repeat(201) },
@@ -73,6 +103,16 @@ it('reports its health', async () => {
     ids: { status: 'up', hostsUp: 1, coverMs: expect.any(Number) },
     database: { status: 'up' },
   });
+});
+
+it('documents the errors of each route', async () => {
+  const { paths } = (await app.http.get('/docs-json').expect(200)).body;
+  const statuses = (path: string, method: string) => Object.keys(paths[path][method].responses).join();
+  expect(statuses('/orders', 'post')).toBe('201,400,503');
+  expect(statuses('/orders', 'get')).toBe('200,400,503');
+  expect(statuses('/orders/{id}', 'get')).toBe('200,400,404,503');
+  expect(statuses('/ids/{strategy}', 'post')).toBe('201,400,503');
+  expect(statuses('/ids/{id}', 'get')).toBe('200,400');
 });
 
 it('describes IDs as strings', async () => {

@@ -6,6 +6,8 @@ import { join } from 'node:path';
 import request from 'supertest';
 import { root } from '../package/workspace.js';
 
+export const ORDER_ID_KEYS = 'a-key-that-only-these-tests-ever-use';
+
 const cleanups: (() => unknown)[] = [];
 
 /** Ends every app that was launched, and deletes its folder. */

@@ -50,23 +50,38 @@ afterEach(async () => {
 
 const textOf = (selector: string) => page.locator(selector).allTextContents();
 
+const press = (strategy: string) => page.getByRole('button', { name: `Make an ID with ${strategy}` }).click();
+
 async function make(strategy: string) {
   const output = page.getByLabel(`Latest ${strategy} ID`);
-  const before = await output.textContent();
-  await page.getByRole('button', { name: `Make an ID with ${strategy}` }).click();
-  return (await output.filter({ hasNotText: new RegExp(`^${before}$`) }).textContent())!;
+  await press(strategy);
+  return (await output.and(page.locator(':not(.pending)')).textContent())!;
+}
+
+/** Keeps back the reply to the next request for a path, as a slow Redis would. Gives the function that lets it go. */
+async function holdNext(path: string) {
+  let release: () => void;
+  const released = new Promise<void>((resolve) => (release = resolve));
+  await page.route(`**/${path}`, (route) => released.then(() => route.continue()), { times: 1 });
+  return async () => {
+    const finished = page.waitForEvent('requestfinished');
+    release();
+    await finished;
+    // A round trip more, by which the page has acted on the reply.
+    await page.evaluate(`fetch('health')`);
+  };
 }
 
 it('makes an ID with each strategy, and fits a phone', async () => {
   for (const [strategy, shape] of Object.entries(SHAPES)) expect(await make(strategy)).toMatch(shape);
-  expect(await page.getByLabel('Inside an ID').inputValue()).toBe((await textOf('output'))[1]);
+  expect(await page.getByLabel('Inside an ID').inputValue()).toBe((await textOf('output'))[2]);
   await page.setViewportSize({ width: 360, height: 700 });
   expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(360);
 });
 
 it('draws the time, shard and sequence of a pasted ID as bits', async () => {
   const elapsed = BigInt(Date.parse('2025-06-07T08:09:10.123Z') - Date.UTC(2015, 0));
-  await page.getByLabel('Inside an ID').fill(` ${(elapsed << 22n) + (53n << 10n) + 5n} `);
+  await page.getByLabel('Inside an ID').fill(` "id": "${(elapsed << 22n) + (53n << 10n) + 5n}",`);
   await page.getByText('2025-06-07').waitFor();
   expect(await textOf('.value')).toEqual(['2025-06-07 08:09:10.123 UTC', '53', '5']);
   expect(await textOf('.bits')).toEqual([
@@ -78,14 +93,44 @@ it('draws the time, shard and sequence of a pasted ID as bits', async () => {
 });
 
 it.each([
-  ['<img src=x>', 'Only ordered and snowflake IDs'],
-  ['42', 'Only ordered and snowflake IDs'],
-  ['9999999999999999999', 'must be a well-formed ID'],
+  ['<img src=x>', 'only digits, and this has "i"'],
+  ['42', 'and this has 2.'],
+  ['1.58878E+18', 'was rounded'],
+  ['9999999999999999999', 'too large'],
   ['9000000000000000000', 'it would date from 2082'],
 ])('draws nothing for %s, and says why', async (text, reason) => {
   await page.getByLabel('Inside an ID').fill(text);
   await page.locator('#note', { hasText: reason }).waitFor();
   expect(await page.locator('#parts').isVisible()).toBe(false);
+});
+
+it('shows no old value while it waits, and keeps the reply to the latest press', async () => {
+  const release = await holdNext('ids/ordered');
+  await press('ordered');
+  expect(await page.getByLabel('Latest ordered ID').textContent()).toBe('Making…');
+  expect(await page.locator('#parts').isVisible()).toBe(false);
+  const newer = await make('ordered');
+  await release();
+  expect(await page.getByLabel('Latest ordered ID').textContent()).toBe(newer);
+  expect(await page.getByLabel('Inside an ID').inputValue()).toBe(newer);
+});
+
+it('keeps an ID that is pasted while the page loads', async () => {
+  const release = await holdNext('ids/ordered');
+  await page.reload();
+  await page.getByLabel('Inside an ID').fill('1401021256114270285');
+  await page.getByText('2025-08-').waitFor();
+  await release();
+  expect(await page.getByLabel('Inside an ID').inputValue()).toBe('1401021256114270285');
+});
+
+it("draws Swagger UI at a phone's width", async () => {
+  const phone = await browser.newPage({ viewport: { width: 360, height: 700 }, isMobile: true });
+  await phone.goto(`${app.url}/docs`);
+  await phone.getByText('Read an order').click();
+  await phone.getByText('There is no order with this ID').waitFor();
+  expect(await phone.evaluate('[innerWidth, document.documentElement.scrollWidth]')).toEqual([360, 360]);
+  await phone.close();
 });
 
 it('says when the app does not answer', async () => {
