@@ -102,8 +102,8 @@ export function parsePattern(source: string): Pattern {
       let [head, tail] = ['', ''];
       return {
         format(run, index) {
-          if (run.period !== period) {
-            period = run.period;
+          if (run.localTime !== period) {
+            period = run.localTime;
             [head, tail] = [print(before, period, scope), print(after, period, scope)];
           }
           return head + run.at(index).toString().padStart(width, '0') + tail;

@@ -11,8 +11,8 @@ export class Run {
     readonly first: bigint,
     readonly step: number,
     readonly count: number,
-    /** For `serial`: the period that the numbers count in. */
-    readonly period = '',
+    /** For `serial`: the time that the numbers show, as `yyyyMMddHHmm` in its zone. */
+    readonly localTime = '',
   ) {}
 
   at(index: number): bigint {

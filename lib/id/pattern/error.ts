@@ -1,0 +1,9 @@
+/** The message goes on from the name of the option. */
+export class PatternError extends SyntaxError {
+  constructor(
+    readonly option: 'pattern' | 'fiscalYearStart' | 'values' | 'check',
+    message: string,
+  ) {
+    super(message);
+  }
+}

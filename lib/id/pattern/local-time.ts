@@ -1,0 +1,68 @@
+import { types } from 'node:util';
+import { z } from 'zod';
+import { IdGenError, quote } from '../../errors.js';
+
+/** What a clock on the wall shows in some zone, as `yyyyMMddHHmm`. Text order is time order. */
+export type LocalTime = string;
+
+const MINUTE_MS = 60_000;
+const MAX_ZONES = 500;
+const TWO = '2-digit';
+const FIELDS = { year: 'numeric', month: TWO, day: TWO, hour: TWO, minute: TWO } as const;
+
+/** A formatter is slow to make and to use, so each is kept with its last answer. */
+const zones = new Map<string, { format: Intl.DateTimeFormat; minute: number; time: LocalTime }>();
+
+/** Throws a `RangeError` for an unknown zone. */
+export function localTime(timeMs: number, timeZone: string): LocalTime {
+  let zone = zones.get(timeZone);
+  if (!zone) {
+    const format = new Intl.DateTimeFormat('en-US', { ...FIELDS, hourCycle: 'h23', timeZone });
+    if (zones.size >= MAX_ZONES) zones.clear();
+    zones.set(timeZone, (zone = { format, minute: NaN, time: '' }));
+  }
+  const minute = Math.floor(timeMs / MINUTE_MS);
+  if (minute !== zone.minute) {
+    const parts = zone.format.formatToParts(timeMs);
+    const values = Object.keys(FIELDS).map((field) => parts.find(({ type }) => type === field)?.value);
+    [zone.minute, zone.time] = [minute, values.join('')];
+  }
+  return zone.time;
+}
+
+export function isTimeZone(value: unknown): value is string {
+  if (typeof value !== 'string') return false;
+  if (zones.has(value)) return true;
+  try {
+    localTime(0, value);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** Less than a century, so that a year in two digits names one period. */
+const [FIRST_YEAR, LAST_YEAR] = [2000, 2090];
+const ISO = z.union([z.iso.date(), z.iso.datetime({ offset: true, local: true })]);
+const HAS_OFFSET = /T.*[Z+-]/;
+
+function toLocalTime(date: unknown, timeZone: string): LocalTime | undefined {
+  if (types.isDate(date)) return date.getUTCFullYear() > 0 ? localTime(date.getTime(), timeZone) : undefined;
+  const text = ISO.safeParse(typeof date === 'string' ? date.trim() : date).data;
+  if (text === undefined) return undefined;
+  if (HAS_OFFSET.test(text)) return toLocalTime(new Date(text), timeZone);
+  return text.replace(/\D/g, '').padEnd(12, '0').slice(0, 12);
+}
+
+/** Reads a call's `date`. Text with no offset is already a time in the zone, and with no time, the day's start. */
+export function readDate(date: unknown, timeZone: string): LocalTime {
+  const time = toLocalTime(date, timeZone);
+  const year = Number(time?.slice(0, -8));
+  if (time !== undefined && year >= FIRST_YEAR && year <= LAST_YEAR) return time;
+  throw new IdGenError(
+    'INVALID_ARGUMENT',
+    `date must be a Date, or text such as 2027-03-31 or 2027-03-31T18:00:00Z, in the years ${FIRST_YEAR} to ` +
+      `${LAST_YEAR}, not ${quote(types.isDate(date) ? (date.toJSON() ?? 'Invalid Date') : date)}.`,
+    { argument: 'date' },
+  );
+}
