@@ -1,10 +1,7 @@
 import { existsSync, mkdtempSync, readFileSync, rmSync, cpSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { copyProject, manifest, projectFiles, readJson, root, shell } from './workspace.js';
-
-const leaves = (value: unknown): string[] =>
-  typeof value === 'string' ? [value] : Object.values(value as object).flatMap(leaves);
+import { copyProject, manifest, readJson, root, shell } from './workspace.js';
 
 describe('the lockfile', () => {
   const lock = readJson(join(root, 'package-lock.json'));
@@ -23,19 +20,6 @@ describe('the lockfile', () => {
 });
 
 describe('the manifest', () => {
-  it('exports every integration', () => {
-    const folders = projectFiles().flatMap(
-      (file) => /^lib\/integrations\/([^/]+)\/index\.ts$/.exec(file)?.[1] ?? [],
-    );
-    expect(Object.keys(manifest.exports)).toEqual(expect.arrayContaining(folders.map((name) => `./${name}`)));
-  });
-
-  it('gives compilers that ignore `exports` the same types', () => {
-    const subpaths = Object.entries<any>(manifest.exports).filter(([name, to]) => name !== '.' && to.require);
-    const expected = subpaths.map(([name, to]) => [name.slice(2), [to.require.types]]);
-    expect(manifest.typesVersions['*']).toEqual(Object.fromEntries(expected));
-  });
-
   it('has a command that a shell can start', () => {
     expect(readFileSync(join(root, manifest.bin.idgen), 'utf8')).toMatch(/^#!\/usr\/bin\/env node\n/);
   });
@@ -58,7 +42,7 @@ describe('the tarball', () => {
   afterAll(() => rmSync(copy, { recursive: true, force: true }));
 
   it('holds every file that the manifest points to', () => {
-    const targets = leaves([manifest.main, manifest.types, manifest.exports, manifest.bin]);
+    const targets = [manifest.main, manifest.types, manifest.bin.idgen];
     expect(targets.filter((target) => !packed.includes(join(target)))).toEqual([]);
     expect(manifest.files.filter((path: string) => !existsSync(join(root, path)))).toEqual([]);
   });

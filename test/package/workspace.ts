@@ -1,14 +1,19 @@
 import { exec, execFileSync } from 'node:child_process';
-import { cpSync, existsSync, readFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 
 export const root = join(import.meta.dirname, '../..');
 export const manifest = readJson(join(root, 'package.json'));
 
+const integrations = readdirSync(join(root, 'lib/integrations')).filter((name) =>
+  existsSync(join(root, 'lib/integrations', name, 'index.ts')),
+);
+
 /** What an app can import: `nestjs-idgen`, `nestjs-idgen/memory`, ... */
 export const entries = Object.keys(manifest.exports)
   .filter((subpath) => subpath !== './package.json')
+  .flatMap((subpath) => (subpath === './*' ? integrations.map((name) => `./${name}`) : subpath))
   .map((subpath) => manifest.name + subpath.slice(1));
 
 export const COMMAND_TIMEOUT_MS = 600_000;
