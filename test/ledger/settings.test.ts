@@ -35,9 +35,10 @@ test.each([
   expect(error.message).toContain(cause);
 });
 
-test('takes settings as an environment gives them', () => {
-  const clean = readSettings(URL, { table: 'ids.marks', timeoutMs: 250 });
-  expect(readSettings(` ${URL}\n`, { table: ' ids.marks ', timeoutMs: ' 250' })).toEqual(clean);
+test('takes settings as an environment gives them', async () => {
+  const settings = readSettings(` ${URL}\n`, { table: ' ids.marks ', timeoutMs: ' 250' });
+  expect(settings).toMatchObject({ table: 'ids.marks', timeoutMs: 250 });
+  expect(await settings.database()).toMatchObject({ url: URL });
   expect(readSettings(URL, { table: '', timeoutMs: '' })).toMatchObject({
     table: 'idgen_ledger',
     timeoutMs: 3000,
@@ -47,7 +48,7 @@ test('takes settings as an environment gives them', () => {
 test.each([
   ['é'.repeat(1025), 0n, 1n],
   ['a', -1n, 1n],
-  ['a', 0n, 0n],
+  ['a', 0n, -1n],
   ['a', 0n, 10n ** 20n],
   ['a', '0', 1n],
 ])('refuses a reservation outside the limits before it connects (%#)', async (name, floor, size) => {

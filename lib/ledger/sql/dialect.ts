@@ -1,49 +1,65 @@
 import type { Socket } from 'node:net';
 import { IdGenError, reasonOf, type IdGenErrorCode } from '../../errors.js';
-import type { Reservation } from '../ledger.js';
-
-/** The meaning of a row. A row that holds another version is never written. */
-export const FORMAT_VERSION = '1';
+import type { Entry } from './rows.js';
 
 export interface Connection {
   readonly socket: Socket;
   readonly ready: Promise<unknown>;
-  /** Runs statements in one round trip, and gives the rows of all of them, as text. */
-  query(script: string): Promise<string[][]>;
+  /** Runs statements in one round trip, and gives the first column of all their rows. */
+  query(script: string): Promise<string[]>;
   /** Says goodbye to the server, without waiting. */
   end(): void;
 }
 
-export type Connect = (url: string) => Connection;
+export type Connect = (url: string, timeoutMs: number) => Connection;
 
-/** A reservation whose name is hex, so that no text of a user is ever part of a statement. */
-export interface Entry extends Reservation {
-  nameHex: string;
-}
+/** `LOCKED`: the statement gave up waiting for another transaction, and changed nothing. */
+export type Failure = IdGenErrorCode | 'LOCKED';
 
 /** What differs between databases. `table` is a checked name: lower case, with an optional schema. */
 export interface Dialect {
   loadDriver(): Promise<Connect>;
-  /** The code of a driver's error that a retry cannot mend. */
-  classify(error: unknown): IdGenErrorCode | undefined;
-  /** Makes a durable transaction of `statements` whatever the server's defaults, with a bound on lock waits. */
-  transaction(statements: string, timeoutMs: number): string;
-  /** Gives no row if there is no such table, else one: '1' unless the table is unsafe to count in. */
-  find(table: string): string;
+  /** By the database's own error code. Any other error may pass by itself. */
+  readonly failures: Readonly<Record<string, Failure>>;
+  /** Ends a transaction that an error has left open. */
+  readonly rollback?: string;
+  /** Gives the server's traits as words: `safe` or `unsafe` if the table exists, and others for `statements`. */
+  describe(table: string): string;
   create(table: string): string;
-  /** Writes nothing, but needs the columns and rights that `reserve` needs. */
-  rehearse(table: string): string;
-  /** Raises one mark, and gives one row: (high, format). */
-  reserve(table: string, entry: Entry): string;
+  statements(table: string, traits: readonly string[], timeoutMs: number): Statements;
 }
 
-/** The SQL for the new mark of the stored row `row`. */
-export function raisedHigh(row: string, { floor, size }: Reservation): string {
-  return `CASE ${row}.format WHEN ${FORMAT_VERSION} THEN GREATEST(${row}.high, ${floor}) + ${size} ELSE ${row}.high END`;
+/** The SQL for one table on one server. Entries are distinct and sorted. A cell is the text `format:high`. */
+export interface Statements {
+  /** Writes nothing, but needs the columns and rights that `write` needs. */
+  readonly rehearse: string;
+  /** Gives `name:cell` for each row that meets the condition, in byte order. It takes no lock. */
+  select(condition: string, limit: number): string;
+  bytes(hex: string): string;
+  /** A durable transaction, whatever the server's defaults, that gives a cell for each entry. */
+  write(entries: readonly Entry[], lockWaitMs: number): string;
+  /** As `write`, in a caller's transaction. Gives no row unless `inTransaction` holds and `proofHex` exists. */
+  writeIn(entries: readonly Entry[], proofHex: string): string[];
+  /** A condition that holds inside a transaction. Undefined where SQL cannot tell. */
+  readonly inTransaction: string | undefined;
+  /** Whether a new row must be committed before a caller's transaction locks it. */
+  readonly createsRowsFirst: boolean;
 }
 
 export function quoteTable(table: string, mark: string): string {
   return table.replace(/\w+/g, `${mark}$&${mark}`);
+}
+
+/** Where drivers and ORMs keep the database's error code, and the error that they wrap. */
+const CODE_KEYS = ['code', 'errno', 'originalCode'];
+const WRAPPER_KEYS = ['cause', 'driverError', 'original', 'meta', 'driverAdapterError'];
+
+export function classify(dialect: Dialect, error: unknown, depth = 4): Failure | undefined {
+  if (typeof error !== 'object' || error === null || depth < 0) return undefined;
+  return [
+    ...CODE_KEYS.map((key) => dialect.failures[String(Reflect.get(error, key))]),
+    ...WRAPPER_KEYS.map((key) => classify(dialect, Reflect.get(error, key), depth - 1)),
+  ].find(Boolean);
 }
 
 export function missingPeer(name: string): (error: unknown) => never {

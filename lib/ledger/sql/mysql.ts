@@ -1,70 +1,112 @@
-import type { Socket } from 'node:net';
-import { promisify } from 'node:util';
-import type { IdGenErrorCode } from '../../errors.js';
-import { FORMAT_VERSION, missingPeer, quoteTable, raisedHigh, type Dialect } from './dialect.js';
-
-const LASTING_ERRORS: Readonly<Record<string, IdGenErrorCode>> = {
-  ER_ACCESS_DENIED_ERROR: 'AUTH_FAILED',
-  ER_ACCESS_DENIED_NO_PASSWORD_ERROR: 'AUTH_FAILED',
-  ER_HOST_NOT_PRIVILEGED: 'AUTH_FAILED',
-  ER_MUST_CHANGE_PASSWORD: 'AUTH_FAILED',
-  ER_MUST_CHANGE_PASSWORD_LOGIN: 'AUTH_FAILED',
-  PUBLIC_KEY_RETRIEVAL_NOT_ALLOWED: 'AUTH_FAILED', // MySQL's default login needs TLS, or the server's key
-  AUTH_SWITCH_PLUGIN_ERROR: 'AUTH_FAILED',
-  ER_DBACCESS_DENIED_ERROR: 'PERMISSION_DENIED',
-  ER_TABLEACCESS_DENIED_ERROR: 'PERMISSION_DENIED',
-  ER_COLUMNACCESS_DENIED_ERROR: 'PERMISSION_DENIED',
-  ER_BAD_DB_ERROR: 'INVALID_OPTIONS',
-  ER_NO_SUCH_TABLE: 'STATE_MISMATCH',
-  ER_BAD_FIELD_ERROR: 'STATE_MISMATCH',
-};
+import { quoteTable, type Dialect, type Statements } from './dialect.js';
+import { loadMysql } from './mysql-driver.js';
+import { FORMAT_VERSION, type Entry } from './rows.js';
 
 const quoted = (table: string): string => quoteTable(table, '`');
+const bytes = (hex: string): string => `X'${hex}'`;
 
-const upsert = (table: string, source: string, high: string): string =>
-  `INSERT INTO ${quoted(table)} (name, high, format) ${source} ON DUPLICATE KEY UPDATE high = ${high}`;
+/** The entries as a table. `fresh` is the mark that a new row gets. */
+function wanted(entries: readonly Entry[]): string {
+  const rows = entries.map(({ nameHex, floor, size }, place) =>
+    place === 0
+      ? `SELECT 0 AS place, ${bytes(nameHex)} AS id, ${floor + size} AS fresh, ${size} AS size`
+      : `SELECT ${place}, ${bytes(nameHex)}, ${floor + size}, ${size}`,
+  );
+  return `(${rows.join(' UNION ALL ')}) AS wanted`;
+}
+
+function statements(name: string, traits: readonly string[]): Statements {
+  const table = quoted(name);
+  const cell = `CONCAT(${table}.format, ':', ${table}.high)`;
+  const hasReturning = traits.includes('returning');
+  const inTransaction = traits.includes('mariadb') ? '(@@in_transaction OR NOT @@autocommit)' : undefined;
+  // Newer MariaDB refuses to lock a row that changed after the transaction's first read.
+  const latest = traits.includes('snapshots') ? 'SET STATEMENT innodb_snapshot_isolation = OFF FOR ' : '';
+
+  // By key, one row at a time: a scan would wait for every locked row of the table.
+  const stored = (entries: readonly Entry[]): string =>
+    `${wanted(entries)} STRAIGHT_JOIN ${table} FORCE INDEX (PRIMARY) ON ${table}.name = id`;
+
+  function upsert(entries: readonly Entry[], guard = ''): string[] {
+    const insert = `${latest}INSERT INTO ${table} (name, high, format)
+      SELECT id, fresh, ${FORMAT_VERSION} FROM ${wanted(entries)} ${guard} ORDER BY place
+      ON DUPLICATE KEY UPDATE ${table}.high =
+        IF(${table}.format = ${FORMAT_VERSION}, GREATEST(${table}.high + size, fresh), ${table}.high)`;
+    if (hasReturning) return [`${insert} RETURNING ${cell}`];
+    // FOR UPDATE reads past the transaction's snapshot.
+    return [insert, `SELECT ${cell} FROM ${stored(entries)} ${guard} ORDER BY place FOR UPDATE`];
+  }
+
+  /** A write can only wait for whole seconds. This finds a locked row sooner, and keeps no lock. */
+  function probe(entries: readonly Entry[], waitMs: number): string {
+    const limitMs = waitMs + Math.ceil(entries.length / 10);
+    const rows = `COUNT(*) FROM ${stored(entries)} FOR UPDATE`;
+    return traits.includes('mariadb')
+      ? `SET STATEMENT max_statement_time = ${limitMs / 1000} FOR SELECT ${rows}`
+      : `SELECT /*+ MAX_EXECUTION_TIME(${limitMs}) */ ${rows}`;
+  }
+
+  return {
+    rehearse: `INSERT INTO ${table} (name, high, format) SELECT '', 0, 0 FROM DUAL WHERE false
+      ON DUPLICATE KEY UPDATE high = high`,
+    select: (condition, limit) =>
+      `SELECT CONCAT(LOWER(HEX(name)), ':', ${cell})
+       FROM ${table} FORCE INDEX (PRIMARY) WHERE ${condition} ORDER BY name LIMIT ${limit}`,
+    bytes,
+    write(entries, lockWaitMs) {
+      const steps = upsert(entries);
+      const script = hasReturning ? steps : ['START TRANSACTION', ...steps, 'COMMIT AND NO CHAIN NO RELEASE'];
+      return [probe(entries, lockWaitMs), ...script].join(';');
+    },
+    writeIn(entries, proofHex) {
+      const proven = `EXISTS (SELECT 1 FROM ${table} AS proof WHERE proof.name = ${bytes(proofHex)})`;
+      return upsert(entries, `WHERE ${inTransaction ?? 'true'} AND ${proven}`);
+    },
+    inTransaction,
+    // When the transaction that inserted a row rolls back, InnoDB deadlocks those that were waiting for it.
+    createsRowsFirst: true,
+  };
+}
 
 export const mysql: Dialect = {
-  async loadDriver() {
-    const { default: driver } = await import('mysql2').catch(missingPeer('mysql2'));
-    return (uri) => {
-      // A transaction goes out in one piece, so a process that is paused halfway holds no lock.
-      const client = driver.createConnection({ uri, multipleStatements: true, connectTimeout: 0 });
-      // A query in flight gets the error too, and the session watches the socket.
-      client.on('error', () => {});
-      return {
-        socket: (client as unknown as { stream: Socket }).stream,
-        ready: promisify(client.connect.bind(client))(),
-        async query(sql) {
-          const [results] = await client.promise().query({ sql, rowsAsArray: true });
-          const rows = (results as unknown[]).filter(Array.isArray).flat() as unknown[][];
-          return rows.map((row) => row.map(String));
-        },
-        end: () => client.end(),
-      };
-    };
+  loadDriver: loadMysql,
+
+  failures: {
+    1045: 'AUTH_FAILED', // ER_ACCESS_DENIED_ERROR
+    1698: 'AUTH_FAILED', // ER_ACCESS_DENIED_NO_PASSWORD_ERROR
+    1130: 'AUTH_FAILED', // ER_HOST_NOT_PRIVILEGED
+    1820: 'AUTH_FAILED', // ER_MUST_CHANGE_PASSWORD
+    1862: 'AUTH_FAILED', // ER_MUST_CHANGE_PASSWORD_LOGIN
+    PUBLIC_KEY_RETRIEVAL_NOT_ALLOWED: 'AUTH_FAILED', // MySQL's default login needs TLS, or the server's key
+    AUTH_SWITCH_PLUGIN_ERROR: 'AUTH_FAILED',
+    1044: 'PERMISSION_DENIED', // ER_DBACCESS_DENIED_ERROR
+    1142: 'PERMISSION_DENIED', // ER_TABLEACCESS_DENIED_ERROR
+    1143: 'PERMISSION_DENIED', // ER_COLUMNACCESS_DENIED_ERROR
+    1049: 'INVALID_OPTIONS', // ER_BAD_DB_ERROR
+    1046: 'STATE_MISMATCH', // ER_NO_DB_ERROR
+    1146: 'STATE_MISMATCH', // ER_NO_SUCH_TABLE
+    1054: 'STATE_MISMATCH', // ER_BAD_FIELD_ERROR
+    42601: 'STATE_MISMATCH', // PostgreSQL's syntax error, in a transaction of the wrong database
+    1205: 'LOCKED', // ER_LOCK_WAIT_TIMEOUT
+    1213: 'LOCKED', // ER_LOCK_DEADLOCK
+    1969: 'LOCKED', // MariaDB's ER_STATEMENT_TIMEOUT, from the probe
+    3024: 'LOCKED', // MySQL's ER_QUERY_TIMEOUT, from the probe
   },
 
-  classify: (error) => LASTING_ERRORS[(error as { code?: string }).code ?? ''],
+  rollback: 'ROLLBACK AND NO CHAIN NO RELEASE',
 
-  // READ COMMITTED cannot write under statement-based replication, and SERIALIZABLE locks what it scans.
-  transaction(statements, timeoutMs) {
-    const seconds = Math.ceil(timeoutMs / 1000);
-    return `SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION',
-        innodb_lock_wait_timeout = ${seconds}, lock_wait_timeout = ${seconds};
-      SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ;
-      START TRANSACTION;
-      ${statements};
-      COMMIT AND NO CHAIN NO RELEASE`;
-  },
-
-  find(table) {
+  describe(table) {
     const [name, schema] = table.split('.').reverse();
     const where = `table_schema = ${schema ? `'${schema}'` : 'DATABASE()'} AND table_name = '${name}'`;
     // Without the key, an upsert here would add rows in silence. PostgreSQL refuses it.
     const key = `SELECT 1 FROM information_schema.columns
       WHERE ${where} AND column_name = 'name' AND column_key = 'PRI'`;
-    return `SELECT engine = 'InnoDB' AND EXISTS (${key}) FROM information_schema.tables WHERE ${where}`;
+    // Only MariaDB, from the version given, runs what is in a comment that starts with M!.
+    return `SELECT IF(engine = 'InnoDB' AND EXISTS (${key}), 'safe', 'unsafe')
+        FROM information_schema.tables WHERE ${where};
+      SELECT '' /*M!100200 UNION SELECT 'mariadb' */ /*M!100500 UNION SELECT 'returning' */
+        /*M!100600 UNION SELECT 'snapshots' FROM information_schema.session_variables
+          WHERE variable_name = 'innodb_snapshot_isolation' */`;
   },
 
   create: (table) =>
@@ -72,13 +114,5 @@ export const mysql: Dialect = {
        name VARBINARY(2048) PRIMARY KEY, high DECIMAL(38, 0) NOT NULL, format SMALLINT NOT NULL
      ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC`,
 
-  rehearse: (table) => upsert(table, `SELECT '', 0, 0 FROM DUAL WHERE false`, 'high'),
-
-  // The cast keeps the mark exact when the URL says `decimalNumbers=true`. FOR UPDATE reads past any snapshot.
-  reserve(table, entry) {
-    const name = `X'${entry.nameHex}'`;
-    const row = `${name}, ${entry.floor + entry.size}, ${FORMAT_VERSION}`;
-    return `${upsert(table, `VALUES (${row})`, raisedHigh(quoted(table), entry))};
-      SELECT CAST(high AS CHAR), format FROM ${quoted(table)} WHERE name = ${name} FOR UPDATE`;
-  },
+  statements,
 };

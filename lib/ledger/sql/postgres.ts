@@ -1,34 +1,53 @@
 import { Socket } from 'node:net';
 import type { CustomTypesConfig, QueryArrayResult } from 'pg';
-import type { IdGenErrorCode } from '../../errors.js';
-import { FORMAT_VERSION, missingPeer, quoteTable, raisedHigh, type Dialect } from './dialect.js';
-
-/** By SQLSTATE. */
-const LASTING_ERRORS: Readonly<Record<string, IdGenErrorCode>> = {
-  '28000': 'AUTH_FAILED', // invalid_authorization_specification
-  '28P01': 'AUTH_FAILED', // invalid_password
-  '42501': 'PERMISSION_DENIED', // insufficient_privilege
-  '3D000': 'INVALID_OPTIONS', // invalid_catalog_name
-  '3F000': 'INVALID_OPTIONS', // invalid_schema_name
-  '42P01': 'STATE_MISMATCH', // undefined_table
-  '42703': 'STATE_MISMATCH', // undefined_column
-  '42804': 'STATE_MISMATCH', // datatype_mismatch
-  '42883': 'STATE_MISMATCH', // undefined_function: no operator for a column's type
-  '42P10': 'STATE_MISMATCH', // invalid_column_reference: no primary key
-};
+import { missingPeer, quoteTable, type Dialect } from './dialect.js';
+import { FORMAT_VERSION, type Entry } from './rows.js';
 
 /** "idgen" in ASCII. */
 const CREATE_LOCK = 0x696467656e;
 
-/** An app may have told pg, for the whole process, to read NUMERIC as a double. */
-const KEEP_TEXT = { getTypeParser: () => String } as CustomTypesConfig;
+/** An app may have given pg parsers of its own, for a connection or for the whole process. */
+export const KEEP_TEXT = { getTypeParser: () => String } as CustomTypesConfig;
+
+const CELL = `concat(format, ':', high)`;
+
+/**
+ * The two differ from the second statement of a transaction on. Outside one they are equal, if the statement
+ * has no parameters.
+ */
+const IN_TRANSACTION = 'statement_timestamp() <> transaction_timestamp()';
 
 const quoted = (table: string): string => quoteTable(table, '"');
+const bytes = (hex: string): string => `decode('${hex}', 'hex')`;
 
-const upsert = (table: string, source: string, high: string): string =>
-  `INSERT INTO ${quoted(table)} AS stored (name, high, format) ${source}
-   ON CONFLICT (name) DO UPDATE SET high = ${high}
-   RETURNING high, format`;
+/** The rows as they would be if they were new. */
+function newRows(entries: readonly Entry[]): string {
+  const [first] = entries;
+  if (first && entries.length === 1) {
+    return `SELECT ${bytes(first.nameHex)}, ${first.floor + first.size}, ${FORMAT_VERSION}`;
+  }
+  const names = entries.map(({ nameHex }) => `"${nameHex}"`).join();
+  const highs = entries.map(({ floor, size }) => floor + size).join();
+  return `SELECT decode(hex, 'hex'), high, ${FORMAT_VERSION}
+    FROM unnest('{${names}}'::text[], '{${highs}}'::numeric[]) AS wanted (hex, high)`;
+}
+
+/** ON CONFLICT sees only the table's columns, so sizes that differ are looked up by name. */
+function sizeOfRow(entries: readonly Entry[]): string {
+  const size = entries[0]?.size ?? 0n;
+  if (entries.every((entry) => entry.size === size)) return String(size);
+  const sizes = entries.map((entry) => `"${entry.nameHex}":${entry.size}`).join();
+  return `('{${sizes}}'::jsonb ->> encode(stored.name, 'hex'))::numeric`;
+}
+
+function upsert(table: string, entries: readonly Entry[], condition = 'true'): string {
+  const insert = `INSERT INTO ${table} AS stored (name, high, format) ${newRows(entries)} WHERE ${condition}
+    ON CONFLICT (name) DO UPDATE SET high = CASE stored.format
+      WHEN ${FORMAT_VERSION} THEN GREATEST(stored.high + ${sizeOfRow(entries)}, excluded.high) ELSE stored.high END`;
+  return entries.length === 1
+    ? `${insert} RETURNING ${CELL}`
+    : `WITH raised AS (${insert} RETURNING name, high, format) SELECT ${CELL} FROM raised ORDER BY name`;
+}
 
 export const postgres: Dialect = {
   async loadDriver() {
@@ -40,44 +59,70 @@ export const postgres: Dialect = {
       client.on('error', () => {});
       return {
         socket,
-        ready: client.connect(),
+        ready: client.connect().catch((error: Error) => {
+          // pg itself raises this one, with no code, when the server asks for a password and the URL has none.
+          throw error.message.startsWith('SASL:') ? Object.assign(error, { code: '28P01' }) : error;
+        }),
         async query(text) {
-          const results = [await client.query({ text, rowMode: 'array' })].flat();
-          return results.flatMap(({ rows }: QueryArrayResult<string[]>) => rows);
+          // Before 8.13.1, pg forgets the client's types after the first statement of a script.
+          const results = [await client.query({ text, rowMode: 'array', types: KEEP_TEXT })].flat();
+          return results.flatMap(({ rows }: QueryArrayResult) => rows.map(([cell]) => String(cell)));
         },
         end: () => void client.end(),
       };
     };
   },
 
-  classify(error) {
-    const { code = '', message = '' } = error as { code?: string; message?: string };
-    // pg itself raises this one, with no code, when the server asks for a password and the URL has none.
-    return message.startsWith('SASL:') ? 'AUTH_FAILED' : LASTING_ERRORS[code];
+  failures: {
+    '28000': 'AUTH_FAILED', // invalid_authorization_specification
+    '28P01': 'AUTH_FAILED', // invalid_password
+    '42501': 'PERMISSION_DENIED', // insufficient_privilege
+    '3D000': 'INVALID_OPTIONS', // invalid_catalog_name
+    '3F000': 'INVALID_OPTIONS', // invalid_schema_name
+    '42P01': 'STATE_MISMATCH', // undefined_table
+    '42703': 'STATE_MISMATCH', // undefined_column
+    '42804': 'STATE_MISMATCH', // datatype_mismatch
+    '42883': 'STATE_MISMATCH', // undefined_function: no operator for a column's type
+    '42P10': 'STATE_MISMATCH', // invalid_column_reference: no primary key
+    '1064': 'STATE_MISMATCH', // MySQL's syntax error, in a transaction of the wrong database
+    '55P03': 'LOCKED', // lock_not_available
+    '40P01': 'LOCKED', // deadlock_detected
   },
 
-  // All settings end with the transaction, so a transaction pooler may sit in between.
-  transaction: (statements, timeoutMs) =>
-    `BEGIN ISOLATION LEVEL READ COMMITTED;
-     SET LOCAL synchronous_commit = on;
-     SET LOCAL statement_timeout = ${timeoutMs};
-     ${statements};
-     COMMIT`,
-
-  find: (table) =>
-    `SELECT (relpersistence = 'p')::int FROM pg_class WHERE oid = to_regclass('${quoted(table)}')`,
+  describe: (table) =>
+    `SELECT CASE relpersistence WHEN 'p' THEN 'safe' ELSE 'unsafe' END
+     FROM pg_class WHERE oid = to_regclass('${quoted(table)}')`,
 
   // Without the lock, all but one of several concurrent CREATE TABLE IF NOT EXISTS may fail.
   create: (table) =>
-    `SELECT pg_advisory_xact_lock(${CREATE_LOCK});
+    `SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+     SELECT pg_advisory_xact_lock(${CREATE_LOCK});
      CREATE TABLE IF NOT EXISTS ${quoted(table)} (
        name bytea PRIMARY KEY, high numeric(38, 0) NOT NULL, format smallint NOT NULL
      )`,
 
-  rehearse: (table) => upsert(table, `SELECT ''::bytea, 0, 0 WHERE false`, 'stored.high'),
-
-  reserve(table, entry) {
-    const row = `decode('${entry.nameHex}', 'hex'), ${entry.floor + entry.size}, ${FORMAT_VERSION}`;
-    return upsert(table, `VALUES (${row})`, raisedHigh('stored', entry));
+  statements(name, _traits, timeoutMs) {
+    const table = quoted(name);
+    // A script is one transaction. All settings end with it, so a transaction pooler may sit in between.
+    const begin = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = ${timeoutMs}`;
+    return {
+      rehearse: `${begin}; ${upsert(table, [])}`,
+      select: (condition, limit) =>
+        `${begin}; SELECT concat(encode(name, 'hex'), ':', ${CELL})
+         FROM ${table} WHERE ${condition} ORDER BY name LIMIT ${limit}`,
+      bytes,
+      write: (entries, lockWaitMs) =>
+        `${begin}; SET LOCAL synchronous_commit = on; SET LOCAL lock_timeout = ${lockWaitMs};
+         ${upsert(table, entries)}`,
+      writeIn: (entries, proofHex) => [
+        upsert(
+          table,
+          entries,
+          `${IN_TRANSACTION} AND EXISTS (SELECT FROM ${table} WHERE name = ${bytes(proofHex)})`,
+        ),
+      ],
+      inTransaction: IN_TRANSACTION,
+      createsRowsFirst: false,
+    };
   },
 };

@@ -1,6 +1,6 @@
 import { IdGenError, reasonOf, type IdGenErrorCode } from '../../errors.js';
-import type { Connect, Connection } from './dialect.js';
-import type { Settings } from './settings.js';
+import { classify, type Connection, type Dialect } from './dialect.js';
+import type { Database, Settings } from './settings.js';
 
 /** Shorter than the time after which firewalls forget a silent connection. */
 const IDLE_MS = 30_000;
@@ -13,20 +13,29 @@ const ADVICE: Partial<Record<IdGenErrorCode, string>> = {
   STATE_MISMATCH: 'Compare the table with docs/ledger.md. Do not empty it: its counters would repeat.',
 };
 
-export function ledgerError(settings: Settings, code: IdGenErrorCode, cause: unknown): IdGenError {
-  const { address, table, passwords } = settings;
-  const message = `The ledger ${table} at ${address} failed: ${reasonOf(cause, passwords)}. ${ADVICE[code]}`;
-  return new IdGenError(code, message, { address, table });
+/** Whether a script gave up waiting for another transaction's lock. The connection is still good. */
+export function isLocked(error: unknown): error is IdGenError {
+  return error instanceof IdGenError && error.facts.locked === true;
 }
 
+interface Link {
+  connection: Connection;
+  dialect: Dialect;
+}
+
+type InTime = <T>(work: Promise<T>) => Promise<T>;
+
 /**
- * Runs one transaction at a time, on a connection that is opened when needed. The drivers' pools would not do:
+ * Runs one script at a time, on a connection that is opened when needed. The drivers' pools would not do:
  * neither can be closed while the server is frozen, and mysql2's keeps a process alive.
  */
 export class Session {
   readonly #settings: Settings;
-  #connect?: Connect;
-  #connection?: Connection;
+  /** Where the latest connection went. */
+  #database?: Database;
+  #link?: Link;
+  /** The last script in line. */
+  #last?: Promise<unknown>;
   #idleTimer?: NodeJS.Timeout;
   #abort?: (reason: string) => void;
   #isClosed = false;
@@ -35,27 +44,22 @@ export class Session {
     this.#settings = settings;
   }
 
-  async transact(statements: string): Promise<string[][]> {
-    const { dialect, timeoutMs } = this.#settings;
-    this.#connect ??= await dialect.loadDriver();
-    if (this.#isClosed) throw ledgerError(this.#settings, 'LEDGER_UNAVAILABLE', 'it was closed');
-    const { ready, query } = (this.#connection ??= this.#open(this.#connect));
-    clearTimeout(this.#idleTimer);
-    const aborted = new Promise<never>((_, reject) => (this.#abort = reject));
-    // The socket never keeps the process alive. This timer does, for as long as there is work.
-    const deadline = setTimeout(() => this.#abort?.(`no answer in ${timeoutMs} ms`), timeoutMs);
-    try {
-      const script = dialect.transaction(statements, timeoutMs);
-      const rows = await Promise.race([ready.then(() => query(script)), aborted]);
-      this.#idleTimer = setTimeout(() => this.#disconnect(), IDLE_MS).unref();
-      return rows;
-    } catch (error) {
-      // This rolls back, and the next connection may reach a new primary.
-      this.#disconnect();
-      throw ledgerError(this.#settings, dialect.classify(error) ?? 'LEDGER_UNAVAILABLE', error);
-    } finally {
-      clearTimeout(deadline);
-    }
+  run(script: string): Promise<string[]> {
+    return this.#enqueue(({ connection, dialect }) =>
+      connection.query(script).catch(async (error: unknown) => {
+        if (dialect.rollback && classify(dialect, error) === 'LOCKED')
+          await connection.query(dialect.rollback);
+        throw error;
+      }),
+    );
+  }
+
+  /** Which database this is, and its traits. A URL from a function tells that only once it has been asked for. */
+  describe(): Promise<{ dialect: Dialect; traits: string[] }> {
+    return this.#enqueue(async ({ connection, dialect }) => ({
+      dialect,
+      traits: await connection.query(dialect.describe(this.#settings.table)),
+    }));
   }
 
   close(): void {
@@ -64,22 +68,75 @@ export class Session {
     this.#disconnect();
   }
 
-  #open(connect: Connect): Connection {
+  error(code: IdGenErrorCode, cause: unknown, advice = ADVICE[code], facts = {}): IdGenError {
+    const { table } = this.#settings;
+    const { address, passwords } = this.#database ?? {};
+    const message = `The ledger ${table}${address ? ` at ${address}` : ''} failed: ${reasonOf(cause, passwords)}.`;
+    return new IdGenError(code, `${message} ${advice}`, { address, table, ...facts });
+  }
+
+  /** When the connection fails, the scripts in line fail with it, or each would wait out a timeout of its own. */
+  #enqueue<T>(work: (link: Link) => Promise<T>): Promise<T> {
+    const start = (): Promise<T> => this.#execute(work);
+    const result =
+      this.#last?.then(start, (error) => (isLocked(error) ? start() : Promise.reject(error))) ?? start();
+    const leave = (): void => {
+      if (this.#last === result) this.#last = undefined;
+    };
+    result.then(leave, leave);
+    return (this.#last = result);
+  }
+
+  async #execute<T>(work: (link: Link) => Promise<T>): Promise<T> {
+    if (this.#isClosed) throw this.error('LEDGER_UNAVAILABLE', 'it was closed');
+    const { timeoutMs } = this.#settings;
+    clearTimeout(this.#idleTimer);
+    const aborted = new Promise<never>((_, reject) => (this.#abort = reject));
+    const inTime: InTime = (step) => Promise.race([step, aborted]);
+    // The socket never keeps the process alive. This timer does, for as long as there is work.
+    const deadline = setTimeout(() => this.#abort?.(`no answer in ${timeoutMs} ms`), timeoutMs);
     try {
-      const connection = connect(this.#settings.url);
-      connection.socket.unref().once('close', () => {
-        if (this.#connection === connection) this.#connection = undefined;
-      });
-      return connection;
+      return await inTime(work(this.#link ?? (await this.#connect(inTime))));
     } catch (error) {
-      throw ledgerError(this.#settings, 'INVALID_OPTIONS', error);
+      throw this.#explain(error);
+    } finally {
+      clearTimeout(deadline);
+      if (this.#link) this.#idleTimer = setTimeout(() => this.#disconnect(), IDLE_MS).unref();
     }
+  }
+
+  async #connect(inTime: InTime): Promise<Link> {
+    const { dialect, url } = (this.#database = await inTime(this.#settings.database()));
+    const connect = await inTime(dialect.loadDriver());
+    let connection: Connection;
+    try {
+      connection = connect(url, this.#settings.timeoutMs);
+    } catch (error) {
+      throw this.error('INVALID_OPTIONS', error);
+    }
+    const link = (this.#link = { connection, dialect });
+    connection.socket.unref().once('close', () => {
+      if (this.#link === link) this.#link = undefined;
+    });
+    await inTime(connection.ready);
+    return link;
+  }
+
+  #explain(error: unknown): IdGenError {
+    const failure = this.#database && classify(this.#database.dialect, error);
+    if (failure === 'LOCKED') {
+      const reason = 'another transaction holds a row that it needs';
+      return this.error('LEDGER_UNAVAILABLE', reason, 'End that transaction.', { locked: true });
+    }
+    // This rolls back, and the next connection may reach a new primary.
+    this.#disconnect();
+    return error instanceof IdGenError ? error : this.error(failure ?? 'LEDGER_UNAVAILABLE', error);
   }
 
   #disconnect(): void {
     clearTimeout(this.#idleTimer);
-    this.#connection?.end();
-    this.#connection?.socket.destroy();
-    this.#connection = undefined;
+    this.#link?.connection.end();
+    this.#link?.connection.socket.destroy();
+    this.#link = undefined;
   }
 }

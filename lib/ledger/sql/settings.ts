@@ -1,9 +1,13 @@
 import { unescape } from 'node:querystring';
 import { z } from 'zod';
 import { IdGenError, quote } from '../../errors.js';
+import { fields, read, tidied, tidy, whole } from '../../options/values.js';
 import type { Dialect } from './dialect.js';
 import { mysql } from './mysql.js';
 import { postgres } from './postgres.js';
+
+/** A URL, or a function that gives the current one for each new connection. */
+export type SqlLedgerUrl = string | (() => string | Promise<string>);
 
 export interface SqlLedgerOptions {
   /** `name` or `schema.name`, in lower case. Default: `idgen_ledger`. */
@@ -12,12 +16,17 @@ export interface SqlLedgerOptions {
   timeoutMs?: number | string;
 }
 
-export interface Settings {
+export interface Database {
   dialect: Dialect;
   url: string;
   /** Host and database: the part of the URL that is safe to show. */
   address: string;
   passwords: string[];
+}
+
+export interface Settings {
+  /** Asked for each new connection. */
+  database(): Promise<Database>;
   table: string;
   timeoutMs: number;
 }
@@ -29,21 +38,16 @@ const DIALECTS: Readonly<Record<string, Dialect>> = {
   'mariadb:': mysql,
 };
 
-const tidy = (value: unknown): unknown =>
-  typeof value === 'string' ? value.trim() || undefined : (value ?? undefined);
-
 const TABLE_RULE = 'must be "name" or "schema.name", each of up to 63 lower-case letters, digits and _';
-const TIMEOUT_RULE = 'must be a whole number from 1 to 3600000';
 
-const OPTIONS = z.strictObject({
-  table: z.preprocess(
-    tidy,
+const OPTIONS = fields({
+  table: tidied(
     z
       .string(TABLE_RULE)
       .regex(/^([a-z_][a-z\d_]{0,62}\.)?[a-z_][a-z\d_]{0,62}$/)
-      .default('idgen_ledger'),
+      .optional(),
   ),
-  timeoutMs: z.preprocess(tidy, z.coerce.number(TIMEOUT_RULE).int().min(1).max(3_600_000).default(3000)),
+  timeoutMs: whole(1, 3_600_000),
 });
 
 function refuse(problem: string): never {
@@ -51,7 +55,7 @@ function refuse(problem: string): never {
 }
 
 /** No message repeats the URL: in a malformed one, the password can be anywhere. */
-function readUrl(value: unknown): Omit<Settings, keyof SqlLedgerOptions> {
+function readUrl(value: unknown): Database {
   const url = tidy(value);
   const advice = 'Write postgres://user:password@host/database, or the same with mysql://';
   const malformed = `the URL is malformed. ${advice}, with any of / ? # @ in the password percent-encoded`;
@@ -67,8 +71,21 @@ function readUrl(value: unknown): Omit<Settings, keyof SqlLedgerOptions> {
   return { dialect, url, address: host + pathname, passwords };
 }
 
-export function readSettings(url: unknown, options: unknown): Settings {
-  const { data, error } = OPTIONS.safeParse(options ?? {});
-  if (error) refuse(error.issues.map(({ path, message }) => [...path, message].join(' ')).join('; '));
-  return { ...readUrl(url), ...data };
+async function askForUrl(source: () => unknown): Promise<unknown> {
+  try {
+    return await source();
+  } catch (error) {
+    // Its message may hold a password, and there is none yet to look for.
+    const { code, name } = Object(error);
+    const message = `The function that gives sqlLedger its URL failed with ${quote(code ?? name)}.`;
+    throw new IdGenError('LEDGER_UNAVAILABLE', message);
+  }
+}
+
+export function readSettings(url: SqlLedgerUrl, options: unknown): Settings {
+  const { table = 'idgen_ledger', timeoutMs = 3000 } = read(OPTIONS, options ?? {}, 'sqlLedger');
+  if (typeof url === 'function')
+    return { table, timeoutMs, database: async () => readUrl(await askForUrl(url)) };
+  const database = readUrl(url);
+  return { table, timeoutMs, database: async () => database };
 }

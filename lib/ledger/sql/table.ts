@@ -1,102 +1,100 @@
 import { IdGenError, quote } from '../../errors.js';
-import type { Reservation } from '../ledger.js';
-import { FORMAT_VERSION, type Entry } from './dialect.js';
-import { ledgerError, Session } from './session.js';
+import type { LedgerPage, LedgerRow, NamedReservation, Reservation } from '../ledger.js';
+import type { Dialect, Statements } from './dialect.js';
+import { Gapless } from './gapless.js';
+import { Reader } from './reader.js';
+import { toEntry } from './rows.js';
+import { Session } from './session.js';
 import type { Settings } from './settings.js';
+import { Writer } from './writer.js';
 
-const MAX_NAME_BYTES = 2048;
-const NUMBER_LIMIT = 10n ** 20n;
-
-/** A batch's reply must fit the socket's buffers, or a paused process would keep its rows locked. */
-const BATCH_SIZE = 128;
-
-interface Waiter extends Entry {
-  name: string;
-  resolve(high: bigint): void;
-  reject(error: unknown): void;
+interface Parts {
+  reader: Reader;
+  writer: Writer;
+  gapless: Gapless;
 }
 
-const inRange = (value: unknown, min: bigint): boolean =>
-  typeof value === 'bigint' && value >= min && value < NUMBER_LIMIT;
-
-const byName = (a: Entry, b: Entry): number => Number(a.nameHex > b.nameHex) - Number(a.nameHex < b.nameHex);
-
-/** The ledger's table, from its first use until `close`. Waiting reservations share one write to disk. */
+/** The ledger's table, from its first use until `close`. */
 export class LedgerTable {
   readonly #settings: Settings;
-  readonly #session: Session;
-  /** Oldest first. The batch being written stays here until it is settled. */
-  readonly #waiters: Waiter[] = [];
-  #opening?: Promise<void>;
+  readonly #main: Session;
+  /** Connects only when a row is locked. */
+  readonly #spare: Session;
+  #opening?: Promise<Parts>;
+  #parts?: Parts;
 
   constructor(settings: Settings) {
     this.#settings = settings;
-    this.#session = new Session(settings);
+    this.#main = new Session(settings);
+    this.#spare = new Session(settings);
   }
 
   /** Succeeds once: a table that vanishes later is an error, for a new one would count from the start. */
-  open(): Promise<void> {
+  open(): Promise<Parts> {
     return (this.#opening ??= this.#prepare().catch((error: unknown) => {
       this.#opening = undefined;
       throw error;
     }));
   }
 
-  async reserve(name: string, { floor, size }: Reservation): Promise<bigint> {
-    if (Buffer.byteLength(name) > MAX_NAME_BYTES || !inRange(floor, 0n) || !inRange(size, 1n)) {
+  async check(): Promise<{ exists: boolean }> {
+    const { sql, exists } = await this.#inspect();
+    if (exists) await this.#main.run(sql.rehearse);
+    return { exists };
+  }
+
+  async reserve(name: string, reservation: Reservation): Promise<bigint> {
+    const entry = toEntry(name, reservation);
+    const { reader, writer } = this.#parts ?? (await this.open());
+    if (entry.size === 0n) {
+      const high = (await reader.read(entry.nameHex)) ?? 0n;
+      if (high >= entry.floor) return high;
+    }
+    return writer.write(entry, this.#settings.timeoutMs);
+  }
+
+  async reserveIn(
+    transaction: unknown,
+    reservations: readonly NamedReservation[],
+    proof: string,
+  ): Promise<bigint[]> {
+    const { gapless } = this.#parts ?? (await this.open());
+    return gapless.reserve(transaction, reservations, proof);
+  }
+
+  async list(prefix: string, page: LedgerPage): Promise<LedgerRow[]> {
+    if (!Number.isSafeInteger(page.limit) || page.limit < 0) {
       throw new IdGenError(
         'INVALID_ARGUMENT',
-        `A reservation needs a name of at most ${MAX_NAME_BYTES} bytes, and bigints below 10^20: a floor ` +
-          `from 0 and a size from 1. Got ${quote(name)}, floor ${quote(floor)} and size ${quote(size)}.`,
+        `limit must be a whole number from 0, not ${quote(page.limit)}.`,
       );
     }
-    return new Promise((resolve, reject) => {
-      const nameHex = Buffer.from(name).toString('hex');
-      if (this.#waiters.push({ name, nameHex, floor, size, resolve, reject }) === 1) void this.#drain();
-    });
+    const { reader } = await this.open();
+    return reader.list(prefix, page);
   }
 
   close(): void {
-    this.#session.close();
+    this.#main.close();
+    this.#spare.close();
   }
 
-  async #prepare(): Promise<void> {
-    const { dialect, table } = this.#settings;
-    // Looking first spares the user the right to create: IF NOT EXISTS needs it even when the table exists.
-    const [found] = await this.#session.transact(dialect.find(table));
-    if (!found) await this.#session.transact(dialect.create(table));
-    else if (found[0] !== '1') throw this.#mismatch('the table is not crash-safe, or lacks its key');
-    await this.#session.transact(dialect.rehearse(table));
-  }
-
-  async #drain(): Promise<void> {
-    try {
-      await this.open();
-      while (this.#waiters.length > 0) {
-        // Every process locks rows in the order of their names, so none deadlocks.
-        const batch = this.#waiters.slice(0, BATCH_SIZE).sort(byName);
-        await this.#write(batch);
-        this.#waiters.splice(0, batch.length);
-      }
-    } catch (error) {
-      // All of them: behind a frozen database, each batch in turn would wait out a timeout of its own.
-      for (const waiter of this.#waiters.splice(0)) waiter.reject(error);
+  async #inspect(): Promise<{ dialect: Dialect; sql: Statements; exists: boolean }> {
+    const { table, timeoutMs } = this.#settings;
+    const { dialect, traits } = await this.#main.describe();
+    if (traits.includes('unsafe')) {
+      throw this.#main.error('STATE_MISMATCH', 'the table is not crash-safe, or lacks its key');
     }
+    return { dialect, sql: dialect.statements(table, traits, timeoutMs), exists: traits.includes('safe') };
   }
 
-  async #write(batch: readonly Waiter[]): Promise<void> {
-    const { dialect, table } = this.#settings;
-    const rows = await this.#session.transact(batch.map((entry) => dialect.reserve(table, entry)).join(';'));
-    if (rows.length !== batch.length) throw this.#mismatch('the table does not hold one row for each name');
-    batch.forEach(({ name, resolve, reject }, index) => {
-      const [high, format] = rows[index] as [string, string];
-      if (format === FORMAT_VERSION) resolve(BigInt(high));
-      else
-        reject(this.#mismatch(`${quote(name)} has format ${format}; this version reads ${FORMAT_VERSION}`));
-    });
-  }
-
-  #mismatch(reason: string): IdGenError {
-    return ledgerError(this.#settings, 'STATE_MISMATCH', reason);
+  async #prepare(): Promise<Parts> {
+    const { table } = this.#settings;
+    // Looking first spares the user the right to create: IF NOT EXISTS needs it even when the table exists.
+    const { dialect, sql, exists } = await this.#inspect();
+    if (!exists) await this.#main.run(dialect.create(table));
+    await this.#main.run(sql.rehearse);
+    const reader = new Reader(this.#main, sql);
+    const writer = new Writer(this.#main, this.#spare, sql);
+    return (this.#parts = { reader, writer, gapless: new Gapless({ table, dialect, sql, reader, writer }) });
   }
 }

@@ -1,0 +1,77 @@
+import { IdGenError, quote } from '../../errors.js';
+import type { Reservation } from '../ledger.js';
+
+/** The meaning of a row. A row that holds another version is never written. */
+export const FORMAT_VERSION = '1';
+
+const MAX_NAME_BYTES = 2048;
+const NUMBER_LIMIT = 10n ** 20n;
+
+/** A reservation whose name is hex, so that no text of a user is ever part of a statement. */
+export interface Entry extends Reservation {
+  nameHex: string;
+}
+
+export const toHex = (name: string): string => Buffer.from(name).toString('hex');
+export const fromHex = (hex: string): string => Buffer.from(hex, 'hex').toString();
+
+const inRange = (value: unknown): boolean => typeof value === 'bigint' && value >= 0n && value < NUMBER_LIMIT;
+
+export function toEntry(name: string, { floor, size }: Reservation): Entry {
+  if (Buffer.byteLength(name) > MAX_NAME_BYTES || !inRange(floor) || !inRange(size)) {
+    throw new IdGenError(
+      'INVALID_ARGUMENT',
+      `A reservation needs a name of at most ${MAX_NAME_BYTES} bytes, and a floor and a size that are bigints ` +
+        `from 0 and below 10^20. Got ${quote(name)}, floor ${quote(floor)} and size ${quote(size)}.`,
+    );
+  }
+  return { nameHex: toHex(name), floor, size };
+}
+
+/** Every process locks rows in this order, so none deadlocks. */
+export function byName(a: Entry, b: Entry): number {
+  return a.nameHex < b.nameHex ? -1 : Number(a.nameHex > b.nameHex);
+}
+
+/** The `high` in a cell, which is the text `format:high`, or the error for a row that cannot be used. */
+export function readCell(nameHex: string, cell: string | undefined): bigint | IdGenError {
+  const [format, high] = cell?.split(':') ?? [];
+  if (format === FORMAT_VERSION && high && /^\d+$/.test(high)) return BigInt(high);
+  const problem =
+    format && format !== FORMAT_VERSION
+      ? `has format ${format}; this version reads ${FORMAT_VERSION}`
+      : 'holds no whole number from 0';
+  return new IdGenError('STATE_MISMATCH', `The ledger's row ${quote(fromHex(nameHex))} ${problem}.`);
+}
+
+export function highOf(nameHex: string, cell: string | undefined): bigint {
+  const high = readCell(nameHex, cell);
+  if (high instanceof IdGenError) throw high;
+  return high;
+}
+
+/** Splits a row of `Statements.select` into its name and its cell. */
+export function splitRow(row: string): [nameHex: string, cell: string] {
+  const colon = row.indexOf(':');
+  return [row.slice(0, colon), row.slice(colon + 1)];
+}
+
+/**
+ * A batch's reply must fit the socket's buffers, or a paused process would keep its rows locked. A row of the
+ * reply takes at most 33 bytes. The limit on names keeps a request below MySQL's `max_allowed_packet`.
+ */
+const BATCH_ROWS = 1024;
+const BATCH_HEX_LENGTH = 512 * 1024;
+
+/** Takes the oldest values that fit one statement out of a map by name. */
+export function takeBatch<Value>(queue: Map<string, Value>): Value[] {
+  const batch: Value[] = [];
+  let length = 0;
+  for (const [nameHex, value] of queue) {
+    length += nameHex.length;
+    if (batch.length === BATCH_ROWS || length > BATCH_HEX_LENGTH) break;
+    batch.push(value);
+    queue.delete(nameHex);
+  }
+  return batch;
+}

@@ -1,0 +1,153 @@
+// Recognises the transactions of drivers and ORMs by their public members, so that none of them is imported.
+import { IdGenError, quote } from '../../errors.js';
+import { KEEP_TEXT } from './postgres.js';
+
+/** An open transaction of any SQL library, as the `transaction` of a gapless call. */
+export interface SqlTransaction {
+  /**
+   * Runs one statement, which has no parameters, in the transaction. Gives its rows, as objects or arrays, or
+   * the driver's own result if it has none. It should fail once the transaction has ended.
+   */
+  runSql(sql: string): PromiseLike<unknown>;
+}
+
+export function notInTransaction(
+  what = 'This one is not in a transaction, or its transaction has ended',
+): IdGenError {
+  return new IdGenError(
+    'INVALID_ARGUMENT',
+    `A gapless number needs an open transaction as its "transaction" option. ${what}. No number was taken.`,
+  );
+}
+
+type Method = (...args: unknown[]) => Promise<unknown>;
+
+/** Whether a value has all the named members as methods. */
+function has<Name extends string>(value: unknown, ...names: Name[]): value is Record<Name, Method> {
+  return names.every((name) => typeof member(value, name) === 'function');
+}
+
+function member(value: unknown, name: string): unknown {
+  return Object(value)[name];
+}
+
+/** The rows in a result of pg or Kysely (`{ rows }`), or of mysql2 (`[rows, fields]`), or rows as they are. */
+function rowsOf(result: unknown): unknown {
+  if (!Array.isArray(result)) return member(result, 'rows');
+  const [first] = result;
+  return Array.isArray(first) || member(first, 'serverStatus') !== undefined ? first : result;
+}
+
+function refuse(what: string): never {
+  throw notInTransaction(what);
+}
+
+/** `isOpen` is asked before each statement, because the transaction may end between two. */
+function adapt(run: (sql: string) => Promise<unknown>, isOpen = (): unknown => true): SqlTransaction {
+  return { runSql: (sql) => (isOpen() ? run(sql) : Promise.reject(notInTransaction())) };
+}
+
+type Adapter = (value: unknown) => SqlTransaction | undefined;
+
+const ADAPTERS: Record<string, Adapter> = {
+  Prisma(client) {
+    if (!has(client, '$queryRawUnsafe')) return undefined;
+    if (has(client, '$connect'))
+      refuse("This is Prisma's client; pass the one that $transaction gives its callback");
+    return adapt((sql) => client.$queryRawUnsafe(sql));
+  },
+
+  TypeORM(value) {
+    const isManager = has(value, 'getRepository', 'createQueryBuilder', 'query');
+    const runner = isManager ? member(value, 'queryRunner') : value;
+    if (!has(runner, 'startTransaction', 'query')) {
+      return isManager ? refuse('Pass the EntityManager that transaction() gives its callback') : undefined;
+    }
+    return adapt(
+      (sql) => runner.query(sql),
+      () => member(runner, 'isTransactionActive'),
+    );
+  },
+
+  MikroORM(manager) {
+    if (!has(manager, 'isInTransaction', 'execute')) return undefined;
+    return adapt(
+      (sql) => manager.execute(sql, [], 'all'),
+      () => manager.isInTransaction(),
+    );
+  },
+
+  // The transaction context of MikroORM 6.
+  Knex(transaction) {
+    if (!has(transaction, 'raw', 'isCompleted')) return undefined;
+    return adapt(
+      (sql) => transaction.raw(sql).then(rowsOf),
+      () => !transaction.isCompleted(),
+    );
+  },
+
+  // The transaction context of MikroORM 7.
+  Kysely(transaction) {
+    if (!has(transaction, 'executeQuery', 'selectFrom')) return undefined;
+    const compiled = (sql: string): object => ({
+      sql,
+      parameters: [],
+      query: { kind: 'RawNode', sqlFragments: [sql], parameters: [] },
+      queryId: { queryId: 'nestjs-idgen' },
+    });
+    return adapt(
+      (sql) => transaction.executeQuery(compiled(sql)).then(rowsOf),
+      () => member(transaction, 'isTransaction'),
+    );
+  },
+
+  Drizzle(transaction) {
+    if (!has(transaction, 'execute', 'select', 'transaction')) return undefined;
+    if (!has(transaction, 'rollback'))
+      refuse("This is Drizzle's database; pass what transaction() gives its callback");
+    return adapt(async (sql) => rowsOf(await transaction.execute(sql)));
+  },
+
+  Sequelize(transaction) {
+    const sequelize = member(transaction, 'sequelize');
+    if (!has(transaction, 'afterCommit') || !has(sequelize, 'query')) return undefined;
+    return adapt(
+      (sql) => sequelize.query(sql, { transaction, raw: true, type: 'RAW' }).then(rowsOf),
+      () => !member(transaction, 'finished'),
+    );
+  },
+
+  pools(pool) {
+    const isPool = has(pool, 'getConnection', 'query') || typeof member(pool, 'totalCount') === 'number';
+    return isPool ? refuse('This is a pool; take a connection from it, and begin a transaction') : undefined;
+  },
+
+  pg(client) {
+    if (!has(client, 'query', 'escapeIdentifier')) return undefined;
+    return adapt((text) => client.query({ text, rowMode: 'array', types: KEEP_TEXT }).then(rowsOf));
+  },
+
+  mysql2(value) {
+    const connection: unknown = has(value, 'promise', 'beginTransaction') ? value.promise() : value;
+    if (!has(connection, 'query', 'beginTransaction')) return undefined;
+    // The connection may have a typeCast of its own.
+    const typeCast = (field: { string(): unknown }): unknown => field.string();
+    return adapt((sql) =>
+      connection.query({ sql, rowsAsArray: true, nestTables: false, typeCast }).then(rowsOf),
+    );
+  },
+};
+
+const adapters = Object.values(ADAPTERS);
+
+export function toSqlTransaction(value: unknown): SqlTransaction {
+  if (has(value, 'runSql')) return value;
+  for (const adapter of adapters) {
+    const transaction = adapter(value);
+    if (transaction) return transaction;
+  }
+  return refuse(
+    `Got ${quote(value)}. Pass a connection of pg or mysql2, a transaction of TypeORM, MikroORM, Prisma, Drizzle ` +
+      'or Sequelize, or an SqlTransaction',
+  );
+}

@@ -1,0 +1,149 @@
+import { IdGenError } from '../../errors.js';
+import type { Statements } from './dialect.js';
+import { byName, readCell, takeBatch, type Entry } from './rows.js';
+import { isLocked, type Session } from './session.js';
+
+/** How long a batch waits for a lock. Longer than another app's commit, and too short to be a hold-up. */
+const BATCH_WAIT_MS = 50;
+/** How long a part of a batch waits, while its locked rows are searched for. */
+const SEARCH_WAIT_MS = 10;
+/** The rows that are known to be locked share this wait in each round. */
+const ROUND_WAIT_MS = 250;
+
+interface Waiter extends Entry {
+  /** The `performance.now()` after which it no longer waits for a locked row. */
+  giveUpAt: number;
+  resolve(high: bigint): void;
+  reject(error: unknown): void;
+}
+
+/** All the waiters for one row, as one reservation: the highest floor, and the sum of the sizes. */
+interface Job extends Entry {
+  waiters: Waiter[];
+}
+
+function addWaiter(jobs: Map<string, Job>, waiter: Waiter): void {
+  const { nameHex, floor, size } = waiter;
+  const job = jobs.get(nameHex);
+  if (!job) return void jobs.set(nameHex, { nameHex, floor, size, waiters: [waiter] });
+  job.waiters.push(waiter);
+  job.size += size;
+  if (floor > job.floor) job.floor = floor;
+}
+
+/** Serves a waiter with the highest floor first. The others' floors then have no effect, as in the merged step. */
+function settle({ nameHex, floor, size, waiters }: Job, cell: string | undefined): void {
+  const high = readCell(nameHex, cell);
+  if (high instanceof IdGenError) return waiters.forEach(({ reject }) => reject(high));
+  let reached = high - size;
+  const first = reached > floor ? undefined : waiters.find((waiter) => waiter.floor === floor);
+  first?.resolve((reached += first.size));
+  for (const waiter of waiters) if (waiter !== first) waiter.resolve((reached += waiter.size));
+}
+
+function rejectAll(jobs: Iterable<Job>, error: unknown): void {
+  for (const { waiters } of jobs) for (const { reject } of waiters) reject(error);
+}
+
+/**
+ * Raises rows. Waiting reservations share one statement and one write to disk.
+ *
+ * A batch that meets a locked row moves to a second connection. There it is halved until the locked rows stand
+ * alone, and those are tried in turn. So a long transaction holds up only the rows that it has locked.
+ */
+export class Writer {
+  /** By name, oldest first. */
+  readonly #queue = new Map<string, Job>();
+  /** Parts of batches that may hold a locked row. */
+  readonly #suspects: Job[][] = [];
+  readonly #locked = new Map<string, Job>();
+  /** The locked row that is being tried. */
+  #trying?: string;
+  #isDraining = false;
+  #isRetrying = false;
+
+  constructor(
+    private readonly main: Session,
+    private readonly spare: Session,
+    private readonly sql: Statements,
+  ) {}
+
+  /** `patienceMs` is how long to go on trying while another transaction holds the row. */
+  write(entry: Entry, patienceMs: number): Promise<bigint> {
+    return new Promise((resolve, reject) => {
+      const { nameHex, floor, size } = entry;
+      const waiter = { nameHex, floor, size, giveUpAt: performance.now() + patienceMs, resolve, reject };
+      if (nameHex === this.#trying || this.#locked.has(nameHex)) return addWaiter(this.#locked, waiter);
+      addWaiter(this.#queue, waiter);
+      if (this.#isDraining) return;
+      this.#isDraining = true;
+      queueMicrotask(() => void this.#drain());
+    });
+  }
+
+  async #send(session: Session, batch: readonly Job[], lockWaitMs: number): Promise<void> {
+    const cells = await session.run(this.sql.write(batch, lockWaitMs));
+    if (cells.length !== batch.length) {
+      throw session.error('STATE_MISMATCH', 'the table does not hold one row for each name');
+    }
+    batch.forEach((job, index) => settle(job, cells[index]));
+  }
+
+  async #drain(): Promise<void> {
+    while (this.#queue.size > 0) {
+      const batch = takeBatch(this.#queue).sort(byName);
+      try {
+        await this.#send(this.main, batch, BATCH_WAIT_MS);
+      } catch (error) {
+        if (isLocked(error)) {
+          this.#setAside(batch, error);
+          if (!this.#isRetrying) void this.#retry();
+        } else {
+          // All of them: behind a frozen database, each batch in turn would wait out a timeout of its own.
+          rejectAll([...batch, ...this.#queue.values()], error);
+          this.#queue.clear();
+        }
+      }
+    }
+    this.#isDraining = false;
+  }
+
+  #setAside(batch: readonly Job[], error: IdGenError): void {
+    if (batch.length > 1) {
+      const half = batch.length >> 1;
+      this.#suspects.push(batch.slice(0, half), batch.slice(half));
+      return;
+    }
+    const now = performance.now();
+    for (const waiter of batch.flatMap(({ waiters }) => waiters)) {
+      if (now < waiter.giveUpAt) addWaiter(this.#locked, waiter);
+      else waiter.reject(error);
+    }
+  }
+
+  /** The two kinds of work take turns, so that neither starves the other. */
+  async #retry(): Promise<void> {
+    this.#isRetrying = true;
+    while (this.#suspects.length > 0 || this.#locked.size > 0) {
+      const suspects = this.#suspects.shift();
+      if (suspects) await this.#retryBatch(suspects, SEARCH_WAIT_MS);
+      const [job] = this.#locked.values();
+      if (!job) continue;
+      const shareMs = this.#suspects.length > 0 ? 0 : Math.floor(ROUND_WAIT_MS / this.#locked.size);
+      this.#locked.delete((this.#trying = job.nameHex));
+      await this.#retryBatch([job], Math.max(SEARCH_WAIT_MS, shareMs));
+      this.#trying = undefined;
+    }
+    this.#isRetrying = false;
+  }
+
+  async #retryBatch(batch: readonly Job[], lockWaitMs: number): Promise<void> {
+    try {
+      await this.#send(this.spare, batch, lockWaitMs);
+    } catch (error) {
+      if (isLocked(error)) return this.#setAside(batch, error);
+      rejectAll([...batch, ...this.#suspects.splice(0).flat(), ...this.#locked.values()], error);
+      this.#locked.clear();
+    }
+  }
+}
