@@ -1,15 +1,14 @@
-export { IdGenError, type IdGenErrorCode } from './errors.js';
-export type { Ledger, Reservation } from './ledger/ledger.js';
-export type { IdGenStats } from './batching/monitor.js';
-export { GeneratedId, type GeneratedIdOptions } from './entities/generated-id.decorator.js';
+export * from './core/public.js';
 export { IdGenModule, type IdGenOptionsFactory } from './nest/id-gen.module.js';
 export { IdGenService } from './nest/id-gen.service.js';
 export { IdGenerator } from './nest/id-generator.js';
 export { ParseIdPipe, type ParseIdPipeOptions } from './nest/parse-id.pipe.js';
-export type { IdGenTags, IdTag } from './options/tags.js';
-export { getIdGeneratorToken, InjectIdGenerator, InjectRedisPools, REDIS_POOLS } from './nest/tokens.js';
-export type { GeneratorOptions, IdGenOptions } from './core/options.js';
+export {
+  getIdGeneratorToken,
+  ID_GEN_STORE,
+  InjectIdGenerator,
+  InjectRedisPools,
+  REDIS_POOLS,
+} from './nest/tokens.js';
+export type { IdGenTags } from './options/tags.js';
 export type { RedisPool } from './store/redis/pool.js';
-export type { NextOptions } from './core/arguments.js';
-export type { ParsedId } from './core/inspector.js';
-export type { IdGenHealth } from './core/runtime.js';

@@ -10,10 +10,15 @@ export interface Supplier {
   readonly maxCount: number;
   /** Gets some of `count` numbers, or waits a moment and gets none. */
   supply(count: number, deadline: Deadline, atLeast: bigint | undefined): Promise<readonly Run[]>;
+  /** Gets ready at boot. Tags that share the supplier each call it. */
+  open?(): Promise<void>;
+  close?(): void;
+  /** How long it would go on if the store went away now. */
+  coverMs?(): number;
 }
 
 /** A supplier that holds numbers in memory. */
-export interface Stock extends Supplier {
+export interface MemorySupplier extends Supplier {
   /** A run with a number to spare now. */
   current(): Run | undefined;
   /** For a caller that cannot wait, after `current` had nothing: a run, or the reason why not. */
@@ -42,21 +47,22 @@ export class Batcher implements Queue {
   private tail: Waiter | undefined = undefined;
   private ordinal = 0;
   private deadline: Deadline | undefined = undefined;
-  private readonly stock: Stock | undefined;
+  private readonly memory: MemorySupplier | undefined;
   busy = false;
 
   constructor(
-    private readonly supplier: Supplier | Stock,
+    readonly supplier: Supplier | MemorySupplier,
     private readonly pending: PendingCalls,
     private readonly monitor: Monitor,
     private readonly issued: Tally,
   ) {
-    this.stock = 'current' in supplier ? supplier : undefined;
+    this.memory = 'current' in supplier ? supplier : undefined;
   }
 
-  /** Only for a stock. */
-  takeSync(formatter: Formatter): Id {
-    const run = this.stock!.current() ?? this.stock!.require();
+  /** Gives `undefined` unless the supplier works from memory. */
+  takeSync(formatter: Formatter): Id | undefined {
+    if (this.memory === undefined) return undefined;
+    const run = this.memory.current() ?? this.memory.require();
     const id = formatter.format(run, run.used++);
     this.issued.count++;
     return id;
@@ -64,7 +70,7 @@ export class Batcher implements Queue {
 
   /** One ID, or with `count`, an array of at least one. */
   take(formatter: Formatter, count: number | undefined, atLeast: bigint | undefined): Promise<Id | Id[]> {
-    const run = count === undefined && this.head === undefined ? this.stock?.current() : undefined;
+    const run = count === undefined && this.head === undefined ? this.memory?.current() : undefined;
     if (run !== undefined) {
       const id = formatter.format(run, run.used++);
       this.issued.count++;

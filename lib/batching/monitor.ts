@@ -1,32 +1,10 @@
 import { performance } from 'node:perf_hooks';
 import { IdGenError, type IdGenErrorCode, reasonOf } from '../errors.js';
 
-export const STRATEGIES = [
-  'ordered',
-  'snowflake',
-  'timestamp',
-  'counter',
-  'segment',
-  'serial',
-  'uuid',
-] as const;
-
-export type Strategy = (typeof STRATEGIES)[number];
-
 export interface Log {
   log(message: string): void;
   warn(message: string): void;
   debug(message: string): void;
-}
-
-/** Counts since boot. */
-export interface IdGenStats {
-  issued: Record<Strategy, number>;
-  storeCalls: number;
-  retries: number;
-  fences: number;
-  hostChanges: number;
-  errors: Partial<Record<IdGenErrorCode, number>>;
 }
 
 /** One answered call to Redis or the ledger. */
@@ -41,26 +19,21 @@ export interface Tally {
   count: number;
 }
 
-function byStrategy<T>(valueOf: (strategy: Strategy) => T): Record<Strategy, T> {
-  return Object.fromEntries(STRATEGIES.map((name) => [name, valueOf(name)])) as Record<Strategy, T>;
-}
-
 /** Everything that one app can be told about its generators. */
 export class Monitor {
-  readonly issued = byStrategy((): Tally => ({ count: 0 }));
   readonly counts = { storeCalls: 0, retries: 0, fences: 0, hostChanges: 0 };
-  private readonly errors: IdGenStats['errors'] = {};
+  readonly errors: Partial<Record<IdGenErrorCode, number>> = {};
+  private readonly issued = new Map<string, Tally>();
   private readonly listeners = new Set<(call: StoreCall) => void>();
   private readonly warned = new Set<string>();
 
   constructor(readonly log: Log) {}
 
-  stats(): IdGenStats {
-    return {
-      issued: byStrategy((name) => this.issued[name].count),
-      ...this.counts,
-      errors: { ...this.errors },
-    };
+  /** The IDs that a strategy has handed to callers. */
+  issuedBy(strategy: string): Tally {
+    const tally = this.issued.get(strategy) ?? { count: 0 };
+    this.issued.set(strategy, tally);
+    return tally;
   }
 
   /** Counts an error on its way to a caller. */

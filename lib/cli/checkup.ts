@@ -3,8 +3,7 @@ import { systemClock } from '../batching/clock.js';
 import { Monitor } from '../batching/monitor.js';
 import { checkTime, YEAR_MS } from '../strategies/time-limits.js';
 import { describeLayout, LAYOUTS } from '../id/layout.js';
-import type { Settings } from '../core/settings.js';
-import { isCounted } from '../strategies/index.js';
+import { allDeclared, type Settings } from '../core/settings.js';
 import { clockKey, ClockScript, type ScriptRunner } from '../store/redis/clock-script.js';
 import { explainError } from '../store/redis/failures.js';
 import { LUA } from '../store/redis/lua.generated.js';
@@ -73,10 +72,10 @@ export class Checkup {
 
   /** Resolves to the identity that the host has stored, if any. */
   private async checkServer(): Promise<string> {
-    const { namespace, generators, default: fallback } = this.settings;
+    const { namespace } = this.settings;
     const [info = '', identity = ''] = await this.tryCommands(clockKey(namespace));
     // An ACL may let in the clock's key and no other.
-    if ([fallback, ...generators.values()].some(isCounted)) {
+    if (allDeclared(this.settings).some(([, { strategy }]) => strategy.needs === 'ledger')) {
       await this.tryCommands(`${namespace}:counter:`);
     }
     const valkey = /^valkey_version:([\d.]+)/m.exec(info)?.[1];
@@ -122,8 +121,10 @@ export class Checkup {
   }
 
   private checkLifetime(nowMs: number): void {
-    const { fallback, declared } = new Inspector(this.settings);
-    const schemes = [fallback, ...declared.values()].flatMap(({ scheme }) => scheme ?? []);
+    const inspector = new Inspector(this.settings);
+    const schemes = allDeclared(this.settings).flatMap(
+      ([tag]) => inspector.formatOf(tag).format.scheme ?? [],
+    );
     if (schemes.length === 0) return this.pass('lifetime', 'No generator depends on the time');
     for (const scheme of schemes) checkTime(scheme, nowMs, this.monitor);
     const endMs = Math.min(...schemes.map((scheme) => scheme.endMs));

@@ -1,10 +1,12 @@
 import { quote } from '../errors.js';
 import type { Ledger } from '../ledger/ledger.js';
-import type { Settings } from '../core/settings.js';
-import { type GeneratorSettings, isCounted, readGenerator } from '../strategies/index.js';
-import { invalid } from '../options/values.js';
-import { MAX_COUNT, readCall, readTag, readWhole } from '../core/arguments.js';
+import { declarationOf, type Settings } from '../core/settings.js';
+import { IdGen } from '../core/id-gen.js';
 import { Runtime } from '../core/runtime.js';
+import { MAX_COUNT, readCall, readTag, readWhole } from '../options/call.js';
+import { invalid } from '../options/values.js';
+import { ordered } from '../strategies/ordered.js';
+import { snowflake } from '../strategies/snowflake/index.js';
 import { sqlLedger } from '../ledger/sql/index.js';
 import { type Command, REDIS_FLAGS, TEXT } from './command.js';
 import { optionsOf, settingsOf } from './options.js';
@@ -25,15 +27,14 @@ function ledgerOf(given: unknown, tag: string): Ledger | undefined {
 
 /** Keeps only the tag's generator, so that a run takes no ticket and no range that it will not use. */
 function narrow(settings: Settings, tag: string, ledger: unknown): Settings {
-  const declared = settings.generators.get(tag) ?? settings.default;
+  const declared = declarationOf(settings, tag);
   // `ordered` issues from the same space, and a loop in a shell cannot use up the tickets that apps need.
-  const generator: GeneratorSettings =
-    declared.strategy === 'snowflake' ? { ...declared, strategy: 'ordered' } : declared;
+  const strategy = declared.strategy.name === snowflake.name ? ordered : declared.strategy;
   return {
     ...settings,
-    default: readGenerator({}, settings.layout, 'default'),
-    generators: new Map([[tag, generator]]),
-    ledger: isCounted(generator) ? ledgerOf(ledger, tag) : undefined,
+    default: undefined,
+    generators: new Map([[tag, { ...declared, strategy }]]),
+    ledger: strategy.needs === 'ledger' ? ledgerOf(ledger, tag) : undefined,
   };
 }
 
@@ -51,13 +52,13 @@ export const next: Command = {
   async run([givenTag], flags, output) {
     const tag = readTag(givenTag);
     const count = readWhole('--count', flags.count ?? 1, BigInt(MAX_COUNT));
-    const call = readCall({ scope: flags.scope, partition: flags.partition, atLeast: flags['at-least'] });
+    const given = { scope: flags.scope, partition: flags.partition, atLeast: flags['at-least'] };
+    const call = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
+    readCall(call);
     const options = optionsOf(flags);
     const warnings = new Warnings();
     const runtime = await Runtime.open(narrow(settingsOf(options), tag, options.ledger), warnings);
-    const ids = await runtime.issuer
-      .nextMany(tag, count, { ...call, as: 'string' })
-      .finally(() => runtime.close());
+    const ids = await new IdGen(runtime).nextMany(tag, Number(count), call).finally(() => runtime.close());
     // Only after a success: an error says the same as the warning before it.
     for (const message of warnings.take()) output.warning(message);
     await output.rows(

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { reasonOf } from '../errors.js';
-import { checkOptions, OPTIONS, type Settings } from '../core/settings.js';
+import { OPTIONS } from '../core/options.js';
+import { checkOptions, type Settings } from '../core/settings.js';
 import { invalid, read, tidy } from '../options/values.js';
 import type { Flags } from './command.js';
 

@@ -3,10 +3,12 @@ import type { Format } from '../id/format.js';
 import type { Layout } from '../id/layout.js';
 import type { Id } from '../id/run.js';
 import type { Scheme } from '../id/scheme.js';
-import type { Declarations } from './settings.js';
+import { declarationOf, type Declarations } from './settings.js';
 import { TIME_RULE, toTimeMs } from '../options/layout.js';
-import { readTag, readWhole, wrongArgument } from './arguments.js';
-import { type Codec, codecOf, notAnId } from './codec.js';
+import { readTag, readWhole, wrongArgument } from '../options/call.js';
+import { DEFAULT_TAG } from '../options/names.js';
+import { readGenerator } from '../strategies/index.js';
+import type { Declaration, IdFormat } from '../strategies/strategy.js';
 
 export interface ParsedId {
   /** Unix ms. */
@@ -31,44 +33,72 @@ export interface IdInput {
   partition?: number;
 }
 
+/** A tag's format, and the declaration that it follows from. */
+export interface TagFormat {
+  readonly declaration: Declaration;
+  readonly format: IdFormat;
+}
+
+/** Any text can be a tag, so the formats of undeclared ones are forgotten when there are this many. */
+const MAX_UNDECLARED = 1000;
+
 /** Reads and builds the IDs of every tag. It needs no store. */
 export class Inspector {
   readonly layout: Layout;
-  readonly fallback: Codec;
-  readonly declared: ReadonlyMap<string, Codec>;
-  private readonly prefixed: readonly (readonly [tag: string, codec: Codec])[];
+  private readonly declared = new Map<unknown, TagFormat>();
+  private readonly undeclared = new Map<unknown, TagFormat>();
+  private readonly prefixed: (readonly [tag: string, format: IdFormat])[] = [];
+  /** Reads the IDs that are given with no tag. */
+  private readonly untagged: TagFormat;
 
-  constructor({ layout, default: fallback, generators }: Declarations) {
+  constructor(private readonly declarations: Declarations) {
+    const { layout, generators } = declarations;
     this.layout = layout;
-    this.fallback = codecOf(fallback, layout);
-    this.declared = new Map([...generators].map(([tag, settings]) => [tag, codecOf(settings, layout)]));
-    this.prefixed = [...this.declared].filter(([, { settings }]) => 'prefix' in settings && settings.prefix);
+    for (const [tag, declaration] of generators) {
+      const made = this.make(tag, declaration);
+      this.declared.set(tag, made);
+      if (made.format.prefix) this.prefixed.push([tag, made.format]);
+    }
+    const fallback = generators.get(DEFAULT_TAG) ?? declarations.default;
+    this.untagged = this.make(DEFAULT_TAG, fallback ?? readGenerator({}, layout, 'default'));
+  }
+
+  formatOf(givenTag: unknown): TagFormat {
+    if (givenTag === undefined) return this.untagged;
+    const known = this.declared.get(givenTag) ?? this.undeclared.get(givenTag);
+    if (known) return known;
+    const tag = readTag(givenTag);
+    if (tag !== givenTag) return this.formatOf(tag);
+    if (this.undeclared.size >= MAX_UNDECLARED) this.undeclared.clear();
+    const made = this.make(tag, declarationOf(this.declarations, tag));
+    this.undeclared.set(tag, made);
+    return made;
   }
 
   normalize(id: unknown, tag: unknown): string {
-    const codec = this.codecFor(tag);
-    const text = isId(id) ? codec.normalize(id) : undefined;
-    if (text === undefined) throw notAnId(id, codec);
+    const found = this.formatOf(tag);
+    const text = isId(id) ? found.format.normalize(id) : undefined;
+    if (text === undefined) throw notAnId(id, found);
     return text;
   }
 
   parse(id: unknown, givenTag: unknown): ParsedId {
     const tag = givenTag === undefined ? this.tagOf(id) : readTag(givenTag);
-    const codec = this.codecFor(tag);
-    const { format, scheme } = timed(codec, 'parseId');
+    const found = this.formatOf(tag);
+    const { format, scheme } = timed(found, 'parseId');
     const value = isId(id) ? format.parse(id) : undefined;
     const parts = value === undefined ? undefined : scheme.decompose(value);
-    if (!parts) throw notAnId(id, codec);
+    if (!parts) throw notAnId(id, found);
     const { timestamp, shard, sequence } = parts;
     const host = shard % 2 ** this.layout.hostBits;
     const parsed: ParsedId = { timestamp, date: new Date(timestamp), shard, host, sequence };
     if (scheme.partitions > 1) parsed.partition = parts.partition;
-    if (format.prefix && codec !== this.fallback) parsed.tag = tag;
+    if (format.prefix && this.declared.has(tag)) parsed.tag = tag;
     return parsed;
   }
 
   build(parts: IdInput, tag: unknown): string {
-    const { format, scheme } = timed(this.codecFor(tag), 'buildId');
+    const { format, scheme } = timed(this.formatOf(tag), 'buildId');
     const { timestamp, shard, sequence, partition = 0 } = Object(parts) as IdInput;
     const timeMs = readTime('timestamp', timestamp);
     if (timeMs < scheme.startMs || timeMs >= scheme.endMs)
@@ -85,7 +115,7 @@ export class Inspector {
 
   /** Both ends count. A span that reaches outside the layout's time is cut to it. */
   range(from: unknown, to: unknown, tag: unknown): { min: string; max: string } {
-    const { format, scheme } = timed(this.codecFor(tag), 'idRange');
+    const { format, scheme } = timed(this.formatOf(tag), 'idRange');
     const [fromMs, toMs] = [readTime('from', from), readTime('to', to)];
     if (toMs < fromMs) throw wrongArgument('to', `${fromMs} (from) or later`, toMs);
     if (toMs < scheme.startMs) throw wrongArgument('to', span(scheme), toMs);
@@ -95,16 +125,16 @@ export class Inspector {
     return { min: format.print(min), max: format.print(max + BigInt(scheme.partitions - 1)) };
   }
 
-  private codecFor(tag: unknown): Codec {
-    return this.declared.get(readTag(tag)) ?? this.fallback;
+  private make(tag: string, declaration: Declaration): TagFormat {
+    return { declaration, format: declaration.strategy.format(declaration.settings, this.layout, tag) };
   }
 
   /** The one declared tag whose prefix and format an ID has, unless it has the default's. */
   private tagOf(id: unknown): string | undefined {
     if (typeof id !== 'string') return undefined;
-    const matches = this.prefixed.filter(([, codec]) => codec.normalize(id));
-    if (matches.length === 0 || this.fallback.format?.parse(id) !== undefined) return undefined;
-    if (matches.length === 1) return matches[0]![0];
+    const matches = this.prefixed.filter(([, format]) => format.normalize(id));
+    if (matches.length === 0 || this.untagged.format.numbers?.parse(id) !== undefined) return undefined;
+    if (matches.length === 1) return matches[0]?.[0];
     const tags = matches.map(([tag]) => quote(tag)).join(' and ');
     throw new IdGenError(
       'INVALID_ID',
@@ -117,9 +147,22 @@ function isId(value: unknown): value is Id {
   return typeof value === 'string' || typeof value === 'bigint' || typeof value === 'number';
 }
 
-function timed({ format, scheme, settings }: Codec, method: string): { format: Format; scheme: Scheme } {
-  if (format && scheme) return { format, scheme };
-  const { strategy } = settings;
+function notAnId(id: unknown, { declaration, format }: TagFormat): IdGenError {
+  const prefix = format.prefix ? `, after the prefix ${quote(format.prefix)}` : '';
+  const shape = format.numbers ? `a ${format.encoding} number` : 'text';
+  const advice =
+    typeof id === 'number' && Number.isInteger(id) && id > 0
+      ? 'A number above 2^53 has lost digits already: keep IDs as strings or bigints.'
+      : `Expected ${shape} from the strategy ${declaration.strategy.name}${prefix}.`;
+  return new IdGenError('INVALID_ID', `${quote(id)} is not an ID. ${advice}`);
+}
+
+function timed(
+  { format: { numbers, scheme }, declaration }: TagFormat,
+  method: string,
+): { format: Format; scheme: Scheme } {
+  if (numbers && scheme) return { format: numbers, scheme };
+  const strategy = declaration.strategy.name;
   const message = `${method} works on ordered, snowflake and timestamp IDs. This tag's strategy is ${strategy}.`;
   throw new IdGenError('WRONG_STRATEGY', message, { strategy });
 }

@@ -1,8 +1,10 @@
 import type { Cluster, ClusterNode, ClusterOptions, Redis, RedisOptions } from 'ioredis';
-import type { Ledger } from '../ledger/ledger.js';
-import type { StoreFactory } from '../store/store.js';
-import type { EncodingName } from '../id/encodings.js';
+import { z } from 'zod';
 import type { LayoutName } from '../id/layout.js';
+import type { Ledger } from '../ledger/ledger.js';
+import { fields, flag, oneOf, tidied, whole } from '../options/values.js';
+import type { StoreFactory } from '../store/store.js';
+import type { GeneratorOptions } from '../strategies/index.js';
 
 /** A whole number, which may be written as text, as it comes from the environment. */
 type Whole = number | string;
@@ -27,50 +29,51 @@ export interface CustomLayout {
   partitionBits?: Whole;
 }
 
-interface Formatted {
-  /** Written before each ID, as it is: `'ord_'`. */
-  prefix?: string;
-  encoding?: EncodingName;
-}
+const hasMethod = (value: unknown, method: string): boolean => typeof Object(value)[method] === 'function';
 
-interface Counted {
-  /** The first number. Default: 1. */
-  start?: Whole | bigint;
-  /** Default: 1. */
-  step?: Whole;
-}
+/** An option that has a reader of its own, because its checks depend on other options. */
+const readLater = <Type>(): z.ZodOptional<z.ZodType<unknown, Type>> => tidied(z.custom<Type>()).optional();
 
-export type GeneratorOptions =
-  | ({ strategy?: 'ordered' } & Formatted)
-  | ({ strategy: 'snowflake'; maxBorrowMs?: Whole } & Formatted)
-  | ({ strategy: 'timestamp'; digits?: 17 | 19 | '17' | '19'; utcOffset?: string } & Formatted)
-  | ({ strategy: 'counter' | 'segment' } & Counted & Formatted)
-  | ({ strategy: 'serial'; pattern: string; timeZone?: string } & Counted)
-  | { strategy: 'uuid'; version?: 4 | 7 | '4' | '7'; prefix?: string };
+// These messages do not repeat the value: a URL with its password is easily put in the wrong place.
+const store = z.custom<StoreFactory>(
+  (value) => hasMethod(value, 'connect') && hasMethod(Object(value).ledger, 'reserve'),
+  "must be memoryStore() from 'nestjs-idgen/memory'. A Redis URL or client goes in the option redis",
+);
+const ledger = z.custom<Ledger | 'redis'>(
+  (value) => value === 'redis' || hasMethod(value, 'reserve'),
+  "must be sqlLedger(url) from 'nestjs-idgen/sql', a Ledger of your own, or 'redis'",
+);
+const namespace = z
+  .string('must be text')
+  .regex(/^[\w.:-]{1,64}$/, 'must be up to 64 letters, digits and _ . : -');
+
+export const OPTIONS = fields({
+  /** One Redis, or a list of independent ones. A host's position in the list is part of its IDs. */
+  redis: readLater<RedisHost | RedisHost[]>(),
+  /** In place of `redis`: `memoryStore()` from `nestjs-idgen/memory`. */
+  store: tidied(store.optional()).optional(),
+  /** IDs are unique within a namespace. */
+  namespace: tidied(namespace.optional()).default('idgen'),
+  layout: readLater<LayoutName | CustomLayout>(),
+  /** Connections to each host. */
+  pool: tidied(fields({ size: whole(1, 64).default(1) }).optional()).default({ size: 1 }),
+  /** Tries after the first. */
+  retries: whole(0, 1000).default(5),
+  /** For the whole call, retries included. */
+  timeoutMs: whole(10, 3_600_000).default(5000),
+  /** Calls that may wait at once. */
+  maxPendingCalls: whole(1, 10_000_000).default(100_000),
+  balance: oneOf(['failover', 'round-robin']).default('failover'),
+  /** For a Redis that does not let scripts call INFO. The name says what is given up. */
+  allowRepeatsAfterFailover: flag.default(false),
+  /** Where `counter`, `segment` and `serial` remember their numbers. */
+  ledger: tidied(ledger.optional()).optional(),
+  /** Serves every tag that is not listed: `ordered`, unless set. `false` refuses those tags. */
+  default: readLater<GeneratorOptions | false>(),
+  generators: readLater<Record<string, GeneratorOptions>>(),
+});
 
 /** See docs/options.md. */
-export interface IdGenOptions {
-  /** One Redis, or a list of independent ones. A host's position in the list is part of its IDs. */
-  redis?: RedisHost | RedisHost[];
-  /** In place of `redis`: `memoryStore()` from `nestjs-idgen/memory`. */
-  store?: StoreFactory;
-  /** IDs are unique within a namespace. Default: `'idgen'`. */
-  namespace?: string;
-  layout?: LayoutName | CustomLayout;
-  /** Connections to each host. Default: 1. */
-  pool?: { size?: Whole };
-  /** Tries after the first. Default: 5. */
-  retries?: Whole;
-  /** For the whole call, retries included. Default: 5000. */
-  timeoutMs?: Whole;
-  /** Calls that may wait at once. Default: 100000. */
-  maxPendingCalls?: Whole;
-  balance?: 'failover' | 'round-robin';
-  /** For a Redis that does not let scripts call INFO. The name says what is given up. */
-  allowRepeatsAfterFailover?: boolean | string;
-  /** Where `counter`, `segment` and `serial` remember their numbers. */
-  ledger?: Ledger | 'redis';
-  /** Serves every tag that is not listed. Default: `{ strategy: 'ordered' }`. */
-  default?: GeneratorOptions;
-  generators?: Record<string, GeneratorOptions>;
-}
+// An interface, so that an app's compiler shows and emits it by this name.
+// eslint-disable-next-line @typescript-eslint/no-empty-object-type
+export interface IdGenOptions extends z.input<typeof OPTIONS> {}

@@ -4,16 +4,11 @@ import { PendingCalls } from '../batching/pending.js';
 import { LedgerClient } from '../ledger/client.js';
 import { closedError, Retrier } from '../batching/retrier.js';
 import type { HostHealth, Store } from '../store/store.js';
-import { checkTime } from '../strategies/time-limits.js';
 import type { Settings } from './settings.js';
-import { DEFAULT_TAG } from '../options/names.js';
 import type { RedisPool } from '../store/redis/pool.js';
 import { RedisStore } from '../store/redis/store.js';
-import type { Codec } from './codec.js';
-import { Generator } from './generator.js';
+import { Generators } from './generators.js';
 import { Inspector } from './inspector.js';
-import { Issuer } from './issuer.js';
-import { Sources } from './sources.js';
 
 export interface IdGenHealth {
   hosts: HostHealth[];
@@ -25,13 +20,12 @@ export interface IdGenHealth {
 export class Runtime {
   readonly monitor: Monitor;
   readonly inspector: Inspector;
-  readonly issuer: Issuer;
+  readonly generators: Generators;
   readonly pools: readonly RedisPool[];
   private readonly store: Store;
   private readonly retrier: Retrier;
   private readonly pending: PendingCalls;
-  private readonly reserver: LedgerClient | undefined;
-  private readonly sources: Sources;
+  private readonly ledger: LedgerClient | undefined;
 
   /** Resolves once every declared tag can be served. */
   static async open(settings: Settings, log: Log): Promise<Runtime> {
@@ -45,47 +39,43 @@ export class Runtime {
     }
   }
 
-  private constructor(settings: Settings, log: Log) {
-    const { namespace, layout, timeoutMs, ledger, store: chosen } = settings;
+  private constructor(
+    readonly settings: Settings,
+    log: Log,
+  ) {
+    const { namespace, layout, timeoutMs, store: chosen } = settings;
     const monitor = (this.monitor = new Monitor(log));
     const retrier = (this.retrier = new Retrier(timeoutMs, settings.retries, monitor));
     const pending = (this.pending = new PendingCalls(timeoutMs, settings.maxPendingCalls));
-    const reserver = (this.reserver = ledger && new LedgerClient(ledger, namespace, retrier, monitor));
+    const ledger = (this.ledger =
+      settings.ledger && new LedgerClient(settings.ledger, namespace, retrier, monitor));
     const context = { namespace, layout, monitor, retrier };
     const store = (this.store =
       'targets' in chosen ? new RedisStore(chosen, context) : chosen.connect(context));
     const roundRobin = 'targets' in chosen && chosen.roundRobin;
     this.pools = store instanceof RedisStore ? store.pools : [];
-    this.sources = new Sources({ store, layout, reserver, retrier, pending, monitor, roundRobin });
     this.inspector = new Inspector(settings);
-
-    const build = (codec: Codec, tag: string): Generator =>
-      new Generator(codec, this.sources.build(codec, tag), store.clock);
-    const declared = new Map([...this.inspector.declared].map(([tag, codec]) => [tag, build(codec, tag)]));
-    this.issuer = new Issuer(declared, build(this.inspector.fallback, DEFAULT_TAG), timeoutMs, monitor);
+    const services = { store, layout, ledger, retrier, pending, monitor, roundRobin };
+    this.generators = new Generators(settings, this.inspector, services);
   }
 
   async health(): Promise<IdGenHealth> {
     const hosts = await keepAlive(this.store.health());
-    const covers = this.sources.snowflakes.map((snowflake) => snowflake.coverMs());
-    return covers.length > 0 ? { hosts, coverMs: Math.min(...covers) } : { hosts };
+    const coverMs = this.generators.coverMs();
+    return coverMs === undefined ? { hosts } : { hosts, coverMs };
   }
 
   async close(): Promise<void> {
     if (this.retrier.closed) return;
     this.retrier.closed = true;
-    this.issuer.close();
+    this.generators.close();
     this.pending.failAll(closedError());
-    for (const snowflake of this.sources.snowflakes) snowflake.close();
     this.store.close();
-    await this.reserver?.close();
+    await this.ledger?.close();
   }
 
   private async connect(): Promise<void> {
-    const [nowMs] = await Promise.all([this.store.open(), this.reserver?.open()]);
-    for (const { scheme } of [this.inspector.fallback, ...this.inspector.declared.values()]) {
-      if (scheme) checkTime(scheme, nowMs, this.monitor);
-    }
-    await Promise.all(this.sources.stocks.map((stock) => stock.open()));
+    const [nowMs] = await Promise.all([this.store.open(), this.ledger?.open()]);
+    await this.generators.open(nowMs);
   }
 }

@@ -1,21 +1,23 @@
 import { isDeepStrictEqual } from 'node:util';
-import { z } from 'zod';
-import { quote } from '../errors.js';
-import type { Ledger } from '../ledger/ledger.js';
-import type { StoreFactory } from '../store/store.js';
+import { IdGenError, quote } from '../errors.js';
 import type { Layout } from '../id/layout.js';
-import type { RedisSettings } from '../store/redis/target.js';
-import { type GeneratorSettings, isCounted, readGenerator } from '../strategies/index.js';
+import type { Ledger } from '../ledger/ledger.js';
 import { readLayout } from '../options/layout.js';
 import { DEFAULT_TAG, NAME_RULE, toName } from '../options/names.js';
+import { invalid, read } from '../options/values.js';
 import { readTargets } from '../store/redis/options.js';
-import { fields, flag, invalid, mustBe, oneOf, read, tidied, whole } from '../options/values.js';
+import type { RedisSettings } from '../store/redis/target.js';
+import type { StoreFactory } from '../store/store.js';
+import { readGenerator } from '../strategies/index.js';
+import type { Declaration } from '../strategies/strategy.js';
+import { type IdGenOptions, OPTIONS } from './options.js';
 
 /** What IDs look like: all that is needed to read one. */
 export interface Declarations {
   layout: Layout;
-  default: GeneratorSettings;
-  generators: ReadonlyMap<string, GeneratorSettings>;
+  /** Left out where undeclared tags are refused. */
+  default: Declaration | undefined;
+  generators: ReadonlyMap<string, Declaration>;
 }
 
 export interface Settings extends Declarations {
@@ -28,38 +30,8 @@ export interface Settings extends Declarations {
   ledger: Ledger | undefined;
 }
 
-const anything = tidied(z.unknown()).optional();
-const has = (method: string) => (value: unknown) => typeof Object(value)[method] === 'function';
-const isNamespace = (value: unknown): boolean => typeof value === 'string' && /^[\w.:-]{1,64}$/.test(value);
-
-export const OPTIONS = fields({
-  redis: anything,
-  store: tidied(
-    z.custom<StoreFactory>(has('connect'), "must be memoryStore() from 'nestjs-idgen/memory'").optional(),
-  ),
-  namespace: tidied(z.custom<string>(isNamespace, mustBe('up to 64 letters, digits and _ . : -')).optional()),
-  layout: anything,
-  pool: tidied(fields({ size: whole(1, 64) }).optional()),
-  retries: whole(0, 1000),
-  timeoutMs: whole(10, 3_600_000),
-  maxPendingCalls: whole(1, 10_000_000),
-  balance: oneOf(['failover', 'round-robin']),
-  allowRepeatsAfterFailover: flag,
-  // A database URL in this place must not reach a message.
-  ledger: tidied(
-    z
-      .custom<Ledger | 'redis'>(
-        (value) => value === 'redis' || has('reserve')(value),
-        "must be sqlLedger(url) from 'nestjs-idgen/sql', a Ledger of your own, or 'redis'",
-      )
-      .optional(),
-  ),
-  default: anything,
-  generators: anything,
-});
-
 /** Adds a map of tags to generators. A tag may be declared twice, but not in two ways. */
-export function declare(into: Map<string, GeneratorSettings>, given: unknown, layout: Layout): void {
+export function declare(into: Map<string, Declaration>, given: unknown, layout: Layout): void {
   if (typeof given !== 'object' || given === null || Symbol.iterator in given) {
     throw invalid('generators', 'must be an object with a generator for each tag');
   }
@@ -67,11 +39,11 @@ export function declare(into: Map<string, GeneratorSettings>, given: unknown, la
     const tag = toName(key);
     if (!tag) throw invalid('generators', `has the tag ${quote(key)}. A tag is ${NAME_RULE}`);
     const path = /^[\w-]+$/.test(tag) ? `generators.${tag}` : `generators[${quote(tag)}]`;
-    const settings = readGenerator(value, layout, path);
-    if (into.has(tag) && !isDeepStrictEqual(into.get(tag), settings)) {
+    const declaration = readGenerator(value, layout, path);
+    if (into.has(tag) && !isDeepStrictEqual(into.get(tag), declaration)) {
       throw invalid(path, 'is declared twice, in different ways. Keep one, or give the other its own tag');
     }
-    into.set(tag, settings);
+    into.set(tag, declaration);
   }
 }
 
@@ -80,28 +52,47 @@ export function checkDeclarations(
   features: readonly unknown[] = [],
 ): Declarations {
   const layout = readLayout(options.layout);
-  const generators = new Map<string, GeneratorSettings>();
+  const generators = new Map<string, Declaration>();
   for (const given of [options.generators ?? {}, ...features]) declare(generators, given, layout);
-  return { layout, default: readGenerator(options.default ?? {}, layout, 'default'), generators };
+  const refuses = options.default === false || options.default === 'false';
+  return {
+    layout,
+    default: refuses ? undefined : readGenerator(options.default ?? {}, layout, 'default'),
+    generators,
+  };
+}
+
+export function declarationOf(declarations: Declarations, tag: string): Declaration {
+  const declaration = declarations.generators.get(tag) ?? declarations.default;
+  if (declaration) return declaration;
+  const message = `The tag ${quote(tag)} is not declared, and the option default is false. Add it to generators.`;
+  throw new IdGenError('INVALID_ARGUMENT', message, { tag });
+}
+
+/** Each declaration with its tag. The default's comes first, under the tag of a call that gives none. */
+export function allDeclared({ default: fallback, generators }: Declarations): [string, Declaration][] {
+  return fallback ? [[DEFAULT_TAG, fallback], ...generators] : [...generators];
 }
 
 /** Lowering a tag's offset would bring its digits round again. */
-function pinsOf(all: [string, GeneratorSettings][]): Record<string, string> {
-  const offsets = all.flatMap(([tag, settings]) =>
-    settings.strategy === 'timestamp' ? [[`utcOffset:${tag}`, `${settings.offsetMs / 60_000} min`]] : [],
+function pinsOf(all: [string, Declaration][]): Record<string, string> {
+  const offsets = all.flatMap(([tag, { settings }]) =>
+    'utcOffset' in settings ? [[`utcOffset:${tag}`, `${settings.utcOffset} min`]] : [],
   );
   return Object.fromEntries(offsets) as Record<string, string>;
+}
+
+/** The options with `store` in place of Redis and the ledger. */
+export function withStore(options: IdGenOptions, store: StoreFactory): IdGenOptions {
+  return { ...options, store, redis: undefined, ledger: undefined };
 }
 
 /** Checks the options once, and fills in the defaults. `features` are the arguments of `forFeature`. */
 export function checkOptions(given: unknown, features: readonly unknown[] = []): Settings {
   const options = read(OPTIONS, given ?? {}, '');
-  const { namespace = 'idgen', retries = 5, timeoutMs = 5000, maxPendingCalls = 100_000 } = options;
+  const { namespace, retries, timeoutMs, maxPendingCalls } = options;
   const declarations = checkDeclarations(options, features);
-  const all: [string, GeneratorSettings][] = [
-    [DEFAULT_TAG, declarations.default],
-    ...declarations.generators,
-  ];
+  const all = allDeclared(declarations);
 
   if (options.store && options.redis !== undefined)
     throw invalid('redis', 'and store are both given. Keep one');
@@ -113,9 +104,9 @@ export function checkOptions(given: unknown, features: readonly unknown[] = []):
   }
   const store = options.store ?? {
     targets: readTargets(options.redis),
-    poolSize: options.pool?.size ?? 1,
+    poolSize: options.pool.size,
     roundRobin: options.balance === 'round-robin',
-    skipInfo: options.allowRepeatsAfterFailover ?? false,
+    skipInfo: options.allowRepeatsAfterFailover,
     pins: pinsOf(all),
   };
   const hosts = 2 ** declarations.layout.hostBits;
@@ -127,11 +118,11 @@ export function checkOptions(given: unknown, features: readonly unknown[] = []):
   }
 
   const ledger = options.ledger ?? options.store?.ledger;
-  const counting = all.find(([, settings]) => isCounted(settings));
+  const counting = all.find(([, { strategy }]) => strategy.needs === 'ledger');
   if (counting && !ledger) {
     throw invalid(
       'ledger',
-      `is missing, and the ${counting[1].strategy} ${quote(counting[0])} needs one. ledger: sqlLedger(url) from ` +
+      `is missing, and the ${counting[1].strategy.name} ${quote(counting[0])} needs one. ledger: sqlLedger(url) from ` +
         "'nestjs-idgen/sql' never repeats, whatever Redis loses. ledger: 'redis' needs no database, but can repeat " +
         'when Redis loses its state and the next caller does not remember it',
     );

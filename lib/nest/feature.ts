@@ -1,9 +1,9 @@
 import { type DynamicModule, Module, type Provider } from '@nestjs/common';
 import type { ModulesContainer } from '@nestjs/core';
 import { IdGenError, quote } from '../errors.js';
-import { declare } from '../core/settings.js';
-import type { GeneratorOptions } from '../core/options.js';
-import { readTag } from '../core/arguments.js';
+import { declarationOf, declare } from '../core/settings.js';
+import type { GeneratorOptions } from '../strategies/index.js';
+import { readTag } from '../options/call.js';
 import type { Runtime } from '../core/runtime.js';
 import { IdGenService } from './id-gen.service.js';
 import { IdGenerator } from './id-generator.js';
@@ -25,10 +25,10 @@ export function featuresOf(modules: ModulesContainer): unknown[] {
 }
 
 /** A module that is loaded lazily comes after the boot, and can only repeat what was declared by then. */
-function checkDeclared({ inspector }: Runtime, generators: object): void {
-  const known = new Map([...inspector.declared].map(([tag, { settings }]) => [tag, settings]));
-  declare(known, generators, inspector.layout);
-  const late = [...known.keys()].find((tag) => !inspector.declared.has(tag));
+function checkDeclared({ settings }: Runtime, generators: object): void {
+  const known = new Map(settings.generators);
+  declare(known, generators, settings.layout);
+  const late = [...known.keys()].find((tag) => !settings.generators.has(tag));
   if (late === undefined) return;
   throw new IdGenError(
     'INVALID_OPTIONS',
@@ -54,6 +54,7 @@ export function featureModule(feature: FeatureGenerators): DynamicModule {
         );
       }
       checkDeclared(runtime, generators);
+      declarationOf(runtime.settings, readTag(tag));
       return new IdGenerator(ids, readTag(tag) as IdTag);
     },
   }));

@@ -7,13 +7,15 @@ import {
   type OnApplicationShutdown,
 } from '@nestjs/common';
 import { DiscoveryModule, ModulesContainer } from '@nestjs/core';
-import { checkOptions } from '../core/settings.js';
+import { checkOptions, withStore } from '../core/settings.js';
 import type { IdGenOptions } from '../core/options.js';
 import { Runtime } from '../core/runtime.js';
 import { TypeOrmWiring } from '../integrations/typeorm/wiring.js';
+import type { StoreFactory } from '../store/store.js';
 import { type FeatureGenerators, featureModule, featuresOf } from './feature.js';
 import { IdGenService } from './id-gen.service.js';
-import { OPTIONS, REDIS_POOLS, RUNTIME } from './tokens.js';
+import { shutDownLast } from './shutdown-order.js';
+import { ID_GEN_STORE, OPTIONS, REDIS_POOLS, RUNTIME } from './tokens.js';
 
 /** For `forRootAsync` with `useClass` or `useExisting`. */
 export interface IdGenOptionsFactory {
@@ -34,10 +36,14 @@ const { ConfigurableModuleClass } = new ConfigurableModuleBuilder<IdGenOptions>(
     {
       // Connects in a factory, because another module can be initialised before this one.
       provide: RUNTIME,
-      inject: [OPTIONS, ModulesContainer],
-      useFactory: (options: IdGenOptions, modules: ModulesContainer) =>
-        Runtime.open(checkOptions(options, featuresOf(modules)), new Logger('IdGen')),
+      inject: [OPTIONS, ID_GEN_STORE, ModulesContainer],
+      useFactory: (options: IdGenOptions, store: StoreFactory | null, modules: ModulesContainer) =>
+        Runtime.open(
+          checkOptions(store ? withStore(options, store) : options, featuresOf(modules)),
+          new Logger('IdGen'),
+        ),
     },
+    { provide: ID_GEN_STORE, useValue: null },
     { provide: REDIS_POOLS, inject: [RUNTIME], useFactory: (runtime: Runtime) => runtime.pools },
     IdGenService,
     TypeOrmWiring,
@@ -50,8 +56,12 @@ export class IdGenModule extends ConfigurableModuleClass implements OnApplicatio
     return featureModule(generators);
   }
 
-  constructor(@Inject(RUNTIME) private readonly runtime: Runtime) {
+  constructor(
+    @Inject(RUNTIME) private readonly runtime: Runtime,
+    @Inject(ModulesContainer) modules: ModulesContainer,
+  ) {
     super();
+    shutDownLast(IdGenModule, modules);
   }
 
   onApplicationShutdown(): Promise<void> {

@@ -1,7 +1,7 @@
-import type { Id } from '../id/run.js';
-import type { IdType, NextOptions } from '../core/arguments.js';
+import type { Id, IdType } from '../id/run.js';
+import type { IdOf, NextManyOptions, NextOptions } from '../options/call.js';
 import type { ParsedId, Time } from '../core/inspector.js';
-import type { IdGenService, IdOf, NextManyOptions } from './id-gen.service.js';
+import type { IdGenService } from './id-gen.service.js';
 import type { IdTag } from '../options/tags.js';
 
 /** `IdGenService`, for one tag. */

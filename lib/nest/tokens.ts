@@ -6,6 +6,9 @@ export const OPTIONS = Symbol.for('nestjs-idgen:options');
 export const RUNTIME = Symbol.for('nestjs-idgen:runtime');
 export const FEATURE = Symbol.for('nestjs-idgen:feature');
 
+/** In a test, override it with `memoryStore()`: the app keeps its generators, and uses neither Redis nor its ledger. */
+export const ID_GEN_STORE = Symbol.for('nestjs-idgen:store');
+
 /** Provides a `RedisPool` for each entry of the `redis` option. */
 export const REDIS_POOLS = Symbol.for('nestjs-idgen:redis-pools');
 

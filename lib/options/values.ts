@@ -1,13 +1,16 @@
 import { z } from 'zod';
 import { IdGenError, quote } from '../errors.js';
 
+type Optional<Output, Input> = z.ZodOptional<z.ZodType<Output | undefined, Input | undefined>>;
+
 /** Stray spaces are dropped, and an empty value is as good as none. */
 export function tidy(value: unknown): unknown {
   return typeof value === 'string' ? value.trim() || undefined : (value ?? undefined);
 }
 
-export function tidied<Schema extends z.ZodType>(schema: Schema): z.ZodType<z.output<Schema>> {
-  return z.preprocess(tidy, schema);
+/** `schema`, after `tidy`. An empty value gets what a `.default()` on the result gives. */
+export function tidied<Output, Input>(schema: z.ZodType<Output, Input>): z.ZodType<Output, Input> {
+  return z.preprocess<unknown, typeof schema, Input>(tidy, schema);
 }
 
 /** A message that says what was given. Never for a value that could hold a password. */
@@ -18,18 +21,20 @@ export function mustBe(rule: string): { error: (issue: { input?: unknown }) => s
   };
 }
 
-function toNumber(value: unknown): unknown {
+function toNumber(value: number | string | undefined): unknown {
   const text = tidy(value);
   return typeof text === 'string' && /^\+?\d+$/.test(text) ? Number(text) : text;
 }
 
-export function whole(min: number, max: number): z.ZodType<number | undefined> {
-  const fits = (value: unknown): boolean =>
-    Number.isInteger(value) && Number(value) >= min && Number(value) <= max;
-  return z.preprocess(
-    toNumber,
-    z.custom<number>(fits, mustBe(`a whole number from ${min} to ${max}`)).optional(),
-  );
+/** A whole number, which may be written as text, as it comes from the environment. */
+export function whole(min: number, max: number): Optional<number, number | string> {
+  const rule = mustBe(`a whole number from ${min} to ${max}`);
+  return z.preprocess(toNumber, z.int(rule).min(min, rule).max(max, rule).optional()).optional();
+}
+
+/** Text of this shape. */
+export function matching(shape: RegExp, rule: string): Optional<string, string> {
+  return tidied(z.string(mustBe(rule)).regex(shape, mustBe(rule)).optional()).optional();
 }
 
 /** Reads a whole number that may be above 2^53, so long as it has not been through a double. */
@@ -41,15 +46,18 @@ export function toBigInt(value: unknown): bigint | undefined {
 
 export function oneOf<const Value extends string | number>(
   values: readonly Value[],
-): z.ZodType<Value | undefined> {
-  const rule = values.map((value) => quote(value)).join(' or ');
-  return z.preprocess(toNumber, z.literal(values, mustBe(rule)).optional());
+): Optional<Value, Value | `${Value}`> {
+  const rule = mustBe(values.map((value) => quote(value)).join(' or '));
+  const given = (value: Value | `${Value}` | undefined): unknown => toNumber(value);
+  return z.preprocess(given, z.literal(values, rule).optional()).optional();
 }
 
-export const flag = z.preprocess(
-  (value) => tidy(typeof value === 'boolean' || typeof value === 'number' ? String(value) : value),
-  z.stringbool(mustBe('true or false')).optional(),
-);
+export const flag: Optional<boolean, boolean | string> = z
+  .preprocess(
+    (value: boolean | string | undefined) => tidy(typeof value === 'object' ? value : value?.toString()),
+    z.stringbool(mustBe('true or false')).optional(),
+  )
+  .optional();
 
 export function fields<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
   return z.strictObject(shape, {
@@ -68,7 +76,8 @@ export function invalid(option: string, problem: string): IdGenError {
 export function read<Output>(schema: z.ZodType<Output>, value: unknown, path: string): Output {
   const { data, error } = schema.safeParse(value);
   if (!error) return data;
-  const issue = error.issues.find(({ code }) => code === 'unrecognized_keys') ?? error.issues[0]!;
+  // A misspelt name explains any other issue, such as a missing value.
+  const issue = error.issues.reduce((first, next) => (next.code === 'unrecognized_keys' ? next : first));
   throw invalid(
     [path, ...issue.path].filter((part) => part !== '').join('.') || 'IdGenModule',
     issue.message,

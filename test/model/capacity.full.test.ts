@@ -7,7 +7,7 @@ let world: World;
 afterEach(() => world.close());
 
 const snowflakes = (layout = {}) => ({ layout, default: { strategy: 'snowflake' } });
-const next = ({ runtime }: SimProcess) => runtime.issuer.nextSync(undefined, undefined);
+const next = ({ ids }: SimProcess) => ids.nextSync();
 
 /** A Redis that has served the namespace for a minute. */
 async function runningWorld(layout = {}) {
@@ -81,12 +81,12 @@ it('is not used up by a crash loop', async () => {
 it('takes more slots under sustained demand, and never borrows more than allowed', async () => {
   const layout = { sequenceBits: 3 };
   await runningWorld(layout);
-  const { runtime } = await world.time.finish(
+  const app = await world.time.finish(
     world.boot({ layout, default: { strategy: 'snowflake', maxBorrowMs: 100 } }),
   );
   const startMs = world.time.nowMs;
-  const ids = await world.time.finish(runtime.issuer.nextMany(undefined, 100_000, {}));
-  const parts = ids.map((id) => runtime.inspector.parse(id, undefined));
+  const ids = await world.time.finish(app.ids.nextMany(undefined, 100_000));
+  const parts = ids.map((id) => app.ids.parseId(id));
   expect(ids).toEqual([...new Set(ids)].sort());
   expect(new Set(parts.map(({ shard }) => shard)).size).toBe(32);
   expect(parts.at(-1)!.timestamp - world.time.nowMs).toBeLessThanOrEqual(100);

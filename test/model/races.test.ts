@@ -9,8 +9,7 @@ afterEach(() => world.close());
 
 const options = { generators: { stamp: { strategy: 'timestamp' }, ticket: { strategy: 'counter' } } };
 const boot = (wallOffsetMs = 0) => world.time.finish(world.boot(options, { wallOffsetMs }));
-const next = ({ runtime }: SimProcess, tag: string) =>
-  runtime.issuer.next(tag, 'bigint', undefined) as Promise<bigint>;
+const next = ({ ids }: SimProcess, tag: string) => ids.nextBigInt(tag);
 
 it('learns from a running app how late it was, when all clocks go back and the state is lost', async () => {
   const running = await boot();

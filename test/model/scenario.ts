@@ -47,7 +47,7 @@ export async function play(redis: Redis, seed: number, steps: number, edit?: (so
   };
   const call = async (process: SimProcess, tag: string, count: number) => {
     const last = lastOf.get(process)!;
-    for (const id of (await process.runtime.issuer.nextMany(tag, count, {})) as string[]) {
+    for (const id of (await process.ids.nextMany(tag, count)) as string[]) {
       claim(`${tag === 'snowflake' ? 'ordered' : tag} ${id}`);
       if (id.padStart(20) <= (last[tag] ?? '')) problems.push(`order: ${tag} ${id} after ${last[tag]}`);
       last[tag] = id.padStart(20);

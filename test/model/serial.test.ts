@@ -11,8 +11,8 @@ const setTime = (time: string) => (world.time.nowMs = Date.parse(time));
 
 async function boot(pattern: string, timeZone: string, wallOffsetMs = 0) {
   const options = { default: { strategy: 'serial', pattern, timeZone } };
-  const { runtime } = await world.time.finish(world.boot(options, { wallOffsetMs }));
-  return () => world.time.finish(runtime.issuer.next(undefined, 'string', undefined));
+  const { ids } = await world.time.finish(world.boot(options, { wallOffsetMs }));
+  return () => world.time.finish(ids.next());
 }
 
 it("restarts at the zone's midnight by Redis's clock, whatever the apps' clocks say", async () => {

@@ -6,6 +6,7 @@ import { memoryStore } from '../../lib/store/memory/index.js';
 import { checkOptions } from '../../lib/core/settings.js';
 import { ClockScript } from '../../lib/store/redis/clock-script.js';
 import { CounterScript } from '../../lib/store/redis/counter-script.js';
+import { IdGen } from '../../lib/core/id-gen.js';
 import { Runtime } from '../../lib/core/runtime.js';
 import { seeded, Timeline } from './timeline.js';
 
@@ -33,6 +34,7 @@ export class SimServer {
 
 export interface SimProcess {
   runtime: Runtime;
+  ids: IdGen;
   /** How wrong its wall clock is. */
   wallOffsetMs: number;
   /** Set while it talks to an old primary. */
@@ -69,6 +71,7 @@ export class World {
     const settings = checkOptions({ timeoutMs: 3_600_000, ...options, store });
     const quiet = () => undefined;
     process.runtime = await Runtime.open(settings, { log: quiet, warn: quiet, debug: quiet });
+    process.ids = new IdGen(process.runtime);
     this.runtimes.push(process.runtime);
     return process as SimProcess;
   }

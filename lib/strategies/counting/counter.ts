@@ -19,7 +19,7 @@ export interface CounterSetup {
   store: Store;
   rule: CounterRule;
   /** Without one, Redis is its own ledger. */
-  reserver: LedgerClient | undefined;
+  ledger: LedgerClient | undefined;
   periods?: Periods;
   /** Shared by all counters. Without it, a burst over many scopes would advance in step, and all would be late. */
   semaphore: Semaphore;
@@ -58,7 +58,7 @@ export class Counter implements Supplier {
     deadline: Deadline,
     atLeast: bigint | undefined,
   ): Promise<readonly Run[]> {
-    const { store, rule, periods, reserver } = this.setup;
+    const { store, rule, periods, ledger } = this.setup;
     this.largestBatch = Math.max(this.largestBatch, count);
     let install: CountRequest['install'];
     while (timeLeftMs(deadline) > 0) {
@@ -66,7 +66,7 @@ export class Counter implements Supplier {
       if (period && period.label !== this.period)
         [this.period, this.seen, install] = [period.label, 0n, undefined];
       const { key, seen } = this;
-      const request = { key, rule, count, seen, atLeast, period, install, firstHostOnly: !reserver };
+      const request = { key, rule, count, seen, atLeast, period, install, firstHostOnly: !ledger };
       const reply = await store.count(request, deadline);
       if (reply.kind === 'granted') {
         const run = boundedRun(this.tag, reply.first, rule.step, reply.count, this.period);
@@ -91,14 +91,14 @@ export class Counter implements Supplier {
     atLeast: bigint | undefined,
     deadline: Deadline,
   ): Promise<Block> {
-    const { store, rule, reserver } = this.setup;
+    const { store, rule, ledger } = this.setup;
     const known = max(last, this.seen);
     if (known >= MAX_ID) throw exhausted(this.tag);
-    if (reserver) {
+    if (ledger) {
       const { tag, scope, period } = this;
       const floor = max(known, (atLeast ?? 1n) - 1n);
       return this.blockSize.take(store.clock.monotonicMs(), count, (size) =>
-        reserver.reserve({ tag, scope, period }, rule, floor, size, deadline),
+        ledger.reserve({ tag, scope, period }, rule, floor, size, deadline),
       );
     }
     // Redis only asks when its state is in doubt. Other callers may have gone a few batches past what is known.

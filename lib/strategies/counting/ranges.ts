@@ -1,6 +1,6 @@
 import { IdGenError, quote, reasonOf } from '../../errors.js';
 import { Run } from '../../id/run.js';
-import type { Stock } from '../../batching/batcher.js';
+import type { MemorySupplier } from '../../batching/batcher.js';
 import { boundedRun, Counter, type CounterSetup } from './counter.js';
 import { RangeSize } from './range-size.js';
 import type { Deadline, Retrier } from '../../batching/retrier.js';
@@ -13,7 +13,7 @@ const RANGE_LASTS_MS = 60_000;
 const RETRY_MS = 200;
 
 /** A counter cached in two ranges: the one in use, and the next, which is fetched while nine tenths of the first are left. */
-export class Segment implements Stock {
+export class Ranges implements MemorySupplier {
   readonly maxCount = 1_000_000;
   private run = new Run(0n, 1, 0);
   /** Below this many used numbers, there is nothing to do but hand out the next. */
@@ -31,7 +31,7 @@ export class Segment implements Stock {
     private readonly tag: string,
     private readonly retrier: Retrier,
   ) {
-    this.size = new RangeSize(MIN_RANGE, setup.reserver ? MAX_RANGE : MAX_REDIS_RANGE, RANGE_LASTS_MS);
+    this.size = new RangeSize(MIN_RANGE, setup.ledger ? MAX_RANGE : MAX_REDIS_RANGE, RANGE_LASTS_MS);
     this.counter = new Counter(setup, tag, '');
   }
 
@@ -98,9 +98,9 @@ export class Segment implements Stock {
   }
 
   private async fetch(count: number, deadline: Deadline): Promise<Run | undefined> {
-    const { rule, reserver } = this.setup;
-    if (!reserver) return (await this.counter.supply(count, deadline, undefined))[0];
-    const block = await reserver.reserve(
+    const { rule, ledger } = this.setup;
+    if (!ledger) return (await this.counter.supply(count, deadline, undefined))[0];
+    const block = await ledger.reserve(
       { tag: this.tag, scope: '', period: '' },
       rule,
       this.limit,

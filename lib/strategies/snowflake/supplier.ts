@@ -2,7 +2,7 @@ import { IdGenError, reasonOf } from '../../errors.js';
 import type { Layout } from '../../id/layout.js';
 import { Run } from '../../id/run.js';
 import { bitScheme, type Scheme } from '../../id/scheme.js';
-import type { Stock } from '../../batching/batcher.js';
+import type { MemorySupplier } from '../../batching/batcher.js';
 import type { Clock } from '../../batching/clock.js';
 import type { Monitor } from '../../batching/monitor.js';
 import { type Deadline, type Retrier, timeLeftMs } from '../../batching/retrier.js';
@@ -13,7 +13,7 @@ import { checkTime } from '../time-limits.js';
 const POLL_MS = 10;
 
 /** Makes IDs in memory, and only ever with a time and a shard that one of its tickets covers. */
-export class Snowflake implements Stock {
+export class Snowflake implements MemorySupplier {
   readonly maxCount = 4096;
   private readonly clock: Clock;
   private readonly scheme: Scheme;
@@ -21,6 +21,7 @@ export class Snowflake implements Stock {
   private readonly borrowMs: number;
   private run = new Run(0n, 1, 0);
   private shard = -1;
+  private opening: Promise<void> | undefined = undefined;
   /** The monotonic time at which the run's timestamp is out of date. */
   private staleAt = 0;
   /** Why the last `advance` gave nothing. */
@@ -42,7 +43,7 @@ export class Snowflake implements Stock {
   }
 
   open(): Promise<void> {
-    return this.keeper.open();
+    return (this.opening ??= this.keeper.open());
   }
 
   close(): void {

@@ -1,10 +1,8 @@
 import { IdGenError, quote } from '../errors.js';
 import type { IdType } from '../id/run.js';
 import { MAX_ID } from '../id/layout.js';
-import { DEFAULT_TAG, NAME_RULE, toName } from '../options/names.js';
-import { toBigInt } from '../options/values.js';
-
-export type { IdType };
+import { DEFAULT_TAG, NAME_RULE, toName } from './names.js';
+import { toBigInt } from './values.js';
 
 export const MAX_COUNT = 1_000_000;
 
@@ -17,6 +15,13 @@ export interface NextOptions {
   atLeast?: string | number | bigint;
 }
 
+export interface NextManyOptions<As extends IdType = IdType> extends NextOptions {
+  /** Default: `'string'`. */
+  as?: As;
+}
+
+export type IdOf<As extends IdType> = { string: string; bigint: bigint; number: number }[As];
+
 /** `NextOptions`, checked. */
 export interface Call {
   readonly partition?: bigint;
@@ -24,7 +29,7 @@ export interface Call {
   readonly atLeast?: bigint;
 }
 
-const NO_OPTIONS: Call = {};
+export const NO_OPTIONS: Call = {};
 
 export function wrongArgument(name: string, rule: string, value: unknown): IdGenError {
   return new IdGenError('INVALID_ARGUMENT', `${name} must be ${rule}, not ${quote(value)}.`, {
@@ -59,19 +64,22 @@ function readScope(scope: unknown): string {
   return name;
 }
 
-export function readObject<T>(options: T): T & object {
-  if (typeof options === 'object' && options !== null) return options;
-  throw wrongArgument('options', 'an object', options);
+export function readType(options: NextManyOptions | undefined): IdType {
+  const as = options?.as ?? 'string';
+  if (as === 'string' || as === 'bigint' || as === 'number') return as;
+  throw wrongArgument('as', 'string, bigint or number', as);
 }
 
-export function readCall(options: unknown): Call {
+/** `alsoTakes` names one more option of the method, which it reads itself. */
+export function readCall(options: NextOptions | undefined, alsoTakes?: string): Call {
   if (options === undefined) return NO_OPTIONS;
-  for (const name in readObject(options)) {
-    if (name !== 'partition' && name !== 'scope' && name !== 'atLeast') {
+  if (typeof options !== 'object' || options === null) throw wrongArgument('options', 'an object', options);
+  for (const name in options) {
+    if (name !== 'partition' && name !== 'scope' && name !== 'atLeast' && name !== alsoTakes) {
       throw wrongArgument('An option', 'partition, scope or atLeast', name);
     }
   }
-  const { partition, scope, atLeast } = options as NextOptions;
+  const { partition, scope, atLeast } = options;
   return {
     partition: partition === undefined ? undefined : readWhole('partition', partition, MAX_ID),
     scope: scope === undefined ? undefined : readScope(scope),

@@ -1,0 +1,143 @@
+import type { StoreCall } from '../batching/monitor.js';
+import { assignIds, type EntityClass } from '../entities/assign.js';
+import type { WriteOptions } from '../entities/source.js';
+import { quote } from '../errors.js';
+import type { Layout } from '../id/layout.js';
+import type { Id, IdType } from '../id/run.js';
+import {
+  type IdOf,
+  type NextManyOptions,
+  type NextOptions,
+  readCall,
+  readCount,
+  readTag,
+  readType,
+} from '../options/call.js';
+import type { IdTag } from '../options/tags.js';
+import type { IdFormat } from '../strategies/strategy.js';
+import type { Generators } from './generators.js';
+import type { IdInput, ParsedId, Time } from './inspector.js';
+import type { IdGenHealth, Runtime } from './runtime.js';
+import { type IdGenStats, statsOf } from './stats.js';
+
+export interface TagDescription extends Pick<IdFormat, 'prefix' | 'encoding' | 'stored' | 'caseSensitive'> {
+  readonly strategy: string;
+  readonly gapless: boolean;
+}
+
+/** Issues and reads IDs. Every failure is an `IdGenError`. */
+export class IdGen {
+  readonly layout: Layout;
+  // Truly private, so that logging this object cannot reach a password.
+  readonly #runtime: Runtime;
+  readonly #generators: Generators;
+
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime;
+    this.#generators = runtime.generators;
+    this.layout = runtime.inspector.layout;
+  }
+
+  /** A new ID as a string, which is safe in JSON. A tag that was not declared is served by the default generator. */
+  next(tag?: IdTag, options?: NextOptions): Promise<string> {
+    return this.#take(tag, 'string', options) as Promise<string>;
+  }
+
+  /** The number alone, without the tag's prefix and encoding. */
+  nextBigInt(tag?: IdTag, options?: NextOptions): Promise<bigint> {
+    return this.#take(tag, 'bigint', options) as Promise<bigint>;
+  }
+
+  /** For counters, and for layouts of at most 53 bits such as `'safe-integer'`. */
+  nextNumber(tag?: IdTag, options?: NextOptions): Promise<number> {
+    return this.#take(tag, 'number', options) as Promise<number>;
+  }
+
+  /** Exactly `count` IDs, in order. At most 1,000,000. */
+  nextMany<As extends IdType = 'string'>(
+    tag: IdTag | undefined,
+    count: number,
+    options?: NextManyOptions<As>,
+  ): Promise<IdOf<As>[]> {
+    try {
+      const [wanted, call] = [readCount(count), readCall(options, 'as')];
+      return this.#generators.of(tag).take(readType(options), wanted, call) as Promise<IdOf<As>[]>;
+    } catch (error) {
+      return Promise.reject(this.#runtime.monitor.failed(error));
+    }
+  }
+
+  /** For the strategies that work from memory: `snowflake`, `segment` and `uuid`. */
+  nextSync(tag?: IdTag, options?: NextOptions): string {
+    try {
+      return this.#generators.of(tag).takeSync(readCall(options));
+    } catch (error) {
+      throw this.#runtime.monitor.failed(error);
+    }
+  }
+
+  /** `next`, and a debug log of the ID with its time and host. */
+  async getId(tag?: IdTag, options?: NextOptions): Promise<string> {
+    const id = await this.next(tag, options);
+    const name = readTag(tag);
+    const parts =
+      this.#runtime.inspector.formatOf(name).format.scheme && this.#runtime.inspector.parse(id, name);
+    const origin = parts ? `, made at ${parts.date.toISOString()} on host ${parts.host}` : '';
+    this.#runtime.monitor.log.debug(`${quote(name)} got the ID ${quote(id)}${origin}.`);
+    return id;
+  }
+
+  /** Fills the empty `@GeneratedId()` fields of one object or many. `entityClass` says what plain objects stand for. */
+  assign<T>(objectOrObjects: T, entityClass?: EntityClass, options?: WriteOptions): Promise<T> {
+    return assignIds(this, objectOrObjects, entityClass, options);
+  }
+
+  /** The parts of an `ordered`, `snowflake` or `timestamp` ID. An ID with a prefix needs no tag. */
+  parseId(id: Id, tag?: IdTag): ParsedId {
+    return this.#runtime.inspector.parse(id, tag);
+  }
+
+  /** The ID as the tag's generator would write it. Throws `INVALID_ID` if it has another shape. */
+  normalizeId(id: Id, tag?: IdTag): string {
+    return this.#runtime.inspector.normalize(id, tag);
+  }
+
+  /** The reverse of `parseId`. It reserves nothing, so the result may be an ID that is in use. */
+  buildId(parts: IdInput, tag?: IdTag): string {
+    return this.#runtime.inspector.build(parts, tag);
+  }
+
+  /** The lowest and the highest ID that can be made from `from` to `to`, both included. */
+  idRange(from: Time, to: Time, tag?: IdTag): { min: string; max: string } {
+    return this.#runtime.inspector.range(from, to, tag);
+  }
+
+  /** What a tag's IDs are, for code that stores them. */
+  describe(tag?: IdTag): TagDescription {
+    const { declaration, format } = this.#runtime.inspector.formatOf(tag);
+    const { prefix, encoding, stored, caseSensitive } = format;
+    return { strategy: declaration.strategy.name, gapless: false, prefix, encoding, stored, caseSensitive };
+  }
+
+  stats(): IdGenStats {
+    return statsOf(this.#runtime.monitor);
+  }
+
+  /** Asks each host that is up to answer now. Never rejects. */
+  health(): Promise<IdGenHealth> {
+    return this.#runtime.health();
+  }
+
+  /** Tells the listener of each answered call to Redis or the ledger. Returns how to stop. */
+  observe(listener: (call: StoreCall) => void): () => void {
+    return this.#runtime.monitor.observe(listener);
+  }
+
+  #take(tag: unknown, as: IdType, options: NextOptions | undefined): Promise<Id | Id[]> {
+    try {
+      return this.#generators.of(tag).take(as, undefined, readCall(options));
+    } catch (error) {
+      return Promise.reject(this.#runtime.monitor.failed(error));
+    }
+  }
+}

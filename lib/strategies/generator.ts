@@ -1,0 +1,112 @@
+import type { Batcher } from '../batching/batcher.js';
+import { IdGenError } from '../errors.js';
+import {
+  bigintFormatter,
+  type Formatter,
+  type Id,
+  type IdType,
+  MAX_SAFE,
+  numberFormatter,
+  partitionedFormatter,
+  unsafeNumber,
+} from '../id/run.js';
+import { type Call, NO_OPTIONS, wrongArgument } from '../options/call.js';
+import type { Context, IdFormat } from './strategy.js';
+
+const COUNTER_OPTIONS = ['scope', 'atLeast'] as const;
+
+/** Serves one tag: checks what a call asks for, and puts it in a batcher with the formatter for its IDs. */
+export class Generator {
+  readonly format: IdFormat;
+  /** The formatter of a call for a string with no options, which most calls are. */
+  private plain: Formatter | undefined = undefined;
+
+  constructor(
+    protected readonly context: Context,
+    protected readonly batcher: Batcher,
+  ) {
+    this.format = context.format;
+  }
+
+  get busy(): boolean {
+    return this.batcher.busy;
+  }
+
+  /** One ID, or with `count`, an array. */
+  take(as: IdType, count: number | undefined, call: Call): Promise<Id | Id[]> {
+    const formatter = this.formatterFor(as, call);
+    if (count === 0) return Promise.resolve([]);
+    return this.batcherFor(call, count ?? 1).take(formatter, count, call.atLeast);
+  }
+
+  takeSync(call: Call): string {
+    const id = this.batcher.takeSync(this.formatterFor('string', call));
+    if (typeof id === 'string') return id;
+    throw this.unfit(
+      'nextSync',
+      'snowflake, segment and uuid',
+      'It needs a store for each call: use next().',
+    );
+  }
+
+  /** For a declared tag, at boot. */
+  async open(): Promise<void> {
+    await this.batcher.supplier.open?.();
+  }
+
+  close(): void {
+    this.batcher.supplier.close?.();
+  }
+
+  coverMs(): number | undefined {
+    return this.batcher.supplier.coverMs?.();
+  }
+
+  unfit(what: string, strategies: string, advice = ''): IdGenError {
+    const strategy = this.context.strategy.name;
+    const message = `${what} works with the strategies ${strategies}. This tag's is ${strategy}. ${advice}`;
+    return new IdGenError('WRONG_STRATEGY', message.trim(), { strategy });
+  }
+
+  // eslint-disable-next-line @typescript-eslint/no-unused-vars
+  protected batcherFor(_call: Call, _count: number): Batcher {
+    return this.batcher;
+  }
+
+  protected formatterFor(as: IdType, call: Call): Formatter {
+    if (call === NO_OPTIONS && as === 'string') return (this.plain ??= this.makeFormatter(as, call));
+    return this.makeFormatter(as, call);
+  }
+
+  private makeFormatter(as: IdType, call: Call): Formatter {
+    for (const name of COUNTER_OPTIONS) {
+      if (call[name] === undefined || this.context.strategy.takes?.includes(name)) continue;
+      throw this.unfit(name, 'counter and serial');
+    }
+    return this.partitioned(this.typed(as, call), call.partition);
+  }
+
+  private typed(as: IdType, call: Call): Formatter {
+    const { format } = this;
+    if (as === 'string') return format.formatter(call, this.context.store.clock);
+    if (!format.numbers) throw this.unfit(`An ID as a ${as}`, 'that make numbers', 'Ask for a string.');
+    if (as === 'bigint') return bigintFormatter;
+    // Refused from the first day, and not on the day when the IDs pass 2^53.
+    if (format.scheme && format.scheme.maxId > MAX_SAFE) throw unsafeNumber("This tag's IDs go");
+    return numberFormatter;
+  }
+
+  private partitioned(formatter: Formatter, partition: bigint | undefined): Formatter {
+    const partitions = this.format.scheme?.partitions ?? 1;
+    if (partition === undefined) {
+      const { clock } = this.context.store;
+      return partitions === 1 ? formatter : partitionedFormatter(formatter, () => clock.random(partitions));
+    }
+    if (partitions === 1)
+      throw this.unfit('partition', 'ordered and snowflake, in a layout with partitionBits');
+    if (partition >= partitions) {
+      throw wrongArgument('partition', `below ${partitions}: pass key % ${partitions}`, partition);
+    }
+    return partitionedFormatter(formatter, () => Number(partition));
+  }
+}

@@ -1,0 +1,35 @@
+import type { Batcher } from '../../batching/batcher.js';
+import { slotsOf } from '../../id/layout.js';
+import { bitScheme } from '../../id/scheme.js';
+import { fields, invalid, whole } from '../../options/values.js';
+import { Generator } from '../generator.js';
+import { NUMBER_OPTIONS, numberFormat } from '../number-format.js';
+import { defineStrategy } from '../strategy.js';
+import { Snowflake } from './supplier.js';
+import { MIN_SLOTS } from './tickets.js';
+
+/** The IDs of `ordered`, made in memory under a ticket. */
+export const snowflake = defineStrategy({
+  name: 'snowflake',
+  options: fields({
+    ...NUMBER_OPTIONS,
+    /** How far a burst may run ahead of the clock. */
+    maxBorrowMs: whole(0, 10_000).default(1000),
+  }),
+  needs: 'clock',
+  check(_settings, layout, path) {
+    if (slotsOf(layout) >= MIN_SLOTS) return;
+    const needed = Math.log2(MIN_SLOTS) + layout.hostBits + 1;
+    throw invalid(
+      path,
+      `is a snowflake, which needs ${needed} shard bits, and the layout has ${layout.shardBits}. Use 'ordered'`,
+    );
+  },
+  format: (settings, layout) => numberFormat(settings, bitScheme(layout)),
+  create({ maxBorrowMs }, context) {
+    const { store, layout, retrier, monitor } = context;
+    const create = (): Batcher =>
+      context.batcher(new Snowflake(store, layout, maxBorrowMs, retrier, monitor));
+    return new Generator(context, context.shared(`snowflake:${maxBorrowMs}`, create));
+  },
+});
