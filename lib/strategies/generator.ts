@@ -13,8 +13,6 @@ import {
 import { type Call, NO_OPTIONS, wrongArgument } from '../options/call.js';
 import type { Context, IdFormat } from './strategy.js';
 
-const COUNTER_OPTIONS = ['scope', 'atLeast'] as const;
-
 /** Serves one tag: checks what a call asks for, and puts it in a batcher with the formatter for its IDs. */
 export class Generator {
   readonly format: IdFormat;
@@ -79,11 +77,16 @@ export class Generator {
   }
 
   private makeFormatter(as: IdType, call: Call): Formatter {
-    for (const name of COUNTER_OPTIONS) {
-      if (call[name] === undefined || this.context.strategy.takes?.includes(name)) continue;
-      throw this.unfit(name, 'counter and serial');
-    }
+    if (call.scope !== undefined) this.checkTakes('scope', 'counter and serial');
+    if (call.atLeast !== undefined) this.checkTakes('atLeast', 'counter and serial');
+    if (call.date !== undefined) this.checkTakes('date', 'serial');
+    if (call.timeZone !== undefined) this.checkTakes('timeZone', 'serial');
+    if (call.values !== undefined) this.checkTakes('values', 'serial');
     return this.partitioned(this.typed(as, call), call.partition);
+  }
+
+  private checkTakes(option: keyof Call, strategies: string): void {
+    if (!this.context.strategy.takes?.includes(option)) throw this.unfit(option, strategies);
   }
 
   private typed(as: IdType, call: Call): Formatter {

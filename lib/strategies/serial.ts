@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { IdGenError, quote } from '../errors.js';
-import { calendar, parsePattern } from '../id/pattern.js';
+import { quote } from '../errors.js';
+import { isTimeZone, parsePattern, PatternError } from '../id/pattern/index.js';
 import { fields, invalid, matching, mustBe, tidied } from '../options/values.js';
 import { counterSetup, CountingGenerator } from './counting/generator.js';
 import { COUNT_OPTIONS } from './counting/options.js';
@@ -18,39 +18,33 @@ export const serial = defineStrategy({
     ...COUNT_OPTIONS,
   }),
   needs: 'ledger',
-  takes: ['scope', 'atLeast'],
-  check({ pattern, timeZone }, _layout, path) {
+  takes: ['scope', 'atLeast', 'date', 'timeZone', 'values'],
+  check(settings, _layout, path) {
+    const { timeZone } = settings;
     try {
-      const { unit } = parsePattern(pattern);
-      if (unit) calendar(unit, timeZone);
+      if (!parsePattern(settings).showsDate || isTimeZone(timeZone)) return;
     } catch (error) {
-      if (error instanceof SyntaxError) throw invalid(`${path}.pattern`, error.message);
-      const problem = timeZone ? `is ${quote(timeZone)}, which is not a known zone` : 'is missing';
-      throw invalid(
-        `${path}.timeZone`,
-        `${problem}. Name the zone whose dates the numbers show: "Asia/Shanghai", "UTC"`,
-      );
+      throw error instanceof PatternError ? invalid(`${path}.${error.option}`, error.message) : error;
     }
+    const problem = timeZone ? `is ${quote(timeZone)}, which is not a known zone` : 'is missing';
+    throw invalid(
+      `${path}.timeZone`,
+      `${problem}. Name the zone whose dates the numbers show: "Asia/Shanghai", "UTC"`,
+    );
   },
   format(settings) {
-    const pattern = parsePattern(settings.pattern);
+    const pattern = parsePattern(settings);
     return {
       prefix: '',
       stored: 'text',
       caseSensitive: false,
-      formatter({ scope = '' }) {
-        if (scope || !pattern.showsScope) return pattern.formatter(scope);
-        throw new IdGenError(
-          'INVALID_ARGUMENT',
-          "This tag's pattern shows {scope}. Call next(tag, { scope }).",
-        );
-      },
-      normalize: (id) => (typeof id === 'string' && pattern.shape.test(id) ? id : undefined),
+      formatter: (call) => pattern.formatter(call),
+      normalize: (id) => (typeof id === 'string' && pattern.matches(id) ? id : undefined),
     };
   },
   create(settings, context) {
-    const { unit } = parsePattern(settings.pattern);
-    const periods = unit && new Periods(unit, settings.timeZone);
+    const { showsDate, reset } = parsePattern(settings);
+    const periods = showsDate ? new Periods(reset, settings.timeZone) : undefined;
     return new CountingGenerator(context, counterSetup(context, settings, periods));
   },
 });

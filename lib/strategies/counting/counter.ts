@@ -62,14 +62,16 @@ export class Counter implements Supplier {
     this.largestBatch = Math.max(this.largestBatch, count);
     let install: CountRequest['install'];
     while (timeLeftMs(deadline) > 0) {
-      const period = periods?.current;
+      const present = periods?.present;
+      const period = periods &&
+        present && { label: present.period, untilMs: present.untilMs, ttlMs: periods.ttlMs };
       if (period && period.label !== this.period)
         [this.period, this.seen, install] = [period.label, 0n, undefined];
       const { key, seen } = this;
       const request = { key, rule, count, seen, atLeast, period, install, firstHostOnly: !ledger };
       const reply = await store.count(request, deadline);
       if (reply.kind === 'granted') {
-        const run = boundedRun(this.tag, reply.first, rule.step, reply.count, this.period);
+        const run = boundedRun(this.tag, reply.first, rule.step, reply.count, present?.localTime);
         this.seen = run.at(run.count - 1);
         return [run];
       }

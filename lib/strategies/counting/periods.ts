@@ -1,24 +1,58 @@
-import { calendar, type Unit } from '../../id/pattern.js';
-import type { CountRequest } from '../../store/store.js';
+import { type LocalTime, localTime, readDate, type Unit } from '../../id/pattern/index.js';
+import type { Call } from '../../options/call.js';
 
 const MINUTE_MS = 60_000;
 const GRACE_MS = 2 * 86_400_000;
 
-/** The period that a `serial` tag counts in. It follows the store's clock, and never goes back. */
+/** A time that a `serial` shows, and the period that it counts in then. */
+export interface Moment {
+  readonly localTime: LocalTime;
+  /** Empty where the count never restarts. */
+  readonly period: string;
+}
+
+export interface Present extends Moment {
+  /** The Unix ms until which it holds. */
+  readonly untilMs: number;
+}
+
+/** The calendar of a `serial` that shows a date. Its present follows the store's clock, and never goes back. */
 export class Periods {
   readonly unit: string;
-  current: NonNullable<CountRequest['period']>;
-  private readonly periodAt: (timeMs: number) => string;
+  /** How long the store must keep a counter that nobody calls, or 0 for ever. */
+  readonly ttlMs: number;
+  present: Present;
 
-  constructor(unit: Unit, timeZone: string) {
-    this.unit = unit.token;
-    this.periodAt = calendar(unit, timeZone);
-    this.current = { label: '0', untilMs: 0, ttlMs: unit.longestMs + GRACE_MS };
+  constructor(
+    private readonly reset: Unit | undefined,
+    private readonly timeZone: string,
+  ) {
+    this.unit = reset?.token ?? '';
+    this.ttlMs = reset ? reset.longestMs + GRACE_MS : 0;
+    this.present = { localTime: '', period: reset ? '0' : '', untilMs: 0 };
   }
 
   /** In every zone a period starts on a whole minute, so the answer holds until the next one. */
-  learn(nowMs: number, stored: string): void {
-    const label = [this.current.label, stored, this.periodAt(nowMs)].sort().at(-1)!;
-    this.current = { ...this.current, label, untilMs: (Math.floor(nowMs / MINUTE_MS) + 1) * MINUTE_MS };
+  learn(nowMs: number, storedPeriod = ''): Present {
+    const { reset, present } = this;
+    const stored = reset && Number(storedPeriod) > 0 ? reset.startOf(storedPeriod) : '';
+    const times = [present.localTime, stored, localTime(nowMs, this.timeZone)];
+    const untilMs = (Math.floor(nowMs / MINUTE_MS) + 1) * MINUTE_MS;
+    return (this.present = { ...this.at(times.reduce((a, b) => (a > b ? a : b))), untilMs });
+  }
+
+  /** The present by this process's own clock, for calls that do not go through the store. */
+  presentAt(nowMs: number): Present {
+    return nowMs < this.present.untilMs ? this.present : this.learn(nowMs);
+  }
+
+  /** The moment that a call names with `date` or `timeZone`, if it does. */
+  of({ date, timeZone }: Call, nowMs: number): Moment | undefined {
+    if (date !== undefined) return this.at(readDate(date, timeZone ?? this.timeZone));
+    return timeZone === undefined ? undefined : this.at(localTime(nowMs, timeZone));
+  }
+
+  private at(time: LocalTime): Moment {
+    return { localTime: time, period: this.reset?.periodOf(time) ?? '' };
   }
 }
