@@ -4,6 +4,7 @@ import type { TagFacts } from './source.js';
 
 const INTEGER = /^(?:unsigned big int|(?:big|small|tiny|medium)?int(?:eger|\d+)?|numeric|decimal|number)\b/i;
 const UUID = /^(?:uuid|uniqueidentifier)\b/i;
+const DOUBLE = /^(?:double|float8)\b/i;
 const FLOAT = /^(?:float\d*|double|real)\b/i;
 
 /** What a column of this SQL type holds. */
@@ -21,6 +22,8 @@ export function showsText(field: GeneratedField, tag: TagFacts, sqlType: string)
   const kind = columnKindOf(sqlType);
   // A pattern of digits alone fits a number column.
   if (kind === 'text' || (kind === 'number' && tag.stored === 'text')) return false;
+  // A number field takes safe integers only, which a double holds.
+  if (field.as === 'number' && DOUBLE.test(sqlType)) return false;
   if (kind !== tag.stored) {
     const fitting = { number: 'bigint or text', uuid: 'uuid or text', text: 'text' }[tag.stored];
     throw misuse(field.label, `a ${sqlType} column cannot hold its IDs exactly. Use a ${fitting} column.`);

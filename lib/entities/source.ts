@@ -19,6 +19,7 @@ export interface WriteOptions {
 
 /** What an ORM must know of a tag to store its IDs. */
 export interface TagFacts {
+  strategy: string;
   gapless: boolean;
   prefix?: string;
   encoding?: string;
@@ -33,4 +34,11 @@ export interface IdSource {
     count: number,
     options: ReadOptions & WriteOptions & { as: IdType },
   ): Promise<readonly Value[]>;
+}
+
+/** What an ORM needs besides, to store a tag's IDs and to show them. */
+export interface IdService extends IdSource {
+  describe(tag?: IdTag): TagFacts;
+  encode(stored: Value, tag?: IdTag): string;
+  decode(text: string, tag?: IdTag): string;
 }
