@@ -29,13 +29,18 @@ export function closedError(): IdGenError {
 
 const BACKOFF_MS = [0, 50, 200, 800];
 
+/** The pause after a failed try. The first try is number 0. */
+export function backoffMs(tries: number, deadline: Deadline): number {
+  return Math.min(BACKOFF_MS[tries] ?? 800, Math.max(timeLeftMs(deadline), 0));
+}
+
 /** Tries again what may work later. A resent call can waste numbers, but never repeats one. */
 export class Retrier {
   closed = false;
 
   constructor(
     readonly timeoutMs: number,
-    private readonly retries: number,
+    readonly retries: number,
     private readonly monitor: Monitor,
   ) {}
 
@@ -56,7 +61,7 @@ export class Retrier {
       } catch (error) {
         if (!isTransient(error) || tries >= this.retries) throw error;
         deadline.lastError = error;
-        await pause(Math.min(BACKOFF_MS[tries] ?? 800, Math.max(timeLeftMs(deadline), 0)));
+        await pause(backoffMs(tries, deadline));
         if (timeLeftMs(deadline) <= 0) throw error;
         this.monitor.counts.retries++;
       }

@@ -1,6 +1,6 @@
 import { IdGenError, quote, reasonOf } from '../errors.js';
 import { withTimeout } from '../batching/clock.js';
-import type { Ledger } from './ledger.js';
+import type { Ledger, Reservation } from './ledger.js';
 import type { Monitor } from '../batching/monitor.js';
 import { type Deadline, type Retrier, timeLeftMs } from '../batching/retrier.js';
 
@@ -17,6 +17,8 @@ export interface Block {
 
 /** Calls a ledger, which may be the user's own, with retries and a deadline, and checks its answers. */
 export class LedgerClient {
+  private opening: Promise<void> | undefined = undefined;
+
   constructor(
     private readonly ledger: Ledger,
     private readonly namespace: string,
@@ -24,12 +26,13 @@ export class LedgerClient {
     private readonly monitor: Monitor,
   ) {}
 
-  async open(): Promise<void> {
-    await this.call(this.retrier.deadline(), async () => this.ledger.open?.());
+  /** Whoever needs the ledger calls this. It is opened once. */
+  open(): Promise<void> {
+    return (this.opening ??= this.call(this.retrier.deadline(), async () => this.ledger.open?.()));
   }
 
   async close(): Promise<void> {
-    await this.ledger.close?.();
+    if (this.opening) await this.ledger.close?.();
   }
 
   /** Reserves a block above `floor` that holds `count` of the rule's numbers. */
@@ -42,16 +45,26 @@ export class LedgerClient {
   ): Promise<Block> {
     const row = JSON.stringify([this.namespace, name.tag, name.scope, name.period]);
     const reservation = { floor: max(floor, rule.start - 1n), size: BigInt(count) * BigInt(rule.step) };
-    const limit: unknown = await this.call(deadline, () =>
+    const limit = await this.reserveRow(row, reservation, count, deadline);
+    return { above: limit - reservation.size, limit };
+  }
+
+  /** Resolves to the row's new `high`. `count` is how many IDs it is for. */
+  async reserveRow(
+    row: string,
+    reservation: Reservation,
+    count: number,
+    deadline: Deadline,
+  ): Promise<bigint> {
+    const high: unknown = await this.call(deadline, () =>
       this.monitor.storeCall('ledger', count, async () => this.ledger.reserve(row, { ...reservation })),
     );
-    if (typeof limit !== 'bigint' || limit < reservation.floor + reservation.size || limit >= 10n ** 20n) {
-      throw new IdGenError(
-        'STATE_MISMATCH',
-        `The ledger answered ${quote(limit)} for ${quote(name.tag)}. It must give the bigint max(high, floor) + size.`,
-      );
-    }
-    return { above: limit - reservation.size, limit };
+    if (typeof high === 'bigint' && high >= reservation.floor + reservation.size && high < 10n ** 20n)
+      return high;
+    throw new IdGenError(
+      'STATE_MISMATCH',
+      `The ledger answered ${quote(high)} for ${quote(row)}. It must give the bigint max(high, floor) + size.`,
+    );
   }
 
   private call<T>(deadline: Deadline, work: () => Promise<T>): Promise<T> {
