@@ -1,86 +1,94 @@
-import { ENGINES, type Engine } from '../../scripts/servers/index.js';
-import type { Verdict } from '../support/history.js';
+// The rows of the short matrix and of the long one.
+import type { Engine } from '../../scripts/servers/index.js';
 import { startCluster } from '../support/topologies/cluster.js';
 import { startHosts } from '../support/topologies/hosts.js';
 import { startSentinel } from '../support/topologies/sentinel.js';
 import { startSingle } from '../support/topologies/single.js';
-import { Trial } from '../support/trial.js';
-import { schedule } from './schedule.js';
+import { CHANGES } from './changes/changes.js';
+import { runChanges } from './changes/play.js';
+import type { Row } from './row.js';
+import { GAPLESS, SETUPS } from './setups.js';
+import { runTrial } from './trials.js';
 
+const ALL = Infinity;
+const AUTOMATIC = 'automatic failover with lost writes';
+
+/** Each with the faults that no row of it goes without. */
 const TOPOLOGIES = {
-  'one Redis': (engine: Engine) => startSingle({ engine, fakeClock: true }),
-  'one Redis, TLS': (engine: Engine) => startSingle({ engine, fakeClock: true, tls: true }),
-  'independent hosts': (engine: Engine) => startHosts({ engine, fakeClock: true }),
-  Sentinel: (engine: Engine) => startSentinel({ engine }),
-  Cluster: (engine: Engine) => startCluster({ engine }),
+  'one Redis': {
+    start: (engine: Engine) => startSingle({ engine, fakeClock: true }),
+    always: [
+      'restart from an old snapshot',
+      'failover with lost writes',
+      'two primaries',
+      'Redis clock back 1 s',
+    ],
+  },
+  'one Redis, TLS': {
+    start: (engine: Engine) => startSingle({ engine, fakeClock: true, tls: true }),
+    always: ['restart, empty'],
+  },
+  'independent hosts': {
+    start: (engine: Engine) => startHosts({ engine, fakeClock: true }),
+    always: ['restart, empty', 'frozen server'],
+  },
+  Sentinel: {
+    start: (engine: Engine) => startSentinel({ engine }),
+    always: [AUTOMATIC, 'SENTINEL FAILOVER'],
+  },
+  Cluster: { start: (engine: Engine) => startCluster({ engine }), always: [AUTOMATIC, 'resharding'] },
 };
 
-export interface Row {
-  topology: keyof typeof TOPOLOGIES;
-  engine: Engine;
-  pairs: number;
+function faultRow(topology: keyof typeof TOPOLOGIES, engine: Engine, others: number, pairs: number): Row {
+  const { start, always } = TOPOLOGIES[topology];
+  const setup = { start: () => start(engine), fakeAppClocks: topology === 'one Redis', withControls: true };
+  const run: Row['run'] = (seed, log) => runTrial(setup, { always, others, pairs }, seed, log);
+  return { group: 'faults', name: `${topology} on ${engine}`, run };
 }
 
-export interface RowResult extends Row {
-  product: Verdict;
-  controls: Record<string, Verdict>;
-  episodes: { names: string[]; recoveryMs: number }[];
-  /** Why the row ended early: service did not come back, say. */
-  failure?: string;
+function setupRows(group: Row['group'], entries: typeof SETUPS, others: number, pairs: number): Row[] {
+  return entries.map(([name, setup, always]) => ({
+    group,
+    name,
+    run: (seed, log) => runTrial(setup, { always, others, pairs }, seed, log),
+  }));
 }
 
-export const SHORT: Row[] = [
-  { topology: 'one Redis', engine: 'redis-8', pairs: 5 },
-  { topology: 'one Redis, TLS', engine: 'redis-7.0', pairs: 1 },
-  { topology: 'independent hosts', engine: 'valkey', pairs: 2 },
-  { topology: 'Sentinel', engine: 'redis-6.2', pairs: 1 },
-  { topology: 'Cluster', engine: 'redis-8', pairs: 2 },
+/** One row, so that the changes share their processes. `only` narrows it to the changes with that in their name. */
+function changeRows(pairs: number, only: string): Row[] {
+  const named = CHANGES.filter(({ name }) => name.includes(only));
+  const isNarrowed = named.length > 0 && named.length < CHANGES.length;
+  const name = isNarrowed ? `operator changes: ${only}` : 'operator changes';
+  return [
+    {
+      group: 'changes',
+      name,
+      run: (seed, log) => runChanges(isNarrowed ? named : CHANGES, pairs, seed, log),
+    },
+  ];
+}
+
+export const shortMatrix = (only: string): Row[] => [
+  faultRow('one Redis', 'redis-8', 5, 3),
+  faultRow('one Redis, TLS', 'redis-7.0', 1, 1),
+  faultRow('independent hosts', 'valkey', 2, 1),
+  faultRow('Sentinel', 'redis-6.2', 1, 0),
+  faultRow('Cluster', 'redis-8', 1, 1),
+  ...setupRows('setups', SETUPS, 0, 1),
+  ...changeRows(4, only),
+  ...setupRows('gapless', GAPLESS, 0, 1),
 ];
 
-export const LONG: Row[] = [
-  ...ENGINES.map((engine): Row => ({ topology: 'one Redis', engine, pairs: 12 })),
-  { topology: 'one Redis, TLS', engine: 'redis-8', pairs: 4 },
-  ...(['independent hosts', 'Sentinel', 'Cluster'] as const).flatMap((topology) =>
-    ENGINES.map((engine) => ({ topology, engine, pairs: 4 })),
-  ),
+export const longMatrix = (only: string): Row[] => [
+  faultRow('one Redis', 'redis-8', ALL, 8),
+  ...(['redis-6.2', 'redis-7.0', 'valkey'] as const).map((engine) => faultRow('one Redis', engine, 3, 3)),
+  faultRow('one Redis, TLS', 'redis-8', 4, 2),
+  faultRow('independent hosts', 'valkey', ALL, 3),
+  faultRow('Sentinel', 'redis-6.2', ALL, 2),
+  faultRow('Sentinel', 'valkey', 1, 1),
+  faultRow('Cluster', 'redis-8', ALL, 2),
+  faultRow('Cluster', 'redis-7.0', 1, 1),
+  ...setupRows('setups', SETUPS, 3, 2),
+  ...changeRows(ALL, only),
+  ...setupRows('gapless', GAPLESS, 3, 2),
 ];
-
-/** Shorter than many of the faults, so that calls do reach their deadline. */
-const TIMEOUT_MS = 1000;
-
-export async function runRow(row: Row, seed: number, log: (line: string) => void): Promise<RowResult> {
-  const trial = await Trial.start(TOPOLOGIES[row.topology](row.engine), {
-    fakeAppClocks: row.topology === 'one Redis',
-    withControls: true,
-    job: { options: { timeoutMs: TIMEOUT_MS } },
-  });
-  const { fleet } = trial;
-  const episodes: RowResult['episodes'] = [];
-  let doing = 'boot';
-  let failure: string | undefined;
-  try {
-    fleet.boot();
-    await fleet.served();
-    for (const { faults, holdMs } of schedule(trial.faults, row.pairs, seed)) {
-      const names = faults.map(({ name }) => name);
-      doing = names.join(' + ');
-      const recoveryMs = Math.round(await trial.suffer(faults, holdMs));
-      episodes.push({ names, recoveryMs });
-      log(`${doing}, for ${holdMs} ms: back in ${recoveryMs} ms`);
-    }
-    doing = 'shutdown';
-    await fleet.finish();
-  } catch (error) {
-    failure = `${doing}: ${(error as Error).message}`;
-  } finally {
-    await trial.stop();
-  }
-  const controls = Object.entries(fleet.controls).map(([tag, history]) => [tag, history.verdict()]);
-  return {
-    ...row,
-    product: fleet.history.verdict(),
-    controls: Object.fromEntries(controls),
-    episodes,
-    failure,
-  };
-}

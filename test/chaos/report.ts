@@ -1,69 +1,90 @@
-import { availableParallelism, cpus, loadavg } from 'node:os';
-import { format } from 'prettier';
-import type { RowResult } from './matrix.js';
+// The results as Markdown: a summary for the manual, and the details for the terminal.
+import { availableParallelism, cpus } from 'node:os';
+import { RELEASED_COMMIT } from '../../scripts/released.js';
+import { paddedTable, table } from '../../scripts/table.js';
+import type { Verdict } from '../support/history.js';
+import { GROUPS, type RowResult } from './row.js';
 
-const RECOVERY_GOAL_MS = 1000;
+const RECOVERY_LIMIT_MS = 1000;
 
-export const total = (results: RowResult[], of: (result: RowResult) => number) =>
-  results.reduce((sum, result) => sum + of(result), 0);
+/** What each control is, and what it does wrong. */
+export const CONTROLS = {
+  baseline: ['one script call per ID', 'repeats'],
+  incr: ['`INCR`', 'repeats'],
+  released: [`the release at commit ${RELEASED_COMMIT}`, 'repeats'],
+  counter: ['a counter without `gapless`', 'numbers missing'],
+};
 
-const show = (cell: string | number) => cell.toLocaleString('en-US');
+const sum = (values: number[]) => values.reduce((a, b) => a + b, 0);
+const show = (value: number) => value.toLocaleString('en-US');
+const median = (values: number[]) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
-function table(head: string[], rows: (string | number)[][]): string {
-  const rule = rows[0].map((cell) => (typeof cell === 'number' ? '--:' : '---'));
-  return [head, rule, ...rows].map((row) => `| ${row.map(show).join(' | ')} |`).join('\n');
+export const controlTotal = (results: RowResult[], control: string) =>
+  sum(results.map(({ controls }) => controls[control] ?? 0));
+
+const total = (results: RowResult[], of: (verdict: Verdict) => number) =>
+  sum(results.flatMap(({ verdicts }) => verdicts.map(of)));
+
+const HEADING = ['Episodes', 'IDs', 'Repeats', 'Other failures'];
+
+function counts(results: RowResult[]): string[] {
+  const otherFailures =
+    total(results, ({ outOfOrder, defects }) => outOfOrder + defects) +
+    sum(results.map(({ failures }) => failures.length));
+  return [
+    sum(results.map(({ episodes }) => episodes.length)),
+    total(results, ({ ids }) => ids),
+    total(results, ({ repeats }) => repeats),
+    otherFailures,
+  ].map(show);
 }
 
-function countsOf(results: RowResult[]): number[] {
-  const counts: ((result: RowResult) => number)[] = [
-    ({ episodes }) => episodes.length,
-    ({ product }) => product.ids,
-    ({ product }) => product.repeats,
-    ({ product }) => product.outOfOrder,
-    ({ product }) => product.defects,
-    ({ product }) => Object.values(product.errors).reduce((sum, count) => sum + count, 0),
-    ({ controls }) => controls.baseline.repeats,
-    ({ controls }) => controls.incr.repeats,
+function controlsOf(results: RowResult[]): string {
+  return Object.entries(CONTROLS)
+    .filter(([control]) => results.some(({ controls }) => control in controls))
+    .map(([control, [name, flaw]]) => `${name}: ${show(controlTotal(results, control))} ${flaw}`)
+    .join('; ');
+}
+
+function recoveries(results: RowResult[]) {
+  return results.flatMap(({ name, episodes }) =>
+    episodes.map(({ names, recoveryMs }) => ({ what: `${name}: ${names.join(' + ')}`, recoveryMs })),
+  );
+}
+
+export function details(results: RowResult[]): string[] {
+  const rows = results.map((result) => [
+    result.name,
+    ...counts([result]),
+    show(total([result], ({ errors }) => sum(Object.values(errors)))),
+    show(result.seconds),
+    controlsOf([result]),
+  ]);
+  const slow = recoveries(results)
+    .filter(({ recoveryMs }) => recoveryMs > RECOVERY_LIMIT_MS)
+    .map(({ what, recoveryMs }) => [what, show(recoveryMs)]);
+  return [
+    paddedTable([['Row', ...HEADING, 'Failed calls', 'Seconds', 'Controls'], ...rows]),
+    ...(slow.length > 0 ? [paddedTable([['Not back within 1 s', 'ms'], ...slow])] : []),
   ];
-  return counts.map((count) => total(results, count));
 }
 
-function recoveryRows(results: RowResult[]) {
-  const times = new Map<string, number[]>();
-  for (const { names, recoveryMs } of results.flatMap(({ episodes }) => episodes)) {
-    const name = names.length === 1 ? names[0] : 'two at once';
-    times.set(name, [...(times.get(name) ?? []), recoveryMs]);
-  }
-  return [...times]
-    .sort(([a], [b]) => a.localeCompare(b, 'en'))
-    .map(([name, all]) => {
-      all.sort((a, b) => a - b);
-      return [
-        name,
-        all.length,
-        all[all.length >> 1],
-        all.at(-1)!,
-        all.filter((ms) => ms > RECOVERY_GOAL_MS).length,
-      ];
-    });
-}
-
-export function report(results: RowResult[], command: string, seconds: number): Promise<string> {
-  const head = ['Topology', 'Engine', 'Faults', 'IDs', 'Repeats', 'Out of order', 'Defects', 'Failed calls'];
-  const parts = [
-    `\`${command}\` took ${seconds} s on ${availableParallelism()} cores (${cpus()[0].model}), with Node ${process.versions.node} and a load average of ${loadavg()[2].toFixed(1)}.`,
-    table(
-      [...head, 'Baseline repeats', '`INCR` repeats'],
-      [
-        ...results.map((result) => [result.topology, result.engine, ...countsOf([result])]),
-        ['**All**', '', ...countsOf(results)],
-      ],
-    ),
-    `The baseline issued ${show(total(results, ({ controls }) => controls.baseline.ids))} IDs, and \`INCR\` ${show(total(results, ({ controls }) => controls.incr.ids))}.`,
-  ];
-  const recoveries = recoveryRows(results);
-  if (recoveries.length > 0) {
-    parts.push(table(['Fault', 'Times', 'Median recovery, ms', 'Slowest, ms', 'Over 1 s'], recoveries));
-  }
-  return format(parts.join('\n\n'), { parser: 'markdown' });
+export function summary(results: RowResult[], command: string): string[] {
+  const rows = Object.entries(GROUPS).flatMap(([group, title]) => {
+    const members = results.filter((result) => result.group === group);
+    return members.length > 0 ? [[title, ...counts(members), controlsOf(members)]] : [];
+  });
+  const timesMs = recoveries(results).map(({ recoveryMs }) => recoveryMs);
+  const inTime = timesMs.filter((ms) => ms <= RECOVERY_LIMIT_MS).length;
+  const byChance = sum(results.map(({ repeatsByChance }) => repeatsByChance ?? 0));
+  const machine = `${availableParallelism()} cores (${cpus()[0].model}), with Node ${process.versions.node}`;
+  return [
+    `\`${command}\` took ${sum(results.map(({ seconds }) => seconds))} s on ${machine}.`,
+    table([['Test', ...HEADING, 'Controls'], ...rows]),
+    timesMs.length > 0 &&
+      `Service was back within 1 s after ${inTime} of ${timesMs.length} episodes. ` +
+        `The median was ${show(median(timesMs))} ms, and the slowest ${show(Math.max(...timesMs))} ms.`,
+    byChance > 0 &&
+      `Two Redis servers took the same shard, and repeated ${show(byChance)} IDs. That episode was run again, and the table counts the second run.`,
+  ].filter((block) => block !== false);
 }

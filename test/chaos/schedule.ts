@@ -1,24 +1,39 @@
 import fc from 'fast-check';
 import { canPair, type Fault } from '../support/faults/fault.js';
 
+export interface Plan {
+  /** The faults that are always caused alone. */
+  always: string[];
+  /** How many of the other faults are, and how many pairs of any. */
+  others: number;
+  pairs: number;
+}
+
 export interface Episode {
   faults: Fault[];
   holdMs: number;
 }
 
-const shuffled = <T>(items: T[], count = items.length) =>
-  fc.shuffledSubarray(items, { minLength: count, maxLength: count });
+const draw = <T>(arbitrary: fc.Arbitrary<T>, seed: number, numRuns = 1) =>
+  fc.sample(arbitrary, { seed, numRuns, unbiased: true });
 
-/** Every fault alone and some pairs, in an order and for times that follow from the seed. */
-export function schedule(faults: Fault[], pairCount: number, seed: number): Episode[] {
-  const draw = <T>(arbitrary: fc.Arbitrary<T>, numRuns = 1) =>
-    fc.sample(arbitrary, { seed, numRuns, unbiased: true });
+/** Up to `count` of the items, in an order that follows from the seed. */
+export function sample<T>(items: T[], count: number, seed: number): T[] {
+  const length = Math.min(count, items.length);
+  return draw(fc.shuffledSubarray(items, { minLength: length, maxLength: length }), seed)[0];
+}
+
+/** Faults alone and in pairs, in an order and for times that follow from the seed. */
+export function schedule(faults: Fault[], plan: Plan, seed: number): Episode[] {
+  const fixed = faults.filter(({ name }) => plan.always.includes(name));
+  if (fixed.length < plan.always.length) throw new Error(`This row lacks one of: ${plan.always.join('; ')}.`);
+  const rest = faults.filter((fault) => !fixed.includes(fault));
+  const singles = [...fixed, ...sample(rest, plan.others, seed)].map((fault) => [fault]);
   const pairs = faults.flatMap((first) =>
     faults.filter((second) => canPair(first, second)).map((second) => [first, second]),
   );
-  const [chosen] = draw(shuffled(pairs, Math.min(pairCount, pairs.length)));
-  const [groups] = draw(shuffled([...faults.map((fault) => [fault]), ...chosen]));
-  const holds = draw(fc.integer({ min: 200, max: 1500 }), groups.length);
+  const groups = sample([...singles, ...sample(pairs, plan.pairs, seed)], Infinity, seed);
+  const holds = draw(fc.integer({ min: 200, max: 1500 }), seed, groups.length);
   const rank = ([{ traits }]: Fault[]) => Number(traits.includes('last'));
   return groups.sort((a, b) => rank(a) - rank(b)).map((group, at) => ({ faults: group, holdMs: holds[at] }));
 }

@@ -77,7 +77,8 @@ export class Fleet {
     } catch {
       for (const process of this.processes) process.assertAlive();
       const bootFailures = this.processes.flatMap((process) => process.bootFailures.slice(-1));
-      throw new Error(['Not served:', ...waiting, ...bootFailures].join('\n'));
+      const answers = [...waiting].map(([key, answer]) => `${key}: ${answer}`);
+      throw new Error(['Not served:', ...new Set(bootFailures), ...answers].join('\n'));
     } finally {
       this.listeners.delete(listener);
     }

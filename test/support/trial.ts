@@ -1,5 +1,7 @@
 import { startPostgres, type DatabaseServer } from '../../scripts/servers/index.js';
-import { appClockFaults, appFaults, ledgerFault } from './faults/apps.js';
+import { TcpProxy } from '../../scripts/servers/proxy.js';
+import { appClockFaults, appFaults, killFault } from './faults/apps.js';
+import { ledgerFault, ledgerNetworkFaults } from './faults/database.js';
 import type { Fault } from './faults/fault.js';
 import { Fleet } from './fleet.js';
 import { startAll, stopAll } from './parts.js';
@@ -15,6 +17,12 @@ export interface TrialOptions {
   size?: number;
   fakeAppClocks?: boolean;
   withControls?: boolean;
+  /** In place of PostgreSQL. */
+  startDatabase?(): Promise<DatabaseServer>;
+  /** Adds the faults of the network between the apps and the database. */
+  faultyLedger?: boolean;
+  /** Adds a fault that is slow to end, because new processes have to load. */
+  killsApps?: boolean;
   job?: Partial<Job>;
 }
 
@@ -31,33 +39,37 @@ export class Trial {
     readonly topology: Topology,
     readonly fleet: Fleet,
     readonly database: DatabaseServer | undefined,
-    { fakeAppClocks }: TrialOptions,
+    private readonly ledgerProxy: TcpProxy | undefined,
+    { fakeAppClocks, killsApps }: TrialOptions,
   ) {
     this.faults = [
       ...topology.faults,
       ...appFaults(fleet),
       ...(fakeAppClocks ? appClockFaults(fleet) : []),
+      ...(killsApps ? [killFault(fleet)] : []),
       ...(database ? [ledgerFault(database)] : []),
+      ...(ledgerProxy ? ledgerNetworkFaults(ledgerProxy) : []),
     ];
     if (!topology.isOrdered) fleet.history.split(0);
   }
 
   /** It stops the topology when it is stopped. No app has booted yet. */
   static async start(starting: Promise<Topology>, options: TrialOptions = {}): Promise<Trial> {
-    const { tags = [...TIMED_TAGS, ...COUNTED_TAGS], size = 4 } = options;
+    const { tags = [...TIMED_TAGS, ...COUNTED_TAGS], size = 4, startDatabase = startPostgres } = options;
     const job = (index: number) => ({
       tags,
-      redis: asAppUser(topology.redis(index)),
+      redis: topology.isOpen ? topology.redis(index) : asAppUser(topology.redis(index)),
       controlRedis: options.withControls && [topology.redis(index)].flat()[0],
-      ledgerUrl: database?.url,
+      ledgerUrl: ledgerProxy?.route(database!.url) ?? database?.url,
       ...options.job,
     });
     const [topology, database, fleet]: [Topology, DatabaseServer | undefined, Fleet] = await startAll([
       starting,
-      tags.some((tag) => COUNTED_TAGS.includes(tag)) ? startPostgres() : undefined,
+      tags.some((tag) => COUNTED_TAGS.includes(tag)) ? startDatabase() : undefined,
       Fleet.start({ size, job, fakeClock: options.fakeAppClocks }),
     ]);
-    return new Trial(topology, fleet, database, options);
+    const ledgerProxy = options.faultyLedger ? await TcpProxy.start(database!.port) : undefined;
+    return new Trial(topology, fleet, database, ledgerProxy, options);
   }
 
   fault(name: string): Fault {
@@ -68,15 +80,15 @@ export class Trial {
 
   /**
    * Causes the faults together, reboots half of the apps under them, holds them, and ends them.
-   * Gives the ms from then until every app had been served on every tag.
+   * Gives the ms from then until every app had been served on every tag. `meanwhile` runs while they last.
    */
-  async suffer(faults: Fault[], holdMs: number): Promise<number> {
+  async suffer(faults: Fault[], holdMs: number, meanwhile?: () => Promise<unknown>): Promise<number> {
     const { fleet } = this;
     const split = faults.some(({ traits }) => traits.includes('splits')) && fleet.history.split(nowMs());
     const cures = [];
     for (const fault of faults) cures.unshift(await fault.start());
     fleet.boot([...fleet.processes.keys()].slice(Math.ceil(fleet.processes.length / 2)));
-    await sleep(holdMs);
+    await Promise.all([sleep(holdMs), meanwhile?.()]);
     for (const cure of cures) await cure?.();
     const recoveryMs = await fleet.served();
     if (split) split.toMs = nowMs();
@@ -86,6 +98,6 @@ export class Trial {
 
   async stop(): Promise<void> {
     await this.fleet.stop();
-    await stopAll([this.topology, this.database]);
+    await stopAll([this.topology, this.ledgerProxy, this.database]);
   }
 }

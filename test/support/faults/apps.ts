@@ -1,5 +1,4 @@
 // Faults on the apps' side of Redis.
-import type { DatabaseServer } from '../../../scripts/servers/index.js';
 import type { Fleet } from '../fleet.js';
 import type { Fault } from './fault.js';
 
@@ -18,6 +17,20 @@ export function appFaults(fleet: Fleet): Fault[] {
   ];
 }
 
+/** Half of the processes die with no chance to clean up, and new ones take their place. */
+export function killFault(fleet: Fleet): Fault {
+  const indexes = [...fleet.processes.keys()].slice(0, fleet.processes.length >> 1);
+  return {
+    name: 'apps killed',
+    traits: ['app'],
+    async start() {
+      await Promise.all(indexes.map((index) => fleet.processes[index].kill()));
+      const spawned = Promise.all(indexes.map((index) => fleet.processes[index].spawn()));
+      return () => spawned.then(() => fleet.boot(indexes));
+    },
+  };
+}
+
 /** Every app's clock steps: those that go on running, and those that boot during the fault. */
 export function appClockFaults(fleet: Fleet): Fault[] {
   const setClocks = (offsetMs: number) => Promise.all(fleet.processes.map((app) => app.setClock(offsetMs)));
@@ -31,15 +44,4 @@ export function appClockFaults(fleet: Fleet): Fault[] {
       },
     }),
   );
-}
-
-export function ledgerFault(database: DatabaseServer): Fault {
-  return {
-    name: 'database down',
-    traits: [],
-    async start() {
-      await database.kill();
-      return () => database.restart();
-    },
-  };
 }

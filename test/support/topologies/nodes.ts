@@ -10,9 +10,16 @@ export const LEAST_ACL = '~idgen:* +evalsha +eval +time +info +hmget +hget +hset
 export const CLUSTER_ACL = '+cluster|slots +cluster|info +asking';
 export const APP_USER = { username: 'idgen', password: 'secret' };
 
-export type NodeOptions = Pick<RedisServerOptions, 'engine' | 'tls' | 'fakeClock'>;
+export interface NodeOptions extends Pick<RedisServerOptions, 'engine' | 'tls' | 'fakeClock'> {
+  /** ACL rules on top of the least: `-info` imitates a hosted Redis that refuses INFO. */
+  acl?: string;
+}
 
-export function startNode(options: NodeOptions, config: string[] = [], moreAcl = ''): Promise<RedisServer> {
+export function startNode(
+  options: NodeOptions,
+  config: string[] = [],
+  moreAcl = options.acl ?? '',
+): Promise<RedisServer> {
   const user = `user ${APP_USER.username} on >${APP_USER.password} ${LEAST_ACL} ${moreAcl}`;
   return startRedis({ ...options, config: [user, 'repl-diskless-sync-delay 0', ...config] });
 }

@@ -2,8 +2,10 @@ import type { RedisServer } from '../../../scripts/servers/index.js';
 import type { Fault } from '../faults/fault.js';
 
 export interface Topology {
-  /** The `redis` option of the app of this number, less the user. */
+  /** The `redis` option of the app of this number, less the user, if it has a Redis. */
   redis(index: number): any;
+  /** Whether its servers have no users. */
+  isOpen?: boolean;
   /** The servers that take the apps' calls now. */
   primaries(): Promise<RedisServer[]>;
   /** The faults that only this topology has. */

@@ -10,6 +10,7 @@ export interface Job {
   /** How the controls reach the same Redis. */
   controlRedis?: any;
   ledgerUrl?: string;
+  ledgerOptions?: { timeoutMs: number };
   options: Partial<IdGenOptions>;
   tags: string[];
   /** Options on top of those that a tag has in tags.ts. */

@@ -21,7 +21,7 @@ async function boot(job: Job, signal: AbortSignal) {
   while (!signal.aborted) {
     const options = {
       ...(job.redis && { redis: job.redis }),
-      ...(job.ledgerUrl && { ledger: build.sqlLedger(job.ledgerUrl) }),
+      ...(job.ledgerUrl && { ledger: build.sqlLedger(job.ledgerUrl, job.ledgerOptions) }),
       generators,
       ...job.options,
     };

@@ -1,0 +1,186 @@
+// What operators change between two deploys.
+import type { RedisServer } from '../../../scripts/servers/index.js';
+import { runSql } from '../../support/sql.js';
+import { COUNTED_TAGS, TIMED_TAGS } from '../../support/tags.js';
+import { admin, follow } from '../../support/topologies/nodes.js';
+import { nowMs, sleep } from '../../support/wait.js';
+import type { Job } from '../../support/worker/job.js';
+import type { Site } from './site.js';
+
+export interface Change {
+  name: string;
+  tags: string[];
+  /** The settings of the old apps and of the new. */
+  before?(site: Site): Partial<Job>;
+  after?(site: Site): Partial<Job>;
+  /** What the operator does before the first new app boots, and while old and new run together. */
+  first?(site: Site): Promise<unknown>;
+  meanwhile?(site: Site): Promise<unknown>;
+  /** The apps for which a refusal is a right answer. All others must be served. */
+  mayRefuse?: 'old' | 'new';
+  /** Only Redis knows what makes it safe, so it is not paired with a loss of Redis's state. */
+  needsRedisState?: boolean;
+  /** It is safe but for the odds that two Redis histories take the same shard. */
+  hasOdds?: boolean;
+  /** The released version repeats under it, and is run as the control. */
+  hasControl?: boolean;
+  fakeClock?: boolean;
+}
+
+const HOUR_MS = 3_600_000;
+/** Long enough for some hundred batches, of which a few meet in one millisecond. */
+const OVERLAP_MS = 1000;
+/** Running apps check their numbers against the ledger about once a second. */
+const CHECK_MS = 1500;
+
+const EVERY_TAG = [...TIMED_TAGS, ...COUNTED_TAGS];
+/** `timestamp` has no room for a shard of each history. */
+const SHARDED_TAGS = EVERY_TAG.filter((tag) => tag !== 'timestamp');
+/** A scope that no app calls after the change is known to Redis alone, and the last step flushes that. */
+const UNSCOPED_TAGS = COUNTED_TAGS.filter((tag) => tag !== 'scoped');
+
+const serial = (options: object) => () => ({ generators: { serial: options } });
+/** Busy apps would soon reserve again, which hides a row that went back. */
+const quiet = () => ({ maxBatch: 5 });
+const onSecondRedis = (site: Site) => ({ redis: site.redis(1) });
+
+async function promoteCopy(of: RedisServer, replica: RedisServer) {
+  await follow(replica, of);
+  await admin(replica, 'REPLICAOF', 'NO', 'ONE');
+}
+
+const split = ({ servers }: Site) => promoteCopy(servers[0], servers[1]);
+
+async function restartBothSides({ servers, fleet }: Site) {
+  for (const server of [servers[1], servers[0]]) {
+    await admin(server, 'SAVE');
+    await server.restart();
+    await fleet.served();
+    await sleep(OVERLAP_MS / 2);
+  }
+}
+
+async function promoteThird(site: Site) {
+  await promoteCopy(site.servers[1], site.servers[2]);
+  site.deploy([3], { redis: site.redis(2) });
+  await site.fleet.served();
+  await sleep(OVERLAP_MS);
+}
+
+/** The apps reserve more after the backup, and go on running through the restore. */
+async function restoreLedger(site: Site) {
+  const { url } = site.database;
+  await sleep(OVERLAP_MS / 2);
+  await runSql(url, 'CREATE TABLE backup AS TABLE idgen_ledger');
+  site.deploy(undefined, quiet());
+  await site.fleet.served();
+  await sleep(OVERLAP_MS / 2);
+  await runSql(url, 'BEGIN', 'TRUNCATE idgen_ledger', 'INSERT INTO idgen_ledger TABLE backup', 'COMMIT');
+  await sleep(CHECK_MS);
+}
+
+/** The old apps end, Redis is flushed, and its clock goes to an hour after their calls. */
+async function letAnHourPass({ fleet, servers }: Site) {
+  const sinceMs = nowMs();
+  await sleep(OVERLAP_MS);
+  await fleet.finish();
+  await admin(servers[0], 'FLUSHALL');
+  await servers[0].setClock(HOUR_MS - (nowMs() - sinceMs) - OVERLAP_MS / 2);
+}
+
+const UNSAFE = { mayRefuse: 'new', hasControl: true } as const;
+const TWO_HISTORIES = { tags: SHARDED_TAGS, after: onSecondRedis, hasOdds: true, hasControl: true };
+
+export const CHANGES: Change[] = [
+  { name: 'another Redis', ...TWO_HISTORIES },
+  {
+    name: 'another Redis, with firstHost',
+    tags: EVERY_TAG,
+    after: (site) => ({ ...onSecondRedis(site), options: { firstHost: 1 } }),
+  },
+  {
+    name: 'another Redis, with firstHost and safe-integer',
+    tags: ['ordered'],
+    before: () => ({ options: { layout: 'safe-integer' } }),
+    after: (site) => ({ ...onSecondRedis(site), options: { layout: 'safe-integer', firstHost: 1 } }),
+  },
+  { name: 'restarts on both sides of a split', ...TWO_HISTORIES, first: split, meanwhile: restartBothSides },
+  { name: 'three primaries', ...TWO_HISTORIES, first: split, meanwhile: promoteThird },
+  {
+    name: "ledger 'redis' to SQL",
+    tags: UNSCOPED_TAGS,
+    before: () => ({ ledgerUrl: undefined, options: { ledger: 'redis' } }),
+    mayRefuse: 'old',
+    needsRedisState: true,
+    hasControl: true,
+  },
+  {
+    name: 'another database',
+    tags: UNSCOPED_TAGS,
+    after: (site) => ({ ledgerUrl: site.otherLedgerUrl }),
+    needsRedisState: true,
+    ...UNSAFE,
+  },
+  {
+    name: 'a restore of the ledger',
+    tags: UNSCOPED_TAGS,
+    before: quiet,
+    after: quiet,
+    first: restoreLedger,
+    hasControl: true,
+  },
+  {
+    name: 'another pattern, which prints the same',
+    tags: ['serial'],
+    before: serial({ pattern: `INV-${new Date().getUTCFullYear()}-{seq:4}`, timeZone: undefined }),
+    after: serial({ pattern: 'INV-{yyyy}-{seq:4}' }),
+    ...UNSAFE,
+  },
+  {
+    name: 'another pattern, with more digits',
+    tags: ['serial'],
+    after: serial({ pattern: 'INV-{yyyyMMdd}-{seq:8}' }),
+  },
+  {
+    name: 'another strategy',
+    tags: ['ordered', 'snowflake', 'counter', 'segment'],
+    after: () => ({
+      generators: {
+        ordered: { strategy: 'snowflake' },
+        snowflake: { strategy: 'ordered' },
+        counter: { strategy: 'segment' },
+        segment: { strategy: 'counter' },
+      },
+    }),
+  },
+  {
+    name: 'gapless turned on',
+    tags: ['counter', 'serial'],
+    after: () => ({
+      storedTags: ['counter', 'serial'],
+      generators: { counter: { gapless: true }, serial: { gapless: true } },
+    }),
+  },
+  {
+    // 26 hours apart, so the two never agree on the day.
+    name: 'another time zone',
+    tags: ['serial'],
+    before: serial({ timeZone: 'Etc/GMT-14' }),
+    after: serial({ timeZone: 'Etc/GMT+12' }),
+    mayRefuse: 'new',
+  },
+  {
+    name: 'another utcOffset',
+    tags: ['timestamp', 'counter'],
+    before: () => ({ generators: { timestamp: { utcOffset: '+01:00' } } }),
+    first: letAnHourPass,
+    fakeClock: true,
+    ...UNSAFE,
+  },
+  {
+    name: 'an upgrade from the released version',
+    tags: EVERY_TAG,
+    before: () => ({ isReleased: true }),
+    needsRedisState: true,
+  },
+];

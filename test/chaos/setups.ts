@@ -1,0 +1,114 @@
+// The set-ups in which the ledger serves what Redis cannot, and gapless numbers.
+import { startMariaDb, startPostgres, type DatabaseServer } from '../../scripts/servers/index.js';
+import type { Call } from '../support/history.js';
+import { CREATE_ISSUED, runSql } from '../support/sql.js';
+import { COUNT_DIGITS } from '../support/tags.js';
+import { noRedis, startBehindTwemproxy, startOnKvrocks } from '../support/topologies/others.js';
+import { startSingle } from '../support/topologies/single.js';
+import type { Trial } from '../support/trial.js';
+import { until } from '../support/wait.js';
+import type { Outcome } from './row.js';
+import { TIMEOUT_MS, type Setup } from './trials.js';
+
+type Entry = [name: string, setup: Setup, always: string[]];
+
+const DATABASES = Object.entries({ PostgreSQL: startPostgres, MariaDB: startMariaDb });
+/** Below the module's timeout, as the manual asks. */
+const FAULTY_LEDGER = { faultyLedger: true, job: { ledgerOptions: { timeoutMs: 0.6 * TIMEOUT_MS } } };
+const LOSSES = ['restart from an old snapshot', 'failover with lost writes'];
+const GAPLESS_TAGS = ['serial', 'scoped'];
+
+/** In the default layout the host is the low two bits of the shard, and the ledger is the last host. */
+const isFromLedger = (id: bigint) => ((id >> 10n) & 3n) === 3n;
+
+async function untilBackOnRedis({ fleet }: Trial) {
+  const away = new Set(fleet.processes.map(({ app }) => app));
+  const listener = (app: string, { tag, stretches }: Call) =>
+    tag === 'ordered' && stretches.length > 0 && !isFromLedger(stretches[0]) && away.delete(app);
+  fleet.listeners.add(listener);
+  await until('every app is back on Redis', () => away.size === 0);
+  fleet.listeners.delete(listener);
+}
+
+const fallback: Setup = {
+  start: async () => ({ ...(await startSingle({})), isOrdered: false }),
+  // The default timeout, because a Redis that hangs is given up after a second.
+  job: { options: { fallback: 'ledger', timeoutMs: 5000 } },
+  covers: ({ name }) => name !== 'database down' && name !== 'app paused',
+  during: ({ fleet }) => fleet.served(),
+  after: untilBackOnRedis,
+  judge({ fleet }, { failures }) {
+    const { errors } = fleet.history.verdict();
+    if (Object.keys(errors).length > 0) failures.push(`Calls failed: ${JSON.stringify(errors)}`);
+  },
+};
+
+export const SETUPS: Entry[] = [
+  ...DATABASES.map(([name, startDatabase]): Entry => [
+    `the ledger alone, on ${name}`,
+    { ...FAULTY_LEDGER, start: noRedis, startDatabase, fakeAppClocks: true },
+    ['database down', 'database: lost replies', 'app clock forward 1 h'],
+  ]),
+  ...['info', 'time'].map((command): Entry => [
+    `a Redis that refuses ${command.toUpperCase()}`,
+    { start: () => startSingle({ acl: `-${command}` }) },
+    ['restart from an old snapshot', 'database down'],
+  ]),
+  [
+    'allowRepeatsAfterFailover',
+    {
+      start: () => startSingle({ acl: '-info' }),
+      job: { options: { allowRepeatsAfterFailover: true } },
+      covers: ({ traits }) => !traits.includes('splits'),
+    },
+    LOSSES,
+  ],
+  ["fallback: 'ledger'", fallback, ['restart, empty', 'frozen server']],
+  ['Kvrocks', { start: startOnKvrocks }, ['restart', 'database down']],
+  ['Twemproxy', { start: startBehindTwemproxy }, ['restart from an old snapshot', 'proxy restart']],
+];
+
+/** How far the stored numbers of some tags are from 1 to n, in each scope and period. */
+async function flawsOf(database: DatabaseServer, tags: string[]) {
+  const series = new Map<string, number[]>();
+  for (const { tag, number } of await runSql(database.url, 'SELECT tag, number FROM issued')) {
+    if (!tags.includes(tag)) continue;
+    const name = `${tag} ${number.slice(0, -COUNT_DIGITS)}`;
+    if (!series.has(name)) series.set(name, []);
+    series.get(name)!.push(Number(number.slice(-COUNT_DIGITS)));
+  }
+  let [stored, missing, repeats] = [0, 0, 0];
+  for (const numbers of series.values()) {
+    const { size } = new Set(numbers);
+    stored += numbers.length;
+    missing += numbers.reduce((a, b) => Math.max(a, b)) - size;
+    repeats += numbers.length - size;
+  }
+  return { stored, missing, repeats };
+}
+
+/** The control is a counter that is not gapless, drawn in transactions of the same kind. */
+async function judgeTable({ database }: Trial, { failures, controls }: Outcome) {
+  const { stored, missing, repeats } = await flawsOf(database!, GAPLESS_TAGS);
+  if (stored === 0 || missing + repeats > 0) {
+    failures.push(`The table has ${stored} numbers, ${missing} missing and ${repeats} repeated.`);
+  }
+  controls.counter = (await flawsOf(database!, ['counter'])).missing;
+}
+
+export const GAPLESS: Entry[] = DATABASES.map(([name, startDatabase]) => [
+  `gapless numbers on ${name}`,
+  {
+    start: () => startSingle({}),
+    startDatabase,
+    tags: [...GAPLESS_TAGS, 'counter'],
+    killsApps: true,
+    job: {
+      storedTags: [...GAPLESS_TAGS, 'counter'],
+      generators: Object.fromEntries(GAPLESS_TAGS.map((tag) => [tag, { gapless: true }])),
+    },
+    prepare: ({ database }) => runSql(database!.url, CREATE_ISSUED),
+    judge: judgeTable,
+  },
+  ['apps killed', 'database down', 'flush'],
+]);
