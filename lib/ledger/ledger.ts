@@ -41,6 +41,8 @@ export interface Ledger {
   ): Promise<bigint[]>;
   /** The rows whose names start with `prefix`, in byte order. */
   list?(prefix: string, page: LedgerPage): Promise<LedgerRow[]>;
+  /** The time by the ledger's own clock, in Unix ms. Without it, timed IDs from the ledger use the apps' clocks. */
+  now?(): Promise<number>;
   /**
    * For `idgen doctor`: checks what `open` would, but creates and writes nothing. `exists` is false if `open`
    * has yet to create the ledger's storage.

@@ -43,14 +43,34 @@ export async function startPostgres(): Promise<DatabaseServer> {
 }
 
 /** `root` needs no password, and the URL names the empty database `idgen`. */
-export async function startMariaDb(): Promise<DatabaseServer> {
+export async function startMariaDb(moreArgs: string[] = []): Promise<DatabaseServer> {
   const path = await findProgram('mariadb');
   const daemon = await Daemon.create('mariadb');
   const { folder } = daemon;
   const shared = ['--no-defaults', `--datadir=${folder}/data`, '--innodb-log-file-size=8M'];
   const setup = ['--auth-root-authentication-method=normal', '--skip-test-db', '--skip-name-resolve'];
   await run(join(dirname(path), '../bin/mariadb-install-db'), [...shared, ...setup]);
-  await writeFile(join(folder, 'init.sql'), 'CREATE DATABASE IF NOT EXISTS idgen;\n');
+  return serveMysql(daemon, path, [...shared, ...moreArgs]);
+}
+
+/** MySQL itself, set up as `startMariaDb` sets up MariaDB. */
+export async function startMysql(): Promise<DatabaseServer> {
+  const path = await findProgram('mysql');
+  const daemon = await Daemon.create('mysql');
+  const shared = ['--no-defaults', `--datadir=${daemon.folder}/data`, '--innodb-redo-log-capacity=8M'];
+  await run(path, [...shared, '--initialize-insecure', `--user=${userInfo().username}`]);
+  const root = `CREATE USER IF NOT EXISTS root@'${LOOPBACK}';\nGRANT ALL ON *.* TO root@'${LOOPBACK}' WITH GRANT OPTION;\n`;
+  return serveMysql(daemon, path, [...shared, '--mysqlx=OFF', '--performance-schema=OFF'], root);
+}
+
+async function serveMysql(
+  daemon: Daemon,
+  path: string,
+  shared: string[],
+  setup = '',
+): Promise<DatabaseServer> {
+  const { folder } = daemon;
+  await writeFile(join(folder, 'init.sql'), `${setup}CREATE DATABASE IF NOT EXISTS idgen;\n`);
   const port = await freePort();
   const args = [
     ...shared,

@@ -37,6 +37,10 @@ export const PROGRAMS = {
     folders: ['/usr/sbin'],
     packages: { apt: 'mariadb-server-core mariadb-client-core', brew: 'mariadb' },
   },
+  // MariaDB installs a mysqld too.
+  mysql: { file: 'mysqld', version: /^(?!.*MariaDB)/s, packages: { conda: 'mysql-server', brew: 'mysql' } },
+  'node-lowest': { file: 'node', version: /^v20\.19\./, packages: { conda: 'nodejs=20.19' } },
+  'node-lts': { file: 'node', version: /^v26\./, packages: { conda: 'nodejs=26' } },
   mongodb: { file: 'mongod', packages: { conda: 'mongodb' } },
   faketime: { file: 'faketime', packages: { apt: 'faketime' } },
   openssl: { file: 'openssl', packages: { conda: 'openssl', apt: 'openssl', brew: 'openssl' } },

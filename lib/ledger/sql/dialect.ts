@@ -23,6 +23,8 @@ export interface Dialect {
   readonly failures: Readonly<Record<string, Failure>>;
   /** Ends a transaction that an error has left open. */
   readonly rollback?: string;
+  /** Gives the server's time, in Unix ms. */
+  readonly now: string;
   /** Gives the server's traits as words: `safe` or `unsafe` if the table exists, and others for `statements`. */
   describe(table: string): string;
   create(table: string): string;

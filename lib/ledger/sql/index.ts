@@ -19,6 +19,7 @@ export function sqlLedger(url: SqlLedgerUrl, options?: SqlLedgerOptions): SqlLed
   const current = (): LedgerTable => (table ??= new LedgerTable(settings));
   return {
     open: async () => void (await current().open()),
+    now: () => current().now(),
     check: () => current().check(),
     reserve: (name, reservation) => current().reserve(name, reservation),
     reserveIn: (transaction, reservations, proof) => current().reserveIn(transaction, reservations, proof),

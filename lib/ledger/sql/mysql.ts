@@ -95,6 +95,9 @@ export const mysql: Dialect = {
 
   rollback: 'ROLLBACK AND NO CHAIN NO RELEASE',
 
+  // UNIX_TIMESTAMP(NOW()) goes through local time, which repeats an hour each autumn.
+  now: `SELECT CAST(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 AS CHAR)`,
+
   describe(table) {
     const [name, schema] = table.split('.').reverse();
     const where = `table_schema = ${schema ? `'${schema}'` : 'DATABASE()'} AND table_name = '${name}'`;

@@ -89,6 +89,8 @@ export const postgres: Dialect = {
     '40P01': 'LOCKED', // deadlock_detected
   },
 
+  now: 'SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint',
+
   describe: (table) =>
     `SELECT CASE relpersistence WHEN 'p' THEN 'safe' ELSE 'unsafe' END
      FROM pg_class WHERE oid = to_regclass('${quoted(table)}')`,

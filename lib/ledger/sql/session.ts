@@ -54,11 +54,11 @@ export class Session {
     );
   }
 
-  /** Which database this is, and its traits. A URL from a function tells that only once it has been asked for. */
-  describe(): Promise<{ dialect: Dialect; traits: string[] }> {
+  /** Runs a script that takes no lock, before the dialect is known: a URL from a function tells it only now. */
+  ask(question: (dialect: Dialect) => string): Promise<{ dialect: Dialect; rows: string[] }> {
     return this.#enqueue(async ({ connection, dialect }) => ({
       dialect,
-      traits: await connection.query(dialect.describe(this.#settings.table)),
+      rows: await connection.query(question(dialect)),
     }));
   }
 

@@ -73,6 +73,11 @@ export class LedgerTable {
     return reader.list(prefix, page);
   }
 
+  async now(): Promise<number> {
+    const { rows } = await this.#main.ask(({ now }) => now);
+    return Number(rows[0]);
+  }
+
   close(): void {
     this.#main.close();
     this.#spare.close();
@@ -80,7 +85,7 @@ export class LedgerTable {
 
   async #inspect(): Promise<{ dialect: Dialect; sql: Statements; exists: boolean }> {
     const { table, timeoutMs } = this.#settings;
-    const { dialect, traits } = await this.#main.describe();
+    const { dialect, rows: traits } = await this.#main.ask(({ describe }) => describe(table));
     if (traits.includes('unsafe')) {
       throw this.#main.error('STATE_MISMATCH', 'the table is not crash-safe, or lacks its key');
     }

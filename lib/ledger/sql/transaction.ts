@@ -20,7 +20,7 @@ export function notInTransaction(
   );
 }
 
-type Method = (...args: unknown[]) => Promise<unknown>;
+type Method = (...args: unknown[]) => unknown;
 
 /** Whether a value has all the named members as methods. */
 function has<Name extends string>(value: unknown, ...names: Name[]): value is Record<Name, Method> {
@@ -33,7 +33,7 @@ function member(value: unknown, name: string): unknown {
 
 /** The rows in a result of pg or Kysely (`{ rows }`), or of mysql2 (`[rows, fields]`), or rows as they are. */
 function rowsOf(result: unknown): unknown {
-  if (!Array.isArray(result)) return member(result, 'rows');
+  if (!Array.isArray(result)) return member(result, 'rows') ?? result;
   const [first] = result;
   return Array.isArray(first) || member(first, 'serverStatus') !== undefined ? first : result;
 }
@@ -43,8 +43,13 @@ function refuse(what: string): never {
 }
 
 /** `isOpen` is asked before each statement, because the transaction may end between two. */
-function adapt(run: (sql: string) => Promise<unknown>, isOpen = (): unknown => true): SqlTransaction {
-  return { runSql: (sql) => (isOpen() ? run(sql) : Promise.reject(notInTransaction())) };
+function adapt(run: (sql: string) => unknown, isOpen = (): unknown => true): SqlTransaction {
+  return {
+    async runSql(sql) {
+      if (!isOpen()) throw notInTransaction();
+      return rowsOf(await run(sql));
+    },
+  };
 }
 
 type Adapter = (value: unknown) => SqlTransaction | undefined;
@@ -81,8 +86,8 @@ const ADAPTERS: Record<string, Adapter> = {
   Knex(transaction) {
     if (!has(transaction, 'raw', 'isCompleted')) return undefined;
     return adapt(
-      (sql) => transaction.raw(sql).then(rowsOf),
-      () => !transaction.isCompleted(),
+      (sql) => transaction.raw(sql),
+      () => transaction.isCompleted() === false,
     );
   },
 
@@ -96,7 +101,7 @@ const ADAPTERS: Record<string, Adapter> = {
       queryId: { queryId: 'nestjs-idgen' },
     });
     return adapt(
-      (sql) => transaction.executeQuery(compiled(sql)).then(rowsOf),
+      (sql) => transaction.executeQuery(compiled(sql)),
       () => member(transaction, 'isTransaction'),
     );
   },
@@ -105,14 +110,14 @@ const ADAPTERS: Record<string, Adapter> = {
     if (!has(transaction, 'execute', 'select', 'transaction')) return undefined;
     if (!has(transaction, 'rollback'))
       refuse("This is Drizzle's database; pass what transaction() gives its callback");
-    return adapt(async (sql) => rowsOf(await transaction.execute(sql)));
+    return adapt((sql) => transaction.execute(sql));
   },
 
   Sequelize(transaction) {
     const sequelize = member(transaction, 'sequelize');
     if (!has(transaction, 'afterCommit') || !has(sequelize, 'query')) return undefined;
     return adapt(
-      (sql) => sequelize.query(sql, { transaction, raw: true, type: 'RAW' }).then(rowsOf),
+      (sql) => sequelize.query(sql, { transaction, raw: true, type: 'RAW' }),
       () => !member(transaction, 'finished'),
     );
   },
@@ -124,7 +129,7 @@ const ADAPTERS: Record<string, Adapter> = {
 
   pg(client) {
     if (!has(client, 'query', 'escapeIdentifier')) return undefined;
-    return adapt((text) => client.query({ text, rowMode: 'array', types: KEEP_TEXT }).then(rowsOf));
+    return adapt((text) => client.query({ text, rowMode: 'array', types: KEEP_TEXT }));
   },
 
   mysql2(value) {
@@ -132,16 +137,14 @@ const ADAPTERS: Record<string, Adapter> = {
     if (!has(connection, 'query', 'beginTransaction')) return undefined;
     // The connection may have a typeCast of its own.
     const typeCast = (field: { string(): unknown }): unknown => field.string();
-    return adapt((sql) =>
-      connection.query({ sql, rowsAsArray: true, nestTables: false, typeCast }).then(rowsOf),
-    );
+    return adapt((sql) => connection.query({ sql, rowsAsArray: true, nestTables: false, typeCast }));
   },
 };
 
 const adapters = Object.values(ADAPTERS);
 
 export function toSqlTransaction(value: unknown): SqlTransaction {
-  if (has(value, 'runSql')) return value;
+  if (has(value, 'runSql')) return { runSql: async (sql) => value.runSql(sql) };
   for (const adapter of adapters) {
     const transaction = adapter(value);
     if (transaction) return transaction;
