@@ -6,6 +6,8 @@ export const TEXT = { type: 'string' } as const;
 export const COMMON_FLAGS = { json: { type: 'boolean' }, config: TEXT, layout: TEXT } as const;
 export const REDIS_FLAGS = {
   redis: { ...TEXT, multiple: true },
+  'first-host': TEXT,
+  ledger: TEXT,
   namespace: TEXT,
   'timeout-ms': TEXT,
 } as const;

@@ -17,13 +17,14 @@ For parse:
 
 For next and doctor:
   --redis <url>          Once for each host, in the app's order (else the file's, else REDIS_URL)
+  --first-host <n>       The host number of the first Redis (default: 0)
+  --ledger <url|redis>   The app's ledger
   --namespace <name>     (default: idgen)
   --timeout-ms <ms>      (default: 5000)
 
 For next:
   -n, --count <n>        How many, up to 1000000 (default: 1)
-  --ledger <url|redis>   The app's ledger, for a counter, segment or serial
-  --scope <name>, --partition <n>, --at-least <n>
+  --scope <name>, --partition <n>, --at-least <n>, --date <date>, --time-zone <zone>, --value <name=text>
                          As the options of next()
 
 Exit codes: 0 done; 1 an ID, a check or a store failed; 2 wrong usage or options.

@@ -15,7 +15,7 @@ export async function* linesOf(input: Readable): AsyncGenerator<string[]> {
       yield lines.slice(0, tooLong);
       throw new IdGenError('INVALID_ID', `A line is over ${MAX_LINE_LENGTH} characters. Give one ID a line.`);
     }
-    rest = lines.pop()!;
+    rest = lines.pop() ?? '';
     yield lines;
   }
   yield [rest];

@@ -1,7 +1,10 @@
 import { readFileSync } from 'node:fs';
+import JSON5 from 'json5';
 import { reasonOf } from '../errors.js';
 import { OPTIONS } from '../core/options.js';
 import { checkOptions, type Settings } from '../core/settings.js';
+import type { Ledger } from '../ledger/ledger.js';
+import { sqlLedger } from '../ledger/sql/index.js';
 import { invalid, read, tidy } from '../options/values.js';
 import type { Flags } from './command.js';
 
@@ -15,15 +18,16 @@ function readText(file: string): string {
   }
 }
 
+/** JSON5, so that the options can be pasted from the app's source, with its comments and trailing commas. */
 function readJson(text: string): unknown {
+  if (text.trim() === '') throw invalid('--config', 'is an empty file');
   try {
-    return JSON.parse(text);
+    return JSON5.parse(text);
   } catch (error) {
     // The parser's own message quotes the file, which may hold a password.
-    const position = /at position (\d+)/.exec(reasonOf(error))?.[1];
-    const place = position ? `, at line ${text.slice(0, Number(position)).split('\n').length}` : '';
-    const advice = 'JSON is UTF-8, with names and text in double quotes, no comments and no trailing commas';
-    throw invalid('--config', `is not valid JSON${place}. ${advice}`);
+    const { lineNumber, columnNumber } = error as { lineNumber: number; columnNumber: number };
+    const advice = 'It must be UTF-8, and hold plain values: no code, such as process.env or sqlLedger()';
+    throw invalid('--config', `is not valid JSON, at line ${lineNumber}, column ${columnNumber}. ${advice}`);
   }
 }
 
@@ -32,7 +36,7 @@ function readConfig(file: string): Options {
   if (typeof options !== 'object' || options === null || Array.isArray(options)) {
     throw invalid('--config', "must hold one object: the module's options");
   }
-  // Also for `parse`, where a misspelt "layout" would give wrong times. Here a ledger is a URL, which `next` reads.
+  // Also for `parse`, where a misspelt "layout" would give wrong times. Here a ledger is a URL.
   read(OPTIONS, { ...options, ledger: undefined }, '');
   return options as Options;
 }
@@ -43,6 +47,7 @@ export function optionsOf(flags: Flags): Options {
   return {
     ...file,
     redis: flags.redis ?? tidy(file.redis) ?? tidy(process.env.REDIS_URL),
+    firstHost: tidy(flags['first-host']) ?? file.firstHost,
     layout: tidy(flags.layout) ?? file.layout,
     namespace: tidy(flags.namespace) ?? file.namespace,
     timeoutMs: tidy(flags['timeout-ms']) ?? file.timeoutMs,
@@ -50,9 +55,23 @@ export function optionsOf(flags: Flags): Options {
   };
 }
 
-/** Checks options for a command that talks to Redis. The ledger is left out: only `next` for a counter needs it. */
+/** `given` is 'redis', a URL, or an object of a `url` and the options of `sqlLedger`. */
+function sqlLedgerOf(given: unknown): Ledger | undefined {
+  if (given === undefined || given === 'redis') return undefined;
+  const { url, ...options } = (typeof given === 'string' ? { url: given } : given) as { url: string };
+  return sqlLedger(url, options);
+}
+
+/** Checks options for a command that connects. With no ledger given, the tags that count are checked but cannot be used. */
 export function settingsOf(options: Options): Settings {
+  const ledger = sqlLedgerOf(options.ledger);
   // There is no default address: a stray local Redis would repeat the IDs of the real one.
-  if (options.redis === undefined) throw invalid('--redis', 'is missing. Give it a URL, or set REDIS_URL');
-  return checkOptions({ ...options, ledger: 'redis' });
+  if (options.redis === undefined && !ledger) {
+    throw invalid(
+      '--redis',
+      'is missing. Give it a URL, or set REDIS_URL. For an app with no Redis, give --ledger',
+    );
+  }
+  const given = Object.entries({ ...options, ledger: ledger ?? 'redis' });
+  return checkOptions(Object.fromEntries(given.filter(([, value]) => value !== undefined)));
 }

@@ -1,17 +1,15 @@
-import { IdGenError } from '../errors.js';
+import { Inspector, type ParsedId } from '../core/inspector.js';
 import { checkDeclarations } from '../core/settings.js';
 import { tidy } from '../options/values.js';
-import { Inspector, type ParsedId } from '../core/inspector.js';
 import { type Command, TEXT } from './command.js';
-import { linesOf } from './lines.js';
+import { convertEach } from './input.js';
 import { optionsOf } from './options.js';
 
-/** Without the spaces and quotes that a terminal, `jq` or a CSV export puts around an ID. */
-function unwrap(line: string): string {
-  return line.trim().replace(/^(["'])(.*)\1$/, '$2');
-}
+type Row = ParsedId & { id: string };
 
-function toText({ id, date, shard, host, sequence, partition, tag }: ParsedId & { id: string }): string {
+const DAY_MS = 86_400_000;
+
+function toText({ id, date, shard, host, sequence, partition, tag }: Row): string {
   const parts = Object.entries({ shard, host, sequence, partition, tag }).flatMap(([name, value]) =>
     value === undefined ? [] : `${name}=${value}`,
   );
@@ -24,22 +22,18 @@ export const parse: Command = {
 
   async run(args, flags, output) {
     const inspector = new Inspector(checkDeclarations(optionsOf(flags)));
-    const piped = args.length === 0;
-    let [lineNumber, allRead] = [0, true];
-    for await (const lines of piped ? linesOf(process.stdin) : [args]) {
-      const rows = lines.map(unwrap).flatMap((id) => {
-        lineNumber++;
-        if (piped && id === '') return [];
-        try {
-          return { id, ...inspector.parse(id, tidy(flags.tag)) };
-        } catch (error) {
-          if (!(error instanceof IdGenError) || error.code !== 'INVALID_ID') throw error;
-          output.error(error, piped ? lineNumber : undefined);
-          allRead = false;
-          return [];
-        }
-      });
-      await output.rows(rows, toText);
+    const tag = tidy(flags.tag);
+    let latestMs = 0;
+    const toRow = (id: string): Row => {
+      const row = { id, ...inspector.parse(id, tag) };
+      latestMs = Math.max(latestMs, row.timestamp);
+      return row;
+    };
+    const allRead = await convertEach(args, output, toRow, toText);
+    if (latestMs > Date.now() + DAY_MS) {
+      output.warning(
+        'A time is in the future. An ID does not record its layout or strategy: check --layout and --tag.',
+      );
     }
     return allRead;
   },

@@ -17,6 +17,20 @@ it('reads lines as people save them', async () => {
   expect(await idgen(UNIX, { input })).toMatchObject({ code: 0, lines: Array(5).fill(LINE), stderr: '' });
 });
 
+it('reads a JSON array, and the rows of a table', async () => {
+  const input = `[\n  "${ID}",\n  ${ID}\n]\n["${ID}"]\n| ${ID} |\n${ID};;\n`;
+  expect(await idgen(UNIX, { input })).toMatchObject({ code: 0, lines: Array(5).fill(LINE), stderr: '' });
+});
+
+it("reads options as they stand in an app's source", async () => {
+  const file = config(`// shared with the app\n{ layout: 'unix', /* since 2015 */ generators: {}, }`);
+  expect((await idgen(['parse', ID, ...file])).lines).toEqual([LINE]);
+});
+
+it('warns of a time in the future, which the wrong layout gives', async () => {
+  expect((await idgen(['parse', ID, ID])).stderr).toMatch(/^idgen: warning: .*check --layout.*\n$/);
+});
+
 it('writes JSON with the ID as text, and names the line of each error', async () => {
   const { code, stdout, stderr } = await idgen([...UNIX, '--json'], { input: `id\n\n${ID}\n1,234\n` });
   expect(code).toBe(1);

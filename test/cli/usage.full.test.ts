@@ -28,6 +28,7 @@ it.each([
   [['parse', '1', '--layout', 'discord'], 'layout must be "default" or'],
   [['next', 'order', '5'], 'too many arguments'],
   [['next', '--count', '1000001'], '--count must be a whole number from 0 to 1000000'],
+  [['next', '--value', 'BER'], '--value must be name=text'],
   [['next'], '--redis is missing. Give it a URL, or set REDIS_URL.'],
   [['doctor'], '--redis is missing'],
   [['doctor', '--config', 'no-such-file.json'], '--config cannot be read: ENOENT'],
@@ -43,7 +44,8 @@ it.each([
 
 it.each([
   ['{ "redis": { "password": hunter2 } }', 'is not valid JSON'],
-  ['{\n  "layout": "unix",\n}', 'is not valid JSON, at line 3'],
+  ['{\n  layout: "unix",\n  redis: process.env.REDIS_URL }', 'is not valid JSON, at line 3, column 10'],
+  [' \n', 'is an empty file'],
   ['[]', 'must hold one object'],
   ['{ "Layout": "unix" }', 'has no option "Layout"'],
   ['{ "default": { "strategy": "uuid" } }', "This tag's strategy is uuid"],

@@ -1,0 +1,68 @@
+import { IdGen } from '../core/id-gen.js';
+import { Runtime } from '../core/runtime.js';
+import { declarationOf, type Settings } from '../core/settings.js';
+import { quote } from '../errors.js';
+import { type NextOptions, readCall } from '../options/call.js';
+import { invalid } from '../options/values.js';
+import { ordered } from '../strategies/ordered.js';
+import { snowflake } from '../strategies/snowflake/index.js';
+import { type Flags, TEXT, usageError } from './command.js';
+import { optionsOf, settingsOf } from './options.js';
+import type { Output } from './output.js';
+import { Warnings } from './warnings.js';
+
+/** Those that choose one of a tag's counters. */
+export const COUNTER_FLAGS = { scope: TEXT, date: TEXT, 'time-zone': TEXT } as const;
+export const VALUE_FLAG = { value: { ...TEXT, multiple: true } } as const;
+
+function readValue(given: string): [name: string, text: string] {
+  const [, name, text = ''] = /^\s*(\w+)\s*=(.*)$/s.exec(given) ?? [];
+  if (!name) throw usageError(`--value must be name=text, not ${quote(given)}.`);
+  return [name, text];
+}
+
+/** The options of a call, checked before anything connects. */
+export function callOf(flags: Flags): NextOptions {
+  const given = {
+    scope: flags.scope,
+    partition: flags.partition,
+    atLeast: flags['at-least'],
+    date: flags.date,
+    timeZone: flags['time-zone'],
+    values: Array.isArray(flags.value) ? Object.fromEntries(flags.value.map(readValue)) : undefined,
+  };
+  const call = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
+  readCall(call);
+  return call;
+}
+
+/** Keeps only the tag's generator, so that a run takes no ticket and no range that it will not use. */
+function narrow(settings: Settings, tag: string): Settings {
+  const declared = declarationOf(settings, tag);
+  // `ordered` issues from the same space, and a loop in a shell cannot use up the tickets that apps need.
+  const strategy = declared.strategy.name === snowflake.name ? ordered : declared.strategy;
+  return { ...settings, default: undefined, generators: new Map([[tag, { ...declared, strategy }]]) };
+}
+
+/** Connects as an app with this one tag would, does the work, and closes. */
+export async function withTag<Result>(
+  tag: string,
+  flags: Flags,
+  output: Output,
+  work: (ids: IdGen) => Promise<Result>,
+): Promise<Result> {
+  const options = optionsOf(flags);
+  const settings = narrow(settingsOf(options), tag);
+  if (options.ledger === undefined && declarationOf(settings, tag).strategy.needs === 'ledger') {
+    throw invalid(
+      '--ledger',
+      `is missing, and ${quote(tag)} counts. Give the app's: a database URL, or redis`,
+    );
+  }
+  const warnings = new Warnings();
+  const runtime = await Runtime.open(settings, warnings);
+  const result = await work(new IdGen(runtime)).finally(() => runtime.close());
+  // Only after a success: an error says the same as the warning before it.
+  for (const message of warnings.take()) output.warning(message);
+  return result;
+}
