@@ -42,6 +42,19 @@ export class Monitor {
     return error;
   }
 
+  /** Called whenever the Redis that serves may lack what an earlier one was told. */
+  onStateLoss = (): void => undefined;
+
+  fenced(): void {
+    this.counts.fences++;
+    this.onStateLoss();
+  }
+
+  hostChanged(): void {
+    this.counts.hostChanges++;
+    this.onStateLoss();
+  }
+
   warnOnce(topic: string, message: string): void {
     if (this.warned.has(topic)) return;
     this.warned.add(topic);

@@ -44,8 +44,13 @@ export class Retrier {
     private readonly monitor: Monitor,
   ) {}
 
-  deadline(): Deadline {
-    return { atMs: performance.now() + this.timeoutMs };
+  /** A request that is sent with less time left than this would waste its numbers. */
+  get marginMs(): number {
+    return Math.min(250, this.timeoutMs / 10);
+  }
+
+  deadline(inMs = this.timeoutMs): Deadline {
+    return { atMs: performance.now() + inMs };
   }
 
   async run<T>(

@@ -1,6 +1,6 @@
 import type { Layout } from '../id/layout.js';
 import type { Clock } from '../batching/clock.js';
-import type { Block, CounterRule } from '../ledger/client.js';
+import type { Block, CounterRule } from '../ledger/counter-row.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { Monitor } from '../batching/monitor.js';
 import type { Deadline, Retrier } from '../batching/retrier.js';

@@ -2,7 +2,7 @@ import { performance } from 'node:perf_hooks';
 import { IdGenError, quote } from '../../errors.js';
 import { type Clock, systemClock } from '../../batching/clock.js';
 import type { Ledger } from '../../ledger/ledger.js';
-import { max } from '../../ledger/client.js';
+import { max } from '../../ledger/counter-row.js';
 import type { StoreFactory } from '../store.js';
 import { repeatableClock } from './repeatable-clock.js';
 import { MemoryStore, type Namespace } from './store.js';

@@ -1,6 +1,6 @@
 import { IdGenError } from '../../errors.js';
 import type { Clock } from '../../batching/clock.js';
-import { max } from '../../ledger/client.js';
+import { max } from '../../ledger/counter-row.js';
 import type { CountReply, CountRequest, Grant, HostHealth, Store, Stream } from '../store.js';
 import { describeLayout, type Layout } from '../../id/layout.js';
 

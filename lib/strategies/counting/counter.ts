@@ -4,7 +4,8 @@ import { Run } from '../../id/run.js';
 import type { Supplier } from '../../batching/batcher.js';
 import type { Semaphore } from '../../batching/semaphore.js';
 import { RangeSize } from './range-size.js';
-import { type Block, type CounterRule, max, type LedgerClient } from '../../ledger/client.js';
+import type { LedgerClient } from '../../ledger/client.js';
+import { type Block, counterRow, type CounterRule, max, reservationOf } from '../../ledger/counter-row.js';
 import { type Deadline, lateError, timeLeftMs } from '../../batching/retrier.js';
 import type { Periods } from './periods.js';
 import type { CountRequest, Store } from '../../store/store.js';
@@ -99,9 +100,16 @@ export class Counter implements Supplier {
     if (ledger) {
       const { tag, scope, period } = this;
       const floor = max(known, (atLeast ?? 1n) - 1n);
-      return this.blockSize.take(store.clock.monotonicMs(), count, (size) =>
-        ledger.reserve({ tag, scope, period }, rule, floor, size, deadline),
-      );
+      return this.blockSize.take(store.clock.monotonicMs(), count, async (size) => {
+        const reservation = reservationOf(rule, floor, size);
+        const limit = await ledger.reserve(
+          counterRow(ledger.namespace, tag, scope, period),
+          reservation,
+          deadline,
+          size,
+        );
+        return { above: limit - reservation.size, limit };
+      });
     }
     // Redis only asks when its state is in doubt. Other callers may have gone a few batches past what is known.
     const gap = BigInt(Math.max(MIN_GAP, GAP_BATCHES * this.largestBatch)) * BigInt(rule.step);

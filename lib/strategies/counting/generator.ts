@@ -1,7 +1,7 @@
 import type { Batcher } from '../../batching/batcher.js';
 import { LruCache } from '../../batching/lru-cache.js';
 import { Semaphore } from '../../batching/semaphore.js';
-import type { CounterRule } from '../../ledger/client.js';
+import type { CounterRule } from '../../ledger/counter-row.js';
 import type { Call } from '../../options/call.js';
 import { Generator } from '../generator.js';
 import type { Context } from '../strategy.js';

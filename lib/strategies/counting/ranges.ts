@@ -2,6 +2,7 @@ import { IdGenError, quote, reasonOf } from '../../errors.js';
 import { Run } from '../../id/run.js';
 import type { MemorySupplier } from '../../batching/batcher.js';
 import { boundedRun, Counter, type CounterSetup } from './counter.js';
+import { counterRow, numberAbove, reservationOf } from '../../ledger/counter-row.js';
 import { RangeSize } from './range-size.js';
 import type { Deadline, Retrier } from '../../batching/retrier.js';
 
@@ -100,16 +101,14 @@ export class Ranges implements MemorySupplier {
   private async fetch(count: number, deadline: Deadline): Promise<Run | undefined> {
     const { rule, ledger } = this.setup;
     if (!ledger) return (await this.counter.supply(count, deadline, undefined))[0];
-    const block = await ledger.reserve(
-      { tag: this.tag, scope: '', period: '' },
-      rule,
-      this.limit,
-      count,
+    const reservation = reservationOf(rule, this.limit, count);
+    const limit = await ledger.reserve(
+      counterRow(ledger.namespace, this.tag, '', ''),
+      reservation,
       deadline,
+      count,
     );
-    const step = BigInt(rule.step);
-    const last = block.limit - ((block.limit - rule.start) % step);
-    const run = boundedRun(this.tag, last - BigInt(count - 1) * step, rule.step, count);
+    const run = boundedRun(this.tag, numberAbove(rule, limit - reservation.size), rule.step, count);
     this.limit = run.at(run.count - 1);
     return run;
   }

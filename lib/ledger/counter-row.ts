@@ -1,0 +1,38 @@
+// What a counter's row of the ledger means.
+import type { Reservation } from './ledger.js';
+
+/** A counter's numbers are `start + n * step`. */
+export interface CounterRule {
+  readonly start: bigint;
+  readonly step: number;
+}
+
+/** The numbers above `above`, up to and including `limit`. */
+export interface Block {
+  above: bigint;
+  limit: bigint;
+}
+
+/** `scope` and `period` are empty where there is none. */
+export function counterRow(namespace: string, tag: string, scope: string, period: string): string {
+  return JSON.stringify([namespace, tag, scope, period]);
+}
+
+/** What the names of all rows of a tag's counters start with. */
+export function counterRowPrefix(namespace: string, tag: string): string {
+  return `${JSON.stringify([namespace, tag]).slice(0, -1)},`;
+}
+
+export function max(a: bigint, b: bigint): bigint {
+  return a > b ? a : b;
+}
+
+/** Asks for a block above `floor` that holds exactly `count` of the rule's numbers. */
+export function reservationOf({ start, step }: CounterRule, floor: bigint, count: number): Reservation {
+  return { floor: max(floor, start - 1n), size: BigInt(count) * BigInt(step) };
+}
+
+/** The rule's lowest number above `last`. */
+export function numberAbove({ start, step }: CounterRule, last: bigint): bigint {
+  return last < start ? start : last + BigInt(step) - ((last - start) % BigInt(step));
+}

@@ -1,0 +1,52 @@
+import type { Deadline } from '../batching/retrier.js';
+import type { LedgerClient } from './client.js';
+
+/** With a leading 1, which keeps leading zeros, seven bytes stay below 2^63. */
+const PART_BYTES = 7;
+
+/**
+ * Texts kept in the ledger, which holds only numbers. They are added, and never changed.
+ * One row counts the notes. Each note has a row for each seven bytes, and one, written last, that counts those.
+ */
+export class LedgerNotes {
+  constructor(private readonly ledger: LedgerClient) {}
+
+  async read(deadline: Deadline): Promise<string[]> {
+    const notes = await this.readEach(deadline, async (note) => {
+      const parts = await this.readEach(
+        deadline,
+        (part) => this.ledger.read(this.row(note, part), deadline),
+        note,
+      );
+      return Buffer.from(parts.map((part) => part.toString(16).slice(1)).join(''), 'hex').toString();
+    });
+    // A note is empty while it is being written, and for ever if its writer died.
+    return notes.filter(Boolean);
+  }
+
+  async add(text: string, deadline: Deadline): Promise<void> {
+    const write = (row: string, floor: bigint): Promise<bigint> =>
+      this.ledger.reserve(row, { floor, size: 0n }, deadline);
+    const note = Number(await this.ledger.reserve(this.row(), { floor: 0n, size: 1n }, deadline));
+    const parts =
+      Buffer.from(text)
+        .toString('hex')
+        .match(new RegExp(`.{1,${2 * PART_BYTES}}`, 'g')) ?? [];
+    await Promise.all(parts.map((hex, at) => write(this.row(note, at + 1), BigInt(`0x1${hex}`))));
+    await write(this.row(note), BigInt(parts.length));
+  }
+
+  /** Reads a row that counts, and then items 1 to that count. */
+  private async readEach<T>(
+    deadline: Deadline,
+    read: (item: number) => Promise<T>,
+    ...path: number[]
+  ): Promise<T[]> {
+    const length = Number(await this.ledger.read(this.row(...path), deadline));
+    return Promise.all(Array.from({ length }, (_, at) => read(at + 1)));
+  }
+
+  private row(...path: number[]): string {
+    return this.ledger.row('notes', ...path);
+  }
+}
