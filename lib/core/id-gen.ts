@@ -92,7 +92,7 @@ export class IdGen {
     return assignIds(this, objectOrObjects, entityClass, options);
   }
 
-  /** The parts of an `ordered`, `snowflake` or `timestamp` ID. An ID with a prefix needs no tag. */
+  /** The parts of an `ordered`, `snowflake` or `timestamp` ID, or a UUID's time. An ID with a prefix needs no tag. */
   parseId(id: Id, tag?: IdTag): ParsedId {
     return this.#runtime.inspector.parse(id, tag);
   }
@@ -100,6 +100,16 @@ export class IdGen {
   /** The ID as the tag's generator would write it. Throws `INVALID_ID` if it has another shape. */
   normalizeId(id: Id, tag?: IdTag): string {
     return this.#runtime.inspector.normalize(id, tag);
+  }
+
+  /** The tag's text for a stored number or UUID. */
+  encode(stored: Id, tag?: IdTag): string {
+    return this.#runtime.inspector.encode(stored, tag);
+  }
+
+  /** The stored form of the tag's text: the number as decimal text, or the UUID. Else it throws `INVALID_ID`. */
+  decode(text: string, tag?: IdTag): string {
+    return this.#runtime.inspector.decode(text, tag);
   }
 
   /** The reverse of `parseId`. It reserves nothing, so the result may be an ID that is in use. */

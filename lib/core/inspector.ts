@@ -14,6 +14,7 @@ export interface ParsedId {
   /** Unix ms. */
   timestamp: number;
   date: Date;
+  /** A UUID has no shard, host or sequence, and gives 0 for each. */
   shard: number;
   /** The position in the `redis` list of the host that the shard belongs to. */
   host: number;
@@ -37,6 +38,8 @@ export interface IdInput {
 export interface TagFormat {
   readonly declaration: Declaration;
   readonly format: IdFormat;
+  /** The tag, if it is declared with a prefix. */
+  readonly prefixedTag: string | undefined;
 }
 
 /** Any text can be a tag, so the formats of undeclared ones are forgotten when there are this many. */
@@ -47,17 +50,19 @@ export class Inspector {
   readonly layout: Layout;
   private readonly declared = new Map<unknown, TagFormat>();
   private readonly undeclared = new Map<unknown, TagFormat>();
-  private readonly prefixed: (readonly [tag: string, format: IdFormat])[] = [];
+  private readonly prefixed: TagFormat[] = [];
+  private readonly hostMask: number;
   /** Reads the IDs that are given with no tag. */
   private readonly untagged: TagFormat;
 
   constructor(private readonly declarations: Declarations) {
     const { layout, generators } = declarations;
     this.layout = layout;
+    this.hostMask = 2 ** layout.hostBits - 1;
     for (const [tag, declaration] of generators) {
       const made = this.make(tag, declaration);
       this.declared.set(tag, made);
-      if (made.format.prefix) this.prefixed.push([tag, made.format]);
+      if (made.format.prefix) this.prefixed.push(made);
     }
     const fallback = generators.get(DEFAULT_TAG) ?? declarations.default;
     this.untagged = this.make(DEFAULT_TAG, fallback ?? readGenerator({}, layout, 'default'));
@@ -82,18 +87,35 @@ export class Inspector {
     return text;
   }
 
-  parse(id: unknown, givenTag: unknown): ParsedId {
-    const tag = givenTag === undefined ? this.tagOf(id) : readTag(givenTag);
+  encode(stored: unknown, tag: unknown): string {
+    const { format } = this.formatOf(tag);
+    const text = isId(stored) ? format.encode(stored) : undefined;
+    if (text === undefined) throw notStored(stored, format);
+    return text;
+  }
+
+  decode(text: unknown, tag: unknown): string {
     const found = this.formatOf(tag);
-    const { format, scheme } = timed(found, 'parseId');
-    const value = isId(id) ? format.parse(id) : undefined;
-    const parts = value === undefined ? undefined : scheme.decompose(value);
-    if (!parts) throw notAnId(id, found);
+    const stored = typeof text === 'string' ? found.format.decode(text) : undefined;
+    if (stored === undefined) throw notAnId(text, found);
+    return stored;
+  }
+
+  parse(id: unknown, tag: unknown): ParsedId {
+    const found = tag === undefined && typeof id === 'string' ? this.formatByPrefix(id) : this.formatOf(tag);
+    const parts = isId(id) ? found.format.partsOf?.(id) : undefined;
+    if (!parts) throw noParts(id, found);
     const { timestamp, shard, sequence } = parts;
-    const host = shard % 2 ** this.layout.hostBits;
-    const parsed: ParsedId = { timestamp, date: new Date(timestamp), shard, host, sequence };
-    if (scheme.partitions > 1) parsed.partition = parts.partition;
-    if (format.prefix && this.declared.has(tag)) parsed.tag = tag;
+    const parsed: ParsedId = {
+      timestamp,
+      date: new Date(timestamp),
+      shard,
+      host: shard & this.hostMask,
+      sequence,
+    };
+    if (this.layout.partitionBits > 0 && (found.format.scheme?.partitions ?? 1) > 1)
+      parsed.partition = parts.partition;
+    if (found.prefixedTag !== undefined) parsed.tag = found.prefixedTag;
     return parsed;
   }
 
@@ -126,16 +148,26 @@ export class Inspector {
   }
 
   private make(tag: string, declaration: Declaration): TagFormat {
-    return { declaration, format: declaration.strategy.format(declaration.settings, this.layout, tag) };
+    const format = declaration.strategy.format(declaration.settings, this.layout, tag);
+    return {
+      declaration,
+      format,
+      prefixedTag: format.prefix && this.declarations.generators.has(tag) ? tag : undefined,
+    };
   }
 
   /** The one declared tag whose prefix and format an ID has, unless it has the default's. */
-  private tagOf(id: unknown): string | undefined {
-    if (typeof id !== 'string') return undefined;
-    const matches = this.prefixed.filter(([, format]) => format.normalize(id));
-    if (matches.length === 0 || this.untagged.format.numbers?.parse(id) !== undefined) return undefined;
-    if (matches.length === 1) return matches[0]?.[0];
-    const tags = matches.map(([tag]) => quote(tag)).join(' and ');
+  private formatByPrefix(id: string): TagFormat {
+    const { prefixed, untagged } = this;
+    if (prefixed.length === 0) return untagged;
+    const candidates = prefixed.filter(({ format }) => id.startsWith(format.prefix));
+    if (candidates.length === 0 || untagged.format.numbers?.read(id)) return untagged;
+    // With one candidate, the caller's reading of the ID is the only one.
+    const [only] = candidates;
+    if (candidates.length === 1 && only?.format.partsOf) return only;
+    const matches = candidates.filter(({ format }) => format.normalize(id));
+    if (matches.length <= 1) return matches[0] ?? untagged;
+    const tags = matches.map(({ prefixedTag }) => quote(prefixedTag)).join(' and ');
     throw new IdGenError(
       'INVALID_ID',
       `${quote(id)} has the format of ${tags}. Name its tag: parseId(id, tag).`,
@@ -147,24 +179,52 @@ function isId(value: unknown): value is Id {
   return typeof value === 'string' || typeof value === 'bigint' || typeof value === 'number';
 }
 
-function notAnId(id: unknown, { declaration, format }: TagFormat): IdGenError {
-  const prefix = format.prefix ? `, after the prefix ${quote(format.prefix)}` : '';
-  const shape = format.numbers ? `a ${format.encoding} number` : 'text';
-  const advice =
-    typeof id === 'number' && Number.isInteger(id) && id > 0
-      ? 'A number above 2^53 has lost digits already: keep IDs as strings or bigints.'
-      : `Expected ${shape} from the strategy ${declaration.strategy.name}${prefix}.`;
-  return new IdGenError('INVALID_ID', `${quote(id)} is not an ID. ${advice}`);
+function invalidId(id: unknown, problem: string, advice: string): IdGenError {
+  const isRounded = typeof id === 'number' && id > Number.MAX_SAFE_INTEGER;
+  const cause = isRounded
+    ? 'A number above 2^53 has lost digits already: keep IDs as strings or bigints.'
+    : advice;
+  return new IdGenError('INVALID_ID', `${quote(id)} ${problem}. ${cause}`);
 }
 
-function timed(
-  { format: { numbers, scheme }, declaration }: TagFormat,
-  method: string,
-): { format: Format; scheme: Scheme } {
-  if (numbers && scheme) return { format: numbers, scheme };
+function notAnId(id: unknown, { declaration, format }: TagFormat): IdGenError {
+  const prefix = format.prefix ? `, after the prefix ${quote(format.prefix)}` : '';
+  const shape = format.encoding ? `${format.encoding} text` : 'text';
+  return invalidId(
+    id,
+    'is not an ID',
+    `Expected ${shape} from the strategy ${declaration.strategy.name}${prefix}.`,
+  );
+}
+
+function notStored(stored: unknown, format: IdFormat): IdGenError {
+  const forms = {
+    number: 'a whole number that fits the layout',
+    uuid: 'a UUID',
+    text: "text in the tag's pattern",
+  };
+  return invalidId(stored, 'cannot be encoded', `Expected ${forms[format.stored]}.`);
+}
+
+function noParts(id: unknown, found: TagFormat): IdGenError {
+  if (!found.format.partsOf)
+    return wrongStrategy(
+      found,
+      'parseId works on ordered, snowflake and timestamp IDs, and UUIDs of version 7',
+    );
+  const fits = isId(id) && found.format.normalize(id) !== undefined;
+  return fits ? invalidId(id, 'holds no time', 'Only a UUID of version 7 does.') : notAnId(id, found);
+}
+
+function wrongStrategy({ declaration }: TagFormat, rule: string): IdGenError {
   const strategy = declaration.strategy.name;
-  const message = `${method} works on ordered, snowflake and timestamp IDs. This tag's strategy is ${strategy}.`;
-  throw new IdGenError('WRONG_STRATEGY', message, { strategy });
+  return new IdGenError('WRONG_STRATEGY', `${rule}. This tag's strategy is ${strategy}.`, { strategy });
+}
+
+function timed(found: TagFormat, method: string): { format: Format; scheme: Scheme } {
+  const { numbers, scheme } = found.format;
+  if (numbers && scheme) return { format: numbers, scheme };
+  throw wrongStrategy(found, `${method} works on ordered, snowflake and timestamp IDs`);
 }
 
 function readTime(name: string, value: unknown): number {

@@ -1,5 +1,6 @@
 import { type Layout, MAX_ID, originsOf } from './layout.js';
 import type { Scheme } from './scheme.js';
+import { WORD } from './words.js';
 
 const DATE_DIGITS = 15;
 
@@ -29,9 +30,10 @@ function timeOf(digits: number): number {
  * and until the end of 2092 nineteen digits fit a signed 64-bit column.
  */
 export function dateScheme(layout: Layout, digits: number, offsetMs: number): Scheme {
-  const suffixes = 10n ** BigInt(digits - DATE_DIGITS);
+  const divisor = 10 ** (digits - DATE_DIGITS);
+  const suffixes = BigInt(divisor);
   const shards = originsOf(layout);
-  const sequences = Math.floor(Number(suffixes) / shards);
+  const sequences = Math.floor(divisor / shards);
   const [startMs, endMs] = [Date.UTC(2010, 0) - offsetMs, Date.UTC(2093, 0) - offsetMs];
   return {
     stream: `timestamp${digits}`,
@@ -44,8 +46,10 @@ export function dateScheme(layout: Layout, digits: number, offsetMs: number): Sc
     orderedShard: 0,
     compose: (timestamp, shard, sequence) =>
       BigInt(digitsOf(timestamp + offsetMs)) * suffixes + BigInt(shard * sequences + sequence),
-    decompose(id) {
-      const [date, suffix] = [Number(id / suffixes), Number(id % suffixes)];
+    decompose({ high, low }) {
+      // Long division, a word at a time.
+      const rest = (high % divisor) * WORD + low;
+      const [date, suffix] = [Math.floor(high / divisor) * WORD + Math.floor(rest / divisor), rest % divisor];
       const timestamp = timeOf(date) - offsetMs;
       const shard = Math.floor(suffix / sequences);
       const valid = digitsOf(timestamp + offsetMs) === date && timestamp >= startMs && timestamp < endMs;

@@ -1,4 +1,5 @@
 import { bitsOf, type Layout, orderedSlotOf, originsOf } from './layout.js';
+import { WORD, type Words } from './words.js';
 
 export interface IdParts {
   /** Unix ms. */
@@ -25,19 +26,19 @@ export interface Scheme {
   /** The ID in partition 0. Each further sequence number adds `partitions` to it. */
   compose(timestamp: number, shard: number, sequence: number): bigint;
   /** Gives `undefined` for a number that `compose` cannot make. */
-  decompose(id: bigint): IdParts | undefined;
+  decompose(id: Words): IdParts | undefined;
 }
 
 export function bitScheme(layout: Layout): Scheme {
-  const { epochMs, shardBits, sequenceBits, partitionBits } = layout;
+  const { epochMs, endMs, shardBits, sequenceBits, partitionBits } = layout;
   const [sequences, partitions] = [2 ** sequenceBits, 2 ** partitionBits];
   // Below the time there are at most 33 bits, which a number holds exactly.
   const lowBits = shardBits + sequenceBits + partitionBits;
-  const timeShift = BigInt(lowBits);
+  const [timeShift, lowValues, perLow] = [BigInt(lowBits), 2 ** lowBits, 2 ** -lowBits];
   return {
     stream: 'ordered',
     startMs: epochMs,
-    endMs: layout.endMs,
+    endMs,
     shards: 2 ** shardBits,
     sequences,
     partitions,
@@ -45,13 +46,20 @@ export function bitScheme(layout: Layout): Scheme {
     orderedShard: orderedSlotOf(layout) * originsOf(layout),
     compose: (timestamp, shard, sequence) =>
       (BigInt(timestamp - epochMs) << timeShift) + BigInt((shard * sequences + sequence) * partitions),
-    decompose(id) {
-      const timestamp = Number(id >> timeShift) + epochMs;
-      if (timestamp >= layout.endMs) return undefined;
-      const low = Number(BigInt.asUintN(lowBits, id));
-      const position = Math.floor(low / partitions);
+    decompose({ high, low }) {
+      // Each factor is a power of two, so nothing is rounded. `%` on numbers this large would be slow.
+      const [fromHigh, fromLow] = [Math.floor(high * WORD * perLow), Math.floor(low * perLow)];
+      const timestamp = fromHigh + fromLow + epochMs;
+      if (timestamp >= endMs) return undefined;
+      const rest = high * WORD - fromHigh * lowValues + (low - fromLow * lowValues);
+      const position = Math.floor(rest / partitions);
       const shard = Math.floor(position / sequences);
-      return { timestamp, shard, sequence: position % sequences, partition: low % partitions };
+      return {
+        timestamp,
+        shard,
+        sequence: position - shard * sequences,
+        partition: rest - position * partitions,
+      };
     },
   };
 }

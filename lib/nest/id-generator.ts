@@ -35,6 +35,14 @@ export class IdGenerator {
     return this.ids.parseId(id, this.tag);
   }
 
+  encode(stored: Id): string {
+    return this.ids.encode(stored, this.tag);
+  }
+
+  decode(text: string): string {
+    return this.ids.decode(text, this.tag);
+  }
+
   idRange(from: Time, to: Time): { min: string; max: string } {
     return this.ids.idRange(from, to, this.tag);
   }

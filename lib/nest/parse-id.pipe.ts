@@ -7,6 +7,27 @@ import type { IdTag } from '../options/tags.js';
 export interface ParseIdPipeOptions {
   /** Lets `undefined` and `null` through, as for a query parameter that may be left out. */
   optional?: boolean;
+  /** Hands the handler what `decode` gives: the number as decimal text, or the UUID. */
+  stored?: boolean;
+}
+
+/** What one of the service's methods gives. A mock of the service may lack it, or give nothing. */
+function ask(ids: IdGenService, method: 'normalizeId' | 'decode', id: string, tag?: IdTag): string {
+  const answer: unknown = ids[method]?.(id, tag);
+  if (typeof answer === 'string') return answer;
+  throw new IdGenError(
+    'INVALID_ARGUMENT',
+    `IdGenService has been replaced by a mock whose ${method}() is missing or gives no string, so IDs cannot be ` +
+      'checked. Give the mock that method, or keep the real service and override ID_GEN_STORE with memoryStore().',
+  );
+}
+
+/** Nest's own pipes are often written `new Pipe(options)`. A mock of the service is none of these. */
+function isPipeArgument(given: unknown): boolean {
+  return (
+    Object(given) !== given ||
+    Object.keys(Object(given)).some((key) => key === 'optional' || key === 'stored')
+  );
 }
 
 /**
@@ -16,7 +37,7 @@ export interface ParseIdPipeOptions {
 export function readClientId(ids: IdGenService, value: unknown, tag?: IdTag): string | undefined {
   if (typeof value !== 'string') return undefined;
   try {
-    return ids.normalizeId(value, tag);
+    return ask(ids, 'normalizeId', value, tag);
   } catch (error) {
     if (error instanceof IdGenError && error.code === 'INVALID_ID') return undefined;
     throw error;
@@ -40,8 +61,7 @@ export class ParseIdPipe implements PipeTransform<unknown, string | null | undef
   }
 
   constructor(@Inject(IdGenService) private readonly ids: IdGenService) {
-    // Nest's own pipes are often written `new Pipe(options)`.
-    if (!ids?.normalizeId) {
+    if (isPipeArgument(ids)) {
       throw new IdGenError(
         'INVALID_ARGUMENT',
         'Nest must construct ParseIdPipe. Write ParseIdPipe or ParseIdPipe.for(tag), without `new`.',
@@ -63,6 +83,6 @@ export class ParseIdPipe implements PipeTransform<unknown, string | null | undef
     if (this.options.optional && (value === undefined || value === null)) return value;
     const id = readClientId(this.ids, value, this.tag);
     if (id === undefined) throw new BadRequestException(`${name} must be a well-formed ID, sent as a string`);
-    return id;
+    return this.options.stored ? ask(this.ids, 'decode', id, this.tag) : id;
   }
 }

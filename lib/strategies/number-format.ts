@@ -1,24 +1,91 @@
 // The options and the format of the strategies whose IDs are numbers.
-import type { z } from 'zod';
-import { type EncodingName, ENCODINGS } from '../id/encodings.js';
+import assert from 'node:assert';
+import { createSecretKey } from 'node:crypto';
+import { z } from 'zod';
+import { type Encoding, ENCODINGS } from '../id/encodings.js';
 import { Format } from '../id/format.js';
 import { MAX_ID } from '../id/layout.js';
-import type { Scheme } from '../id/scheme.js';
-import { matching, oneOf } from '../options/values.js';
+import { opaqueEncoding } from '../id/opaque.js';
+import type { Id } from '../id/run.js';
+import type { IdParts, Scheme } from '../id/scheme.js';
+import { fromWords } from '../id/words.js';
+import { matching, oneOf, tidied, tidy } from '../options/values.js';
 import type { IdFormat } from './strategy.js';
 
-export const PREFIX = matching(/^[\w.:-]{1,32}$/, 'up to 32 letters, digits and _ . : -').default('');
+export const PREFIX_SHAPE = /^[\w.:-]{1,32}$/;
+export const PREFIX_RULE = 'up to 32 letters, digits and _ . : -';
+
+const MIN_KEY_LENGTH = 32;
+const MAX_KEYS = 16;
+const KEY_RULE = `at least ${MIN_KEY_LENGTH} characters. Make one with: openssl rand -base64 32`;
+
+/** No message shows what was given, and a `KeyObject` shows nothing when it is logged. */
+const KEY = z
+  .string({
+    error: ({ input }) =>
+      `${input === undefined ? 'is missing or empty. It ' : ''}must be text of ${KEY_RULE}`,
+  })
+  .min(MIN_KEY_LENGTH, `is too short. It must have ${KEY_RULE}`)
+  .transform((key) => createSecretKey(key, 'utf8'));
+
+/** An older key may be empty, as its variable is between rotations. */
+function tidyKeys(keys: readonly (string | undefined)[] | undefined): unknown {
+  if (!Array.isArray(keys)) return keys;
+  const [current, ...older] = keys.map(tidy);
+  return [current, ...older.filter((key) => key !== undefined)];
+}
+
+const KEYS = z
+  .tuple([KEY], KEY, 'must be an array: the key that writes, and then older ones')
+  .refine((keys) => keys.length <= MAX_KEYS, `may have at most ${MAX_KEYS} keys`);
 
 export const NUMBER_OPTIONS = {
   /** Written before each ID, as it is: `'ord_'`. */
-  prefix: PREFIX,
-  encoding: oneOf(Object.keys(ENCODINGS) as EncodingName[]).default('decimal'),
+  prefix: matching(PREFIX_SHAPE, PREFIX_RULE).default(''),
+  encoding: oneOf(['decimal', 'base32', 'base62', 'opaque']).default('decimal'),
+  /** The secrets of the encoding `opaque`. The first writes, and all of them read. */
+  keys: tidied(z.preprocess(tidyKeys, KEYS.optional())).optional(),
 };
 
 export type NumberSettings = z.output<z.ZodObject<typeof NUMBER_OPTIONS>>;
 
-export function numberFormat({ prefix, encoding }: NumberSettings, scheme?: Scheme): IdFormat {
-  const numbers = new Format(prefix, ENCODINGS[encoding], scheme?.maxId ?? MAX_ID);
+export function checkKeys({ encoding, keys }: NumberSettings, context: z.RefinementCtx): void {
+  if (encoding === 'opaque' && !keys) {
+    context.addIssue({
+      code: 'custom',
+      path: ['keys'],
+      message: `is missing. Give an array with a key of ${KEY_RULE}`,
+    });
+  } else if (encoding !== 'opaque' && keys) {
+    context.addIssue({
+      code: 'custom',
+      path: ['encoding'],
+      message: "must be 'opaque', or keys would hide nothing",
+    });
+  }
+}
+
+function encodingOf({ encoding, keys }: NumberSettings, tag: string): Encoding {
+  if (encoding !== 'opaque') return ENCODINGS[encoding];
+  assert(keys, 'checkKeys refuses an opaque encoding with no keys');
+  return opaqueEncoding(keys, tag);
+}
+
+export function numberFormat(settings: NumberSettings, tag: string, scheme?: Scheme): IdFormat {
+  const { prefix, encoding } = settings;
+  const maxId = scheme?.maxId ?? MAX_ID;
+  const numbers = new Format(prefix, encodingOf(settings, tag), maxId);
+  const stored = new Format('', ENCODINGS.decimal, maxId);
+  const convert = (id: Id, from: Format, to: Format): string | undefined => {
+    const words = from.read(id);
+    return words && to.print(fromWords(words));
+  };
+  const partsOf =
+    scheme &&
+    ((id: Id): IdParts | undefined => {
+      const words = numbers.read(id);
+      return words && scheme.decompose(words);
+    });
   return {
     prefix,
     encoding,
@@ -26,10 +93,11 @@ export function numberFormat({ prefix, encoding }: NumberSettings, scheme?: Sche
     caseSensitive: encoding === 'base62',
     numbers,
     scheme,
+    partsOf,
     formatter: () => numbers,
-    normalize(id) {
-      const value = numbers.parse(id);
-      return value === undefined || (scheme && !scheme.decompose(value)) ? undefined : numbers.print(value);
-    },
+    normalize: (id) => ((partsOf ? partsOf(id) : numbers.read(id)) ? numbers.respell(id) : undefined),
+    // These two take any number, so that a table's older rows can be loaded.
+    encode: (number) => convert(number, stored, numbers),
+    decode: (text) => convert(text, numbers, stored),
   };
 }

@@ -1,11 +1,14 @@
 import { z } from 'zod';
 import { quote } from '../errors.js';
-import { isTimeZone, parsePattern, PatternError } from '../id/pattern/index.js';
-import { fields, invalid, matching, mustBe, tidied } from '../options/values.js';
+import { CHECK_NAMES, isTimeZone, parsePattern, PatternError, RESETS } from '../id/pattern/index.js';
+import type { Id } from '../id/run.js';
+import { fields, invalid, matching, mustBe, oneOf, tidied } from '../options/values.js';
 import { counterSetup, CountingGenerator } from './counting/generator.js';
 import { COUNT_OPTIONS } from './counting/options.js';
 import { Periods } from './counting/periods.js';
 import { defineStrategy } from './strategy.js';
+
+const NAMES = mustBe("an array of names, such as ['branch']");
 
 /** A pattern around a counter, for invoice and order numbers. */
 export const serial = defineStrategy({
@@ -15,6 +18,22 @@ export const serial = defineStrategy({
       z.string(mustBe('text such as "INV-{yyyyMMdd}-{seq:6}"')).max(128, 'is over 128 characters'),
     ),
     timeZone: matching(/./, 'text').default(''),
+    /** `MM-dd`. With it, years and quarters are counted from that day. */
+    fiscalYearStart: matching(
+      /^(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])$/,
+      'a month and a day up to 28, such as "04-01"',
+    ),
+    /** When the count restarts. Default: with the finest date part shown. */
+    reset: oneOf(RESETS),
+    /** The names of the pattern's parts that each call gives, in its option `values`. */
+    values: tidied(
+      z
+        .array(tidied(z.string(NAMES)), NAMES)
+        .readonly()
+        .optional(),
+    ).optional(),
+    /** What `{check}` prints. */
+    check: oneOf(CHECK_NAMES),
     ...COUNT_OPTIONS,
   }),
   needs: 'ledger',
@@ -34,12 +53,16 @@ export const serial = defineStrategy({
   },
   format(settings) {
     const pattern = parsePattern(settings);
+    const normalize = (id: Id): string | undefined =>
+      typeof id === 'string' && pattern.matches(id) ? id : undefined;
     return {
       prefix: '',
       stored: 'text',
       caseSensitive: false,
       formatter: (call) => pattern.formatter(call),
-      normalize: (id) => (typeof id === 'string' && pattern.matches(id) ? id : undefined),
+      normalize,
+      encode: normalize,
+      decode: normalize,
     };
   },
   create(settings, context) {

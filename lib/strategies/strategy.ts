@@ -7,7 +7,7 @@ import type { Retrier } from '../batching/retrier.js';
 import type { Format } from '../id/format.js';
 import type { Layout } from '../id/layout.js';
 import type { Formatter, Id } from '../id/run.js';
-import type { Scheme } from '../id/scheme.js';
+import type { IdParts, Scheme } from '../id/scheme.js';
 import type { LedgerClient } from '../ledger/client.js';
 import type { Call } from '../options/call.js';
 import type { Store } from '../store/store.js';
@@ -57,6 +57,11 @@ export interface IdFormat {
   formatter(call: Call, clock: Clock): Formatter;
   /** The ID as the tag would write it, or `undefined` if it would not. */
   normalize(id: Id): string | undefined;
+  /** From the stored form to the tag's text, and back. Each gives `undefined` for a value of another form. */
+  encode(stored: Id): string | undefined;
+  decode(text: string): string | undefined;
+  /** For IDs that hold a time. */
+  partsOf?(id: Id): IdParts | undefined;
 }
 
 /** What all generators of an app share. */

@@ -3,7 +3,7 @@ import { bitsOf, type Layout } from '../id/layout.js';
 import type { Scheme } from '../id/scheme.js';
 import { fields, invalid, matching, oneOf } from '../options/values.js';
 import { GrantGenerator } from './grant-generator.js';
-import { NUMBER_OPTIONS, numberFormat } from './number-format.js';
+import { checkKeys, NUMBER_OPTIONS, numberFormat } from './number-format.js';
 import { defineStrategy } from './strategy.js';
 
 const OFFSET = /^(?:Z|UTC|(?:UTC)?([+-])(0?\d|1[0-4])(?::?([0-5]\d))?)$/i;
@@ -25,7 +25,7 @@ export const timestamp = defineStrategy({
     ...NUMBER_OPTIONS,
     digits: oneOf([17, 19]).default(19),
     utcOffset: matching(OFFSET, OFFSET_RULE).default('Z').transform(toMinutes),
-  }),
+  }).superRefine(checkKeys),
   needs: 'clock',
   check(settings, layout, path) {
     if (bitsOf(layout) <= 53) {
@@ -38,6 +38,6 @@ export const timestamp = defineStrategy({
       throw invalid(`${path}.digits`, `leaves no room for ${layout.hostBits} host bits. Use 19`);
     }
   },
-  format: (settings, layout) => numberFormat(settings, schemeOf(settings, layout)),
+  format: (settings, layout, tag) => numberFormat(settings, tag, schemeOf(settings, layout)),
   create: (settings, context) => new GrantGenerator(context, schemeOf(settings, context.layout)),
 });

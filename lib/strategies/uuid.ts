@@ -1,10 +1,13 @@
-import { validate, version as versionOf } from 'uuid';
+import type { z } from 'zod';
 import type { MemorySupplier } from '../batching/batcher.js';
-import { Run } from '../id/run.js';
-import { fields, oneOf } from '../options/values.js';
+import { quote } from '../errors.js';
+import { type Id, Run } from '../id/run.js';
+import type { IdParts } from '../id/scheme.js';
+import { timeOf, UUID_ENCODINGS, versionOf } from '../id/uuid-encodings.js';
+import { fields, invalid, matching, oneOf } from '../options/values.js';
 import { Generator } from './generator.js';
-import { PREFIX } from './number-format.js';
-import { defineStrategy } from './strategy.js';
+import { PREFIX_RULE, PREFIX_SHAPE } from './number-format.js';
+import { defineStrategy, type IdFormat } from './strategy.js';
 
 /** UUIDs need no numbers from anywhere: the run never ends, and the formatter makes each one. */
 function endless(): MemorySupplier {
@@ -12,20 +15,56 @@ function endless(): MemorySupplier {
   return { maxCount: 4096, current: () => run, require: () => run, supply: async () => [run] };
 }
 
-export const uuid = defineStrategy({
-  name: 'uuid',
-  options: fields({ prefix: PREFIX, version: oneOf([4, 7]).default(7) }),
-  needs: 'nothing',
-  format: ({ prefix, version }) => ({
+const OPTIONS = fields({
+  prefix: matching(/./, 'text').default(''),
+  version: oneOf([4, 7]).default(7),
+  encoding: oneOf(['hex', 'typeid', 'ulid']).default('hex'),
+});
+
+const TYPEID_PREFIX = /^[a-z](?:[a-z_]{0,61}[a-z])?_$/;
+const TYPEID_RULE =
+  'a TypeID\'s type and then _, such as "user_". A type is up to 63 of a-z and _, with a letter at each end';
+
+function uuidFormat({ prefix, version, encoding }: z.output<typeof OPTIONS>): IdFormat {
+  const { encode, decode } = UUID_ENCODINGS[encoding];
+  const write = (uuid: string | undefined): string | undefined => uuid && prefix + encode(uuid);
+  const read = (id: Id): string | undefined =>
+    typeof id === 'string' && id.startsWith(prefix) ? decode(id.slice(prefix.length)) : undefined;
+  const partsOf = (id: Id): IdParts | undefined => {
+    const uuid = read(id);
+    if (!uuid || (encoding !== 'ulid' && versionOf(uuid) !== 7)) return undefined;
+    return { timestamp: timeOf(uuid), shard: 0, sequence: 0, partition: 0 };
+  };
+  return {
     prefix,
+    encoding,
     stored: 'uuid',
     caseSensitive: false,
-    formatter: (_call, clock) => ({ format: () => prefix + clock.uuid(version) }),
+    partsOf: version === 7 ? partsOf : undefined,
+    formatter: (_call, clock) => ({ format: () => prefix + encode(clock.uuid(version)) }),
     normalize(id) {
-      const text = typeof id === 'string' && id.startsWith(prefix) ? id.slice(prefix.length) : '';
-      // Either version is let in, so that a tag can change between them.
-      return validate(text) && [4, 7].includes(versionOf(text)) ? prefix + text.toLowerCase() : undefined;
+      const uuid = read(id);
+      // Both versions are let in, so that a tag can change between them. TypeID and ULID let in any bits.
+      const fits = uuid && (encoding !== 'hex' || versionOf(uuid) === 4 || versionOf(uuid) === 7);
+      return fits ? write(uuid) : undefined;
     },
-  }),
+    encode: (uuid) => (typeof uuid === 'string' ? write(UUID_ENCODINGS.hex.decode(uuid)) : undefined),
+    decode: read,
+  };
+}
+
+export const uuid = defineStrategy({
+  name: 'uuid',
+  options: OPTIONS,
+  needs: 'nothing',
+  check({ prefix, version, encoding }, _layout, path) {
+    const [shape, rule] = encoding === 'typeid' ? [TYPEID_PREFIX, TYPEID_RULE] : [PREFIX_SHAPE, PREFIX_RULE];
+    if (prefix && !shape.test(prefix))
+      throw invalid(`${path}.prefix`, `must be ${rule}, not ${quote(prefix)}`);
+    if (encoding !== 'hex' && version !== 7) {
+      throw invalid(`${path}.version`, `must be 7, as a ${encoding} begins with the time`);
+    }
+  },
+  format: uuidFormat,
   create: (_settings, context) => new Generator(context, context.batcher(endless())),
 });

@@ -125,6 +125,12 @@ describe('values', () => {
     ]);
   });
 
+  it('are printed in one spelling', () => expect(withBranch('e\u0301')).toBe('A-\u00e9/7'));
+
+  it.each(['a\nb', 'a\u2028b', '\ud800'])('refuses the scope %j', (scope) => {
+    expect(() => print({ pattern: '{seq}' }, undefined, 7n, { scope })).toThrow(argumentError(/printable/));
+  });
+
   it('must not hold the separator that tells them from the scope', () => {
     expect(withBranch('C', 'A-B')).toBe('A-B-C/7');
     expect(() => withBranch('B-C', 'A')).toThrow(argumentError(/must not hold "-"/));

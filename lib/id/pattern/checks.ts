@@ -9,7 +9,10 @@ export interface Check {
 /** 00 and 01 check out as 97 and 98 do, but banks write and accept only 02 to 98. */
 const AS_BANKS_WRITE: Record<string, string> = { '00': '97', '01': '98' };
 
-export const CHECKS = {
+export const CHECK_NAMES = ['luhn', 'mod97-10', 'damm', 'verhoeff'] as const;
+export type CheckName = (typeof CHECK_NAMES)[number];
+
+export const CHECKS: Record<CheckName, Check> = {
   luhn: { length: 1, compute: (text) => luhn.compute(text) },
   'mod97-10': {
     length: 2,
@@ -20,6 +23,4 @@ export const CHECKS = {
   },
   damm: { length: 1, compute: (text) => damm.compute(text) },
   verhoeff: { length: 1, compute: (text) => verhoeff.compute(text) },
-} satisfies Record<string, Check>;
-
-export type CheckName = keyof typeof CHECKS;
+};

@@ -1,4 +1,3 @@
-import { IdGenError } from '../../errors.js';
 import type { Formatter } from '../run.js';
 import { NEW_YEAR, type Unit } from './calendar.js';
 import { resetUnit } from './dates.js';
@@ -7,10 +6,10 @@ import { matcherOf } from './matcher.js';
 import { type PatternOptions, type Piece, piecesOf } from './pieces.js';
 import { separatorsOf } from './separators.js';
 import type { Form } from './shape.js';
-import { checkNames, readValue, type Values } from './values.js';
+import { checkNames, checkScope, readValue, type Values } from './values.js';
 
 export type { Unit } from './calendar.js';
-export { type CheckName, CHECKS } from './checks.js';
+export { CHECK_NAMES } from './checks.js';
 export { type Reset, RESETS } from './dates.js';
 export { PatternError } from './error.js';
 export { isTimeZone, type LocalTime, localTime, readDate } from './local-time.js';
@@ -63,10 +62,7 @@ export function parsePattern(options: PatternOptions): Pattern {
     space: forms.map(({ space }) => space).join('') + counting,
     matches: matcherOf(pieces, separators),
     formatter({ scope = '', values }) {
-      if (showsScope && !scope) {
-        const message = "This tag's pattern shows {scope}. Call next(tag, { scope }).";
-        throw new IdGenError('INVALID_ARGUMENT', message, { argument: 'scope' });
-      }
+      checkScope(scope, showsScope);
       if (values !== undefined) checkNames(values, names);
       const given = pieces.map((piece, at) =>
         piece.kind === 'value' ? readValue(values, piece.name, separators.banned.get(at)) : scope,

@@ -1,6 +1,6 @@
 import { quote } from '../../errors.js';
 import { NEW_YEAR } from './calendar.js';
-import { type Check, type CheckName, CHECKS } from './checks.js';
+import { type Check, CHECK_NAMES, type CheckName, CHECKS } from './checks.js';
 import { type DatePart, dateParts, type Reset } from './dates.js';
 import { PatternError } from './error.js';
 
@@ -44,10 +44,7 @@ function read(part: string, { fiscalYearStart, values, check }: PatternOptions):
   if (values?.includes(name)) return [{ kind: 'value', name }];
   if (name === 'check') {
     if (check) return [{ kind: 'check', check: CHECKS[check] }];
-    throw new PatternError(
-      'check',
-      `is missing, and the pattern has {check}. Use ${Object.keys(CHECKS).join(', ')}`,
-    );
+    throw new PatternError('check', `is missing, and the pattern has {check}. Use ${CHECK_NAMES.join(', ')}`);
   }
   const tokens = dateTokensOf(name);
   if (!tokens) throw new PatternError('pattern', `has the unknown part ${quote(part)}. ${HELP}`);

@@ -7,8 +7,13 @@ export const MAX_VALUE_LENGTH = 128;
 /** Control characters, line breaks, and halves of a character, which a database would store as one and the same. */
 const UNPRINTABLE = /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}]/u;
 
-function refuse(problem: string): IdGenError {
-  return new IdGenError('INVALID_ARGUMENT', `${problem}.`, { argument: 'values' });
+function refuse(problem: string, argument = 'values'): IdGenError {
+  return new IdGenError('INVALID_ARGUMENT', `${problem}.`, { argument });
+}
+
+export function checkScope(scope: string, isShown: boolean): void {
+  if (isShown && !scope) throw refuse("This tag's pattern shows {scope}. Call next(tag, { scope })", 'scope');
+  if (UNPRINTABLE.test(scope)) throw refuse(`scope must be printable text, not ${quote(scope)}`, 'scope');
 }
 
 /** Refuses values that the pattern does not have. */
@@ -27,7 +32,7 @@ export function readValue(values: Values | undefined, name: string, separator: s
   if (value === undefined)
     throw refuse(`This tag's pattern shows {${name}}. Call next(tag, { values: { ${name} } })`);
   const isWhole = typeof value === 'bigint' || Number.isSafeInteger(value);
-  const text = typeof value === 'string' ? value.trim() : isWhole ? String(value) : '';
+  const text = typeof value === 'string' ? value.trim().normalize() : isWhole ? String(value) : '';
   if (!text || text.length > MAX_VALUE_LENGTH || UNPRINTABLE.test(text)) {
     throw refuse(
       `values.${name} must be printable text of 1 to ${MAX_VALUE_LENGTH} characters, or a whole number, not ${quote(value)}`,

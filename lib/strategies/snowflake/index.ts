@@ -3,7 +3,7 @@ import { slotsOf } from '../../id/layout.js';
 import { bitScheme } from '../../id/scheme.js';
 import { fields, invalid, whole } from '../../options/values.js';
 import { Generator } from '../generator.js';
-import { NUMBER_OPTIONS, numberFormat } from '../number-format.js';
+import { checkKeys, NUMBER_OPTIONS, numberFormat } from '../number-format.js';
 import { defineStrategy } from '../strategy.js';
 import { Snowflake } from './supplier.js';
 import { MIN_SLOTS } from './tickets.js';
@@ -15,7 +15,7 @@ export const snowflake = defineStrategy({
     ...NUMBER_OPTIONS,
     /** How far a burst may run ahead of the clock. */
     maxBorrowMs: whole(0, 10_000).default(1000),
-  }),
+  }).superRefine(checkKeys),
   needs: 'clock',
   check(_settings, layout, path) {
     if (slotsOf(layout) >= MIN_SLOTS) return;
@@ -25,7 +25,7 @@ export const snowflake = defineStrategy({
       `is a snowflake, which needs ${needed} shard bits, and the layout has ${layout.shardBits}. Use 'ordered'`,
     );
   },
-  format: (settings, layout) => numberFormat(settings, bitScheme(layout)),
+  format: (settings, layout, tag) => numberFormat(settings, tag, bitScheme(layout)),
   create({ maxBorrowMs }, context) {
     const { store, layout, retrier, monitor } = context;
     const create = (): Batcher =>
