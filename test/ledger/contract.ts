@@ -4,6 +4,7 @@ import fc from 'fast-check';
 import type { Ledger, Reservation } from '../../lib/ledger/ledger.js';
 
 export const TEN = { floor: 0n, size: 10n };
+export const READ = { floor: 0n, size: 0n };
 
 export interface Block {
   high: bigint;
@@ -36,6 +37,30 @@ export function ledgerContract(ledger: () => Ledger) {
     expect(await reserve(name, { floor: 8n, size: 1n })).toBe(9n);
     expect(await reserve(name, { floor: 10n, size: 1n })).toBe(11n);
     expect(await reserve(name, { floor: 9n, size: 1n })).toBe(12n);
+  });
+
+  test('size 0 reads the mark, or raises it to the floor', async () => {
+    const name = randomUUID();
+    expect(await reserve(name, READ)).toBe(0n);
+    expect(await reserve(name, { floor: 7n, size: 0n })).toBe(7n);
+    expect(await reserve(name, { floor: 3n, size: 0n })).toBe(7n);
+    expect(await reserve(name, TEN)).toBe(17n);
+    expect(await reserve(name, READ)).toBe(17n);
+  });
+
+  test('concurrent reservations of one name, with any floors, are steps taken in some order', async () => {
+    const step = fc.record({ floor: fc.bigInt(0n, 60n), size: fc.bigInt(1n, 9n) });
+    const property = fc.asyncProperty(fc.bigInt(0n, 60n), fc.array(step), async (start, steps) => {
+      const name = randomUUID();
+      let high = await reserve(name, { floor: start, size: 0n });
+      const done = await Promise.all(
+        steps.map(async (step) => ({ ...step, got: await reserve(name, step) })),
+      );
+      for (const { floor, size, got } of done.toSorted((a, b) => Number(a.got - b.got))) {
+        expect(got).toBe((high = (high > floor ? high : floor) + size));
+      }
+    });
+    await fc.assert(property, { seed: 1, numRuns: 20 });
   });
 
   test('is exact past 2^53, 2^63 and 2^64', async () => {

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { afterAll, afterEach, beforeAll, beforeEach } from '@jest/globals';
 import { createConnection } from 'mysql2/promise';
-import { sqlLedger, type SqlLedgerOptions } from 'nestjs-idgen/sql';
+import { sqlLedger, type SqlLedgerOptions, type SqlLedgerUrl } from 'nestjs-idgen/sql';
 import pg from 'pg';
-import { startMariaDb, startPostgres, type DatabaseServer } from '../../scripts/servers/index.js';
+import { startMariaDb, startMysql, startPostgres, type DatabaseServer } from '../../scripts/servers/index.js';
 
 type Run = (sql: string) => Promise<any[]>;
 
@@ -19,7 +19,9 @@ const readPid = (file: string) => parseInt(readFileSync(file, 'utf8'));
 
 const postgres = {
   name: 'PostgreSQL',
-  start: startPostgres,
+  start: () => startPostgres(),
+  /** What the URL of a user with a password needs. */
+  query: '',
   ddl: documented('sql')[0],
   createUser: `CREATE USER app PASSWORD '${PASSWORD}'; REVOKE CREATE ON SCHEMA public FROM PUBLIC`,
   createSchema: 'CREATE SCHEMA other',
@@ -43,7 +45,8 @@ const postgres = {
 
 const mariaDb: typeof postgres = {
   name: 'MariaDB',
-  start: startMariaDb,
+  start: () => startMariaDb(),
+  query: '',
   ddl: documented('sql')[1],
   // A user with no right at all in a database may not even connect to it.
   createUser: `CREATE USER app IDENTIFIED BY '${PASSWORD}'; GRANT SHOW VIEW ON idgen.* TO app`,
@@ -61,7 +64,19 @@ const mariaDb: typeof postgres = {
   pids: async (run) => [readPid((await run('SELECT @@pid_file AS file'))[0].file)],
 };
 
+const mysql: typeof postgres = {
+  ...mariaDb,
+  name: 'MySQL',
+  start: startMysql,
+  query: '?ssl={"rejectUnauthorized":false}',
+  oddDefaults: `SET GLOBAL autocommit = 0, GLOBAL completion_type = 'RELEASE',
+    GLOBAL transaction_isolation = 'SERIALIZABLE', GLOBAL sql_mode = 'ANSI,NO_BACKSLASH_ESCAPES'`,
+};
+
 export const DATABASES = [postgres, mariaDb];
+
+/** For the tests of what MySQL and MariaDB do differently. */
+export const ALL_DATABASES = [...DATABASES, mysql];
 
 /** A server for the enclosing `describe`. Each test starts with the documented table, and the user `app`. */
 export function useDatabase(kind: typeof postgres) {
@@ -70,9 +85,9 @@ export function useDatabase(kind: typeof postgres) {
     server: undefined as unknown as DatabaseServer,
     /** The URL of `app`, who has only the documented rights. */
     appUrl(password = PASSWORD) {
-      return db.server.url.replace(/\w+@/, `app:${encodeURIComponent(password)}@`);
+      return db.server.url.replace(/\w+@/, `app:${encodeURIComponent(password)}@`) + kind.query;
     },
-    ledger(url = db.appUrl(), options?: SqlLedgerOptions) {
+    ledger(url: SqlLedgerUrl = db.appUrl(), options?: SqlLedgerOptions) {
       ledgers.push(sqlLedger(url, { timeoutMs: 30_000, ...options }));
       return ledgers.at(-1)!;
     },

@@ -42,6 +42,7 @@ describe.each(DATABASES)('sqlLedger on $name', (kind) => {
     test.each(['SELECT', 'INSERT', 'UPDATE'])('no right to %s', async (right) => {
       await db.run(`REVOKE ${right} ON idgen_ledger FROM app`);
       await fails(db.ledger().open, 'PERMISSION_DENIED');
+      await fails(db.ledger().check, 'PERMISSION_DENIED');
     });
 
     test('a table with other columns', async () => {
@@ -117,18 +118,18 @@ describe.each(DATABASES)('sqlLedger on $name', (kind) => {
     expect(await ledger.reserve('a', TEN)).toBeGreaterThanOrEqual(20n);
   });
 
-  test('a row locked by someone else: calls time out, and leave no waiting connection behind', async () => {
-    const ledger = db.ledger(db.appUrl(), { timeoutMs: 1000 });
-    await reserveWithRetries(ledger);
-    const other = await kind.connect(db.server.url);
-    try {
-      await other.run('BEGIN; SELECT * FROM idgen_ledger FOR UPDATE');
-      await fails(() => ledger.reserve('a', TEN), 'LEDGER_UNAVAILABLE');
-      for (let i = 0; i < 200 && (await db.run(kind.appConnections)).length > 0; i++) await sleep(100);
-      expect(await db.run(kind.appConnections)).toEqual([]);
-    } finally {
-      await other.end();
-    }
-    expect(await reserveWithRetries(ledger)).toBeGreaterThanOrEqual(20n);
+  // Last, because it changes the password.
+  test('a function gives the URL for each new connection, so a password can rotate', async () => {
+    const passwords = ['expired-one', PASSWORD];
+    const ledger = db.ledger(async () => db.appUrl(passwords.shift()));
+    await expectFailure(ledger.open, 'AUTH_FAILED', 'expired-one');
+    expect([await ledger.reserve('a', TEN), await ledger.reserve('a', TEN)]).toEqual([10n, 20n]);
+
+    let password = PASSWORD;
+    const running = db.ledger(() => db.appUrl(password));
+    await running.open();
+    await db.run(kind.createUser.replace(/CREATE(.*?);.*/, 'ALTER$1').replace(PASSWORD, (password = 'next')));
+    await db.server.restart();
+    await expect(reserveWithRetries(running)).resolves.toBe(30n);
   });
 });

@@ -56,6 +56,25 @@ test.each([
   await expectFailure(reserve, 'INVALID_ARGUMENT', SECRET);
 });
 
+test('a function that fails, hangs or gives no URL ends the call, and shows no password', async () => {
+  const open = (url: () => any) => sqlLedger(url, { timeoutMs: 50 }).open;
+  await expectFailure(
+    open(() => Promise.reject(new Error(URL))),
+    'LEDGER_UNAVAILABLE',
+    SECRET,
+  );
+  await expectFailure(
+    open(() => new Promise(() => {})),
+    'LEDGER_UNAVAILABLE',
+    SECRET,
+  );
+  await expectFailure(
+    open(() => SECRET),
+    'INVALID_OPTIONS',
+    SECRET,
+  );
+});
+
 test('logging a ledger shows no password', () => {
   expect(inspect(sqlLedger(URL), { depth: null, showHidden: true })).not.toContain(SECRET);
 });

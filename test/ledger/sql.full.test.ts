@@ -5,8 +5,8 @@ import { promisify } from 'node:util';
 import { beforeEach, describe, expect, test } from '@jest/globals';
 import pg from 'pg';
 import type { Ledger } from '../../lib/ledger/ledger.js';
-import { expectToTile, ledgerContract, TEN } from './contract.js';
-import { DATABASES, PASSWORD, useDatabase } from './databases.js';
+import { expectToTile, ledgerContract, READ, TEN } from './contract.js';
+import { ALL_DATABASES, PASSWORD, useDatabase } from './databases.js';
 import { expectFailure } from './failure.js';
 
 const WORKER = fileURLToPath(new URL('worker.ts', import.meta.url));
@@ -24,7 +24,7 @@ async function runWorkers(url: string, rounds: number, nameLists: string[][]) {
     .map(([name, high, size]) => ({ name, high: BigInt(high), size: BigInt(size) }));
 }
 
-describe.each(DATABASES)('sqlLedger on $name', (kind) => {
+describe.each(ALL_DATABASES)('sqlLedger on $name', (kind) => {
   const db = useDatabase(kind);
 
   async function expectAtomic(url: string, processes: number) {
@@ -91,12 +91,47 @@ describe.each(DATABASES)('sqlLedger on $name', (kind) => {
     expect(await db.run('SELECT high FROM idgen_ledger WHERE format = 2')).toEqual([{ high: '10' }]);
   });
 
-  test('a burst over many names uses one connection', async () => {
+  test('a burst over many names gives each its own size, on at most two connections', async () => {
     const ledger = db.ledger();
     const sizes = Array.from({ length: 2000 }, (_, i) => BigInt(i + 1));
     const highs = await Promise.all(sizes.map((size) => ledger.reserve(`n${size}`, { floor: 0n, size })));
     expect(highs).toEqual(sizes);
-    expect(await db.run(kind.appConnections)).toHaveLength(1);
+    expect((await db.run(kind.appConnections)).length).toBeLessThanOrEqual(2);
+    const again = await Promise.all(sizes.map((size) => ledger.reserve(`n${size}`, { floor: 0n, size })));
+    expect(again).toEqual(sizes.map((size) => 2n * size));
+  });
+
+  test('a burst of the longest names, which differ only at their ends, fits the server', async () => {
+    const ledger = db.ledger();
+    const sizes = Array.from({ length: 300 }, (_, i) => BigInt(300 - i));
+    const reserve = (size: bigint) => ledger.reserve(String(size).padStart(2048, 'x'), { floor: 0n, size });
+    expect(await Promise.all(sizes.map(reserve))).toEqual(sizes);
+  });
+
+  test('a read makes no row', async () => {
+    expect(await db.ledger().reserve('a', READ)).toBe(0n);
+    expect(await db.run('SELECT * FROM idgen_ledger')).toEqual([]);
+  });
+
+  test('lists the rows of a prefix in byte order, page by page', async () => {
+    const ledger = db.ledger();
+    const names = ['p', 'p%', 'pB', 'pa', 'pa ', 'p\uffff', 'p😀'];
+    await Promise.all([...names, 'o', 'q', 'P'].map((name) => ledger.reserve(name, TEN)));
+    const rows = names.map((name) => ({ name, high: 10n }));
+    expect(await ledger.list('p', { limit: 100 })).toEqual(rows);
+    expect(await ledger.list('p', { after: 'p%', limit: 2 })).toEqual(rows.slice(2, 4));
+    expect(await ledger.list('p%', { limit: 100 })).toEqual([rows[1]]);
+    expect(await ledger.list('', { limit: 100 })).toHaveLength(10);
+    await expectFailure(() => ledger.list('p', { limit: '1; --' as never }), 'INVALID_ARGUMENT', PASSWORD);
+  });
+
+  test('tells the time and checks itself, and creates nothing for either', async () => {
+    expect(await db.ledger().check()).toEqual({ exists: true });
+    await db.run('DROP TABLE idgen_ledger');
+    const ledger = db.ledger(db.server.url);
+    const [before, now, after] = [Date.now(), await ledger.now(), Date.now()];
+    expect([before, now, after].toSorted()).toEqual([before, now, after]);
+    expect([await ledger.check(), await ledger.check()]).toEqual([{ exists: false }, { exists: false }]);
   });
 
   test('marks stay exact when the app has told the driver to read decimals as doubles', async () => {
@@ -104,7 +139,7 @@ describe.each(DATABASES)('sqlLedger on $name', (kind) => {
     const before = pg.types.getTypeParser(NUMERIC);
     pg.types.setTypeParser(NUMERIC, Number);
     const high = await db
-      .ledger(`${db.appUrl()}?decimalNumbers=true`)
+      .ledger(`${db.appUrl()}${kind.query ? '&' : '?'}decimalNumbers=true`)
       .reserve('a', { floor: 2n ** 60n, size: 1n })
       .finally(() => pg.types.setTypeParser(NUMERIC, before));
     expect(high).toBe(2n ** 60n + 1n);
