@@ -2,6 +2,8 @@ export const HELP = `Usage: idgen <command> [options]
 
   idgen parse [id...]    Show the time, shard, host and sequence of IDs. Needs no Redis.
                          With no IDs, reads standard input, one ID a line.
+  idgen encode [n...]    Turn what a column stores into a tag's IDs, and back. Both need
+  idgen decode [id...]   --tag and --config, and read standard input as parse does.
   idgen next [tag]       Issue IDs, as an app with the same options would.
   idgen doctor           Check each Redis host: version, permissions, stored layout,
                          clock skew and years left. Changes no key.
@@ -12,7 +14,7 @@ For every command:
   --json                 One JSON object a line
   -h, --help             This text
 
-For parse:
+For parse, encode and decode:
   --tag <tag>            The tag of the IDs, where no prefix tells it
 
 For next and doctor:

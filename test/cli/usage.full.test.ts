@@ -21,7 +21,7 @@ it.each([[['--help']], [['help']], [['next', '-h']]])(
 );
 
 it.each([
-  [[], 'Start with a command: parse, next, doctor.'],
+  [[], 'Start with a command: parse, encode, decode, next,'],
   [['constructor'], 'Start with a command'],
   [['parse', '--tags', 'a'], "Unknown option '--tags'. See idgen --help."],
   [['parse', '--layout'], 'argument missing'],
