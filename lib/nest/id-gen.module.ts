@@ -10,7 +10,7 @@ import { DiscoveryModule, ModulesContainer } from '@nestjs/core';
 import { checkOptions, withStore } from '../core/settings.js';
 import type { IdGenOptions } from '../core/options.js';
 import { Runtime } from '../core/runtime.js';
-import { TypeOrmWiring } from '../integrations/typeorm/wiring.js';
+import { typeOrmWiring } from '../integrations/typeorm/wiring.js';
 import type { StoreFactory } from '../store/store.js';
 import { type FeatureGenerators, featureModule, featuresOf } from './feature.js';
 import { IdGenService } from './id-gen.service.js';
@@ -46,7 +46,7 @@ const { ConfigurableModuleClass } = new ConfigurableModuleBuilder<IdGenOptions>(
     { provide: ID_GEN_STORE, useValue: null },
     { provide: REDIS_POOLS, inject: [RUNTIME], useFactory: (runtime: Runtime) => runtime.pools },
     IdGenService,
-    TypeOrmWiring,
+    typeOrmWiring(IdGenService),
   ],
   exports: [IdGenService, REDIS_POOLS, RUNTIME],
 })

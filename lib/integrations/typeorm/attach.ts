@@ -1,57 +1,59 @@
-// TypeORM is an optional peer of the main entry, so this folder imports its types only.
-import type { DataSource, EntitySubscriberInterface, InsertEvent, QueryRunner } from 'typeorm';
-import { fillSlots, type IdSource, type Slot } from '../../entities/assign.js';
-import { exactly } from './exactly.js';
-import { watchInserts } from './insert.js';
-import { emptyCellsOf, marksOf } from './marks.js';
+import type { DataSource } from 'typeorm';
+import { installHooks } from './hooks.js';
+import { type LateService, Link } from './link.js';
+import { marksOf } from './marks.js';
+import { wrap } from './wrap.js';
 
-const SUBSCRIBER = Symbol.for('nestjs-idgen:subscriber');
-
-class Subscriber implements EntitySubscriberInterface {
-  private readonly waiting = new Map<QueryRunner, Slot[]>();
-
-  constructor(public source: IdSource) {}
-
-  /** TypeORM announces all rows of a write in one go, and then awaits what was returned for any of them. */
-  beforeInsert({ entity, metadata, queryRunner }: InsertEvent<object | undefined>): Promise<void> | void {
-    const cells = entity ? emptyCellsOf(metadata, entity) : [];
-    if (cells.length === 0) return;
-    const slots = this.waiting.get(queryRunner);
-    if (slots) return void slots.push(...cells);
-    this.waiting.set(queryRunner, cells);
-    return Promise.resolve().then(() => {
-      this.waiting.delete(queryRunner);
-      return fillSlots(this.source, cells);
-    });
-  }
-}
+const WATCH = Symbol.for('nestjs-idgen:watch');
 
 export function isDataSource(value: unknown): value is DataSource {
   // An own property, read without a getter: some providers are proxies that answer to any name.
   return Object.getOwnPropertyDescriptor(Object(value), '@instanceof')?.value === Symbol.for('DataSource');
 }
 
-/** Makes a DataSource fill marked columns, initialised or not. A second call only replaces the source. */
-export function attach(dataSource: DataSource & { [SUBSCRIBER]?: Subscriber }, source: IdSource): void {
-  const subscriber = (dataSource[SUBSCRIBER] ??= install(dataSource, source));
-  subscriber.source = source;
-  prepare(dataSource, subscriber);
+/**
+ * Makes a DataSource fill marked columns, initialised or not. A second call only replaces the service. One that
+ * is known to have no marked entity is left as it is.
+ */
+export function attach(
+  dataSource: DataSource & { [WATCH]?: { service: LateService } },
+  service: LateService,
+): void {
+  const isBuilt = dataSource.entityMetadatas.length > 0;
+  if (dataSource.isInitialized && isBuilt && !hasMarks(dataSource)) return;
+  const watch = (dataSource[WATCH] ??= watchInitialisation(dataSource, service));
+  watch.service = service;
+  prepare(dataSource, service);
 }
 
-function install(dataSource: DataSource, source: IdSource): Subscriber {
-  const subscriber = new Subscriber(source);
-  watchInserts(dataSource, { nextMany: (...args) => subscriber.source.nextMany(...args) });
-  // Each initialize() replaces the subscribers and the metadata.
-  const build = dataSource['buildMetadatas'].bind(dataSource);
-  dataSource['buildMetadatas'] = () => build().then(() => prepare(dataSource, subscriber));
-  return subscriber;
+function hasMarks(dataSource: DataSource): boolean {
+  return dataSource.entityMetadatas.some((metadata) => marksOf(metadata).length > 0);
 }
 
-function prepare(dataSource: DataSource, subscriber: Subscriber): void {
-  if (!dataSource.subscribers.includes(subscriber)) dataSource.subscribers.push(subscriber);
-  for (const { column, field } of dataSource.entityMetadatas.flatMap(marksOf)) {
-    column.transformer ??= exactly(field);
-    // Other columns stay updatable, so that old rows can be given a number.
-    if (column.isPrimary) column.isUpdate = false;
-  }
+function watchInitialisation(dataSource: DataSource, service: LateService): { service: LateService } {
+  const watch = { service };
+  // Entities are read before migrations run, and tables are checked after.
+  wrap(dataSource, 'buildMetadatas', async (_, __: [], run: () => Promise<void>) => {
+    await run();
+    prepare(dataSource, watch.service);
+  });
+  wrap(dataSource, 'initialize', async (_, __: [], run: () => Promise<DataSource>) => {
+    await run();
+    try {
+      if (watch.service.now()) await Link.of(dataSource)?.check();
+    } catch (error) {
+      await dataSource.destroy();
+      throw error;
+    }
+    return dataSource;
+  });
+  return watch;
+}
+
+function prepare(dataSource: DataSource, service: LateService): void {
+  if (!hasMarks(dataSource)) return;
+  const link = Link.of(dataSource) ?? new Link(dataSource, service);
+  link.service = service;
+  installHooks(link);
+  link.prepare();
 }

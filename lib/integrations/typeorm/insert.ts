@@ -1,94 +1,101 @@
-// A subscriber sees rows but not statements. What depends on the statement is done here, around the builder.
-import type { DataSource, InsertResult, ObjectLiteral, QueryBuilder } from 'typeorm';
-import { fillSlots, type IdSource, isEmptySlot } from '../../entities/assign.js';
-import { type Cell, cellsOf, emptyCellsOf, type Insert, type Mark, tableMarksOf } from './marks.js';
+// Listeners see rows but not statements. What depends on the statement is done here, around the builder.
+import type { InsertResult, ObjectLiteral, QueryRunner } from 'typeorm';
+import { isEmpty, isEmptyField } from '../../entities/fill.js';
+import { refusal } from '../../entities/generated-id.decorator.js';
+import { insertMarkedColumns, keepStoredValues, mayConflict } from './conflict.js';
+import { fillCells, gaplessCellsOf } from './fill.js';
+import type { Link } from './link.js';
+import { type Cell, cellsOf, type Insert, rowsOf, type Table } from './marks.js';
+import { checkFit } from './fit.js';
 import { type Lookup, lookupOf, readStored } from './stored.js';
+import { brokenHook } from './wrap.js';
 
-interface Row {
+/** One row, as the statement holds it. */
+interface Sent {
   cells: Cell[];
-  wasEmpty: boolean[];
-  /** The cells' values in the statement. */
-  sent: unknown[];
+  values: unknown[];
   lookup?: Lookup;
 }
 
-/** `save`, `insert` and `upsert` all end in an insert builder that stems from `createQueryBuilder`. */
-export function watchInserts(dataSource: DataSource, source: IdSource): void {
-  const watchMade = (maker: object, method: string): void => {
-    const make = Reflect.get(maker, method) as (...args: unknown[]) => QueryBuilder<ObjectLiteral>;
-    Reflect.set(maker, method, (...args: unknown[]) => {
-      const builder = make.apply(maker, args);
-      if (builder === maker) return builder;
-      for (const next of ['insert', 'clone', 'createQueryBuilder']) watchMade(builder, next);
-      if (builder['@instanceof'] === Symbol.for('InsertQueryBuilder')) {
-        const run = (builder as Insert).execute.bind(builder);
-        builder.execute = () => execute(dataSource, builder as Insert, run, source);
-      }
-      return builder;
-    });
-  };
-  watchMade(dataSource, 'createQueryBuilder');
+type Run = () => Promise<InsertResult>;
+
+/** For each builder that `execute` is running, what to do as it makes its statement. */
+export const onStatement = new WeakMap<Insert, () => void>();
+/** For each map of generated values, what to do with the entity that `save` copies it to. */
+export const onMerge = new WeakMap<object, (entity: ObjectLiteral) => void>();
+
+/** `save`, `insert` and `upsert` all end here. */
+export async function execute(link: Link, builder: Insert, table: Table, run: Run): Promise<InsertResult> {
+  insertMarkedColumns(builder, table.marks);
+  keepStoredValues(builder, table);
+  const runner: QueryRunner | undefined = builder['queryRunner'];
+  await link.check(runner);
+  const empty = rowsOf(builder).flatMap((row) => cellsOf(table.metadata, row).filter(isEmptyField));
+  const [gapless] = gaplessCellsOf(link, empty);
+  if (gapless && mayConflict(builder)) {
+    throw refusal(
+      gapless.field,
+      'its tag is gapless, and an upsert or orIgnore that finds its row would leave a gap. Use save or insert.',
+    );
+  }
+  if (!gapless || runner) return send(link, builder, table, empty, run);
+  return link.dataSource.transaction(({ queryRunner }) => {
+    builder['queryRunner'] = queryRunner;
+    return send(link, builder, table, empty, run).finally(() => (builder['queryRunner'] = undefined));
+  });
 }
 
-async function execute(
-  dataSource: DataSource,
+async function send(
+  link: Link,
   builder: Insert,
-  run: () => Promise<InsertResult>,
-  source: IdSource,
+  table: Table,
+  empty: Cell[],
+  run: Run,
 ): Promise<InsertResult> {
-  const { mainAlias, valuesSet, callListeners, onUpdate, onIgnore } = builder.expressionMap;
-  const marks = mainAlias?.hasMetadata ? tableMarksOf(mainAlias.metadata) : [];
-  if (marks.length === 0) return run();
-  keepStoredValues(builder, marks);
-  if (!valuesSet) return run();
-  insertMarkedColumns(builder, marks);
-
-  const objects = [valuesSet].flat() as ObjectLiteral[];
-  const unfilled = callListeners ? [] : objects.flatMap((row) => emptyCellsOf(mainAlias!.metadata, row));
-  // Without RETURNING, TypeORM selects the new rows and takes them to come in the objects' order.
-  const inOrder = !onUpdate && !onIgnore && dataSource.driver.isReturningSqlSupported('insert');
-  if (inOrder && unfilled.length === 0) return run();
-
-  const rows = objects.map((object): Row => {
-    const cells = cellsOf(mainAlias!.metadata, object);
-    return { cells, wasEmpty: cells.map(isEmptySlot), sent: [] };
-  });
-  await fillSlots(source, unfilled);
+  const { dataSource } = link;
+  const runner: QueryRunner | undefined = builder['queryRunner'];
+  const { callListeners } = builder.expressionMap;
+  if (!callListeners) await fillCells(link, runner, empty);
 
   // This is the one moment when the objects equal the statement: listeners have run, and TypeORM has not yet
   // merged the results into them. It does that by position, which is wrong once a row is skipped or reordered.
-  builder.getQueryAndParameters = () => {
-    rows.forEach((row, index) => {
-      row.sent = row.cells.map(({ object, field }): unknown => object[field.property]);
-      if (onUpdate || onIgnore) row.lookup = lookupOf(dataSource, builder, objects[index]!, row.cells);
+  const rows = rowsOf(builder);
+  const conflicts = mayConflict(builder);
+  let sent: Sent[] = [];
+  onStatement.set(builder, () => {
+    sent = rows.map((row) => {
+      const cells = cellsOf(table.metadata, row);
+      const lookup = conflicts ? lookupOf(dataSource, builder, table.metadata, row, cells) : undefined;
+      return { cells, values: cells.map(valueToSend), lookup };
     });
-    return (Object.getPrototypeOf(builder) as Insert).getQueryAndParameters.call(builder);
-  };
-  const result = await run().finally(() => Reflect.deleteProperty(builder, 'getQueryAndParameters'));
+  });
+  const result = await run().finally(() => onStatement.delete(builder));
+  if (sent.length !== rows.length) throw brokenHook('an insert made its statement unseen');
 
-  const lookups = rows.flatMap(({ lookup }) => lookup ?? []);
-  const stored = await readStored(dataSource, builder, lookups);
-  rows.forEach(({ cells, wasEmpty, sent, lookup }, index) => {
-    const values = lookup ? stored.get(lookup) : sent;
+  const lookups = sent.flatMap(({ lookup }) => lookup ?? []);
+  const stored = await readStored(dataSource, builder, table.metadata, lookups);
+  const wasEmpty = (cell: Cell): boolean => emptyIn.get(cell.object)?.includes(cell.column) ?? false;
+  const emptyIn = new Map<object, Cell['column'][]>();
+  for (const { object, column } of empty) emptyIn.set(object, [...(emptyIn.get(object) ?? []), column]);
+  sent.forEach(({ cells, values, lookup }, index) => {
+    const found = lookup ? stored.get(lookup) : values;
     cells.forEach((cell, at) => {
       // An ID that was drawn for a row that was skipped names nothing.
-      const value = values ? values[at] : wasEmpty[at] ? undefined : sent[at];
+      const value = found ? found[at] : wasEmpty(cell) ? undefined : values[at];
+      // Under `save` with no listeners, these maps are the only way from here to the entities.
+      if (!callListeners && wasEmpty(cell)) result.generatedMaps[index] ??= {};
       report(result, index, cell, value);
     });
   });
+  if (runner && !conflicts) noteGapless(link, runner, sent, result, callListeners ? () => false : wasEmpty);
   return result;
 }
 
-function keepStoredValues({ expressionMap: { onUpdate } }: Insert, marks: Mark[]): void {
-  const isFree = (name: string): boolean => !marks.some(({ column }) => column.databaseName === name);
-  if (onUpdate?.overwrite) onUpdate.overwrite = onUpdate.overwrite.filter(isFree);
-}
-
-/** `into(Order, ['note'])` would leave the ID on the object and out of the table. */
-function insertMarkedColumns({ expressionMap }: Insert, marks: Mark[]): void {
-  if (expressionMap.insertColumns.length === 0) return;
-  const paths = marks.map(({ column }) => column.propertyPath);
-  expressionMap.insertColumns = [...new Set([...expressionMap.insertColumns, ...paths])];
+function valueToSend(cell: Cell): unknown {
+  const value: unknown = cell.object[cell.field.property];
+  if (isEmpty(value)) throw brokenHook(`${cell.field.label} is still empty as its row is inserted`);
+  checkFit(cell, value);
+  return value;
 }
 
 function report(result: InsertResult, index: number, { object, field, column }: Cell, value: unknown): void {
@@ -97,10 +104,40 @@ function report(result: InsertResult, index: number, { object, field, column }: 
   if (object[field.property] !== value) Reflect.set(object, field.property, value);
   const identifier = result.identifiers[index];
   if (identifier && column.isPrimary) column.setEntityValue(identifier, value);
-  // `save` copies this map to the entity, through the column's transformer.
   const generated = result.generatedMaps[index];
   if (!generated) return;
-  const raw: unknown =
-    value === undefined ? value : column.getEntityValue(column.createValueMap(value), true);
-  column.setEntityValue(generated, raw);
+  // `save` copies this map to the entity through the column's transformers. Ours takes either form.
+  const isConverted = value !== undefined && Array.isArray(column.transformer);
+  column.setEntityValue(
+    generated,
+    isConverted ? column.getEntityValue(column.createValueMap(value), true) : value,
+  );
+}
+
+function noteGapless(
+  link: Link,
+  runner: QueryRunner,
+  sent: Sent[],
+  result: InsertResult,
+  reachesEntityLater: (cell: Cell) => boolean,
+): void {
+  const gapless = new Set(
+    gaplessCellsOf(
+      link,
+      sent.flatMap(({ cells }) => cells),
+    ),
+  );
+  if (gapless.size === 0) return;
+  sent.forEach(({ cells, values }, index) => {
+    const numbers = cells
+      .map((cell, at) => ({ cell, id: values[at] }))
+      .filter(({ cell }) => gapless.has(cell));
+    for (const { cell, id } of numbers) link.gapless.inserted(runner, cell.field, id);
+    const later = numbers.filter(({ cell }) => reachesEntityLater(cell));
+    const generated = result.generatedMaps[index];
+    if (later.length === 0 || !generated) return;
+    onMerge.set(generated, (row) => {
+      for (const { cell, id } of later) link.gapless.filled(runner, { row, column: cell.column, id });
+    });
+  });
 }

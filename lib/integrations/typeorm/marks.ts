@@ -1,5 +1,5 @@
-import type { EntityMetadata, InsertQueryBuilder, ObjectLiteral } from 'typeorm';
-import { isEmptySlot, type Slot } from '../../entities/assign.js';
+import type { DataSource, EntityMetadata, InsertQueryBuilder, ObjectLiteral } from 'typeorm';
+import type { FieldRef } from '../../entities/fill.js';
 import { type GeneratedField, generatedFieldsOf, misuse } from '../../entities/generated-id.decorator.js';
 
 export type Column = EntityMetadata['columns'][number];
@@ -11,9 +11,16 @@ export interface Mark {
   field: GeneratedField;
 }
 
-/** One marked column of one row. The object is the row, or the object embedded in it. */
-export interface Cell extends Slot, Mark {
+/** One marked column of one row. The object is the entity, or the object embedded in it. */
+export interface Cell extends FieldRef, Mark {
   object: ObjectLiteral;
+  entity: ObjectLiteral;
+  metadata: EntityMetadata;
+}
+
+export interface Table {
+  metadata: EntityMetadata;
+  marks: Mark[];
 }
 
 const MARKS = Symbol.for('nestjs-idgen:marks');
@@ -41,21 +48,29 @@ export function marksOf(metadata: EntityMetadata & { [MARKS]?: Mark[] }): Mark[]
   }));
 }
 
-/** Those of an entity and of the subclasses that share its table. */
-export function tableMarksOf(metadata: EntityMetadata): Mark[] {
-  return [metadata, ...metadata.childEntityMetadatas].flatMap(marksOf);
+/** The marks of an insert's entity and of the subclasses that share its table, if there are any. */
+export function tableOf({ expressionMap: { mainAlias } }: Insert): Table | undefined {
+  if (!mainAlias?.hasMetadata) return undefined;
+  const { metadata } = mainAlias;
+  const marks = [metadata, ...metadata.childEntityMetadatas].flatMap(marksOf);
+  return marks.length > 0 ? { metadata, marks } : undefined;
 }
 
-export function cellsOf(metadata: EntityMetadata, row: ObjectLiteral): Cell[] {
+export function isMySql({ options }: DataSource): boolean {
+  return /mysql|mariadb/.test(options.type);
+}
+
+export function rowsOf({ expressionMap: { valuesSet } }: Insert): ObjectLiteral[] {
+  return valuesSet ? [valuesSet].flat() : [];
+}
+
+export function cellsOf(table: EntityMetadata, entity: ObjectLiteral): Cell[] {
   const cells: Cell[] = [];
-  for (const { column, field } of marksOf(metadata.findInheritanceMetadata(row))) {
-    let object: ObjectLiteral | undefined = row;
+  const metadata = table.findInheritanceMetadata(entity);
+  for (const { column, field } of marksOf(metadata)) {
+    let object: ObjectLiteral | undefined = entity;
     for (const name of column.embeddedMetadata?.parentPropertyNames ?? []) object = object?.[name];
-    if (object) cells.push({ object, field, column });
+    if (object) cells.push({ object, field, column, entity, metadata });
   }
   return cells;
-}
-
-export function emptyCellsOf(metadata: EntityMetadata, row: ObjectLiteral): Cell[] {
-  return cellsOf(metadata, row).filter(isEmptySlot);
 }

@@ -1,6 +1,7 @@
 // After an insert that may have met a conflict, only the table knows which IDs its rows have.
-import type { DataSource, ObjectLiteral, QueryRunner } from 'typeorm';
-import type { Cell, Column, Insert } from './marks.js';
+import type { DataSource, EntityMetadata, ObjectLiteral, QueryRunner, SelectQueryBuilder } from 'typeorm';
+import { type Cell, type Column, type Insert, isMySql } from './marks.js';
+import { brokenHook } from './wrap.js';
 
 /** How to find one row again, and the cells to read from it. */
 export interface Lookup {
@@ -19,17 +20,16 @@ const ROWS_PER_QUERY = 200;
  */
 export function lookupOf(
   { driver }: DataSource,
-  { expressionMap: { mainAlias, onUpdate } }: Insert,
+  { expressionMap: { onUpdate } }: Insert,
+  metadata: EntityMetadata,
   row: ObjectLiteral,
   cells: Cell[],
 ): Lookup | undefined {
-  const { metadata } = mainAlias!;
-  const isKnown = (column: Column | undefined): boolean => {
-    const value: unknown = column?.getEntityValue(row);
+  const isKnown = (column: Column): boolean => {
+    const value: unknown = column.getEntityValue(row);
     return value !== undefined && value !== null && typeof value !== 'function';
   };
-  const names = Array.isArray(onUpdate?.conflict) ? onUpdate.conflict : [];
-  const conflict = names.map((name) => metadata.findColumnWithDatabaseName(name)!);
+  const conflict = conflictColumnsOf(metadata, onUpdate?.conflict);
   const columns = [conflict, metadata.primaryColumns, cells.map(({ column }) => column)].find(
     (candidate) => candidate.length > 0 && candidate.every(isKnown),
   );
@@ -44,25 +44,38 @@ export function lookupOf(
   return { columns, values, cells, predicate: byConflict ? onUpdate.indexPredicate : undefined };
 }
 
+/** A conflict is named by its columns, or by a constraint. */
+function conflictColumnsOf(metadata: EntityMetadata, conflict: string | string[] | undefined): Column[] {
+  if (!Array.isArray(conflict)) return metadata.uniques.find(({ name }) => name === conflict)?.columns ?? [];
+  const columns = conflict.flatMap((name) => metadata.findColumnWithDatabaseName(name) ?? []);
+  return columns.length === conflict.length ? columns : [];
+}
+
 /** The stored values of the cells, for each lookup that finds a row. */
 export async function readStored(
   dataSource: DataSource,
   insert: Insert,
+  metadata: EntityMetadata,
   lookups: Lookup[],
 ): Promise<Map<Lookup, unknown[]>> {
   const stored = new Map<Lookup, unknown[]>();
   if (lookups.length === 0) return stored;
   // The insert's own transaction, or else the primary: a replica may not have the rows yet.
   const runner = insert['queryRunner'] ?? dataSource.createQueryRunner('master');
+  // MySQL's upsert can meet a row that is newer than the transaction's snapshot. Only a locking read sees it.
+  const mayBeHidden = isMySql(dataSource) && runner.isTransactionActive && insert.expressionMap.onUpdate;
   try {
     for (let start = 0; start < lookups.length; start += ROWS_PER_QUERY) {
       let open = lookups.slice(start, start + ROWS_PER_QUERY);
       // A row answers only the first lookup that it matches, and a batch may hold one key twice.
       while (open.length > 0) {
-        const rows = await select(dataSource, runner, insert, open);
+        const query = select(dataSource, runner, metadata, open);
+        let rows: ObjectLiteral[] = await query.getRawMany();
+        if (rows.length === 0 && mayBeHidden) rows = await query.setLock('pessimistic_write').getRawMany();
         if (rows.length === 0) break;
         for (const row of rows) {
-          const lookup = open[Number(row.lookup_index)]!;
+          const lookup = open[Number(row.lookup_index)];
+          if (!lookup) throw brokenHook('a stored row answers to no upserted row');
           stored.set(
             lookup,
             lookup.cells.map(({ column }) =>
@@ -83,9 +96,9 @@ export async function readStored(
 function select(
   dataSource: DataSource,
   runner: QueryRunner,
-  insert: Insert,
+  metadata: EntityMetadata,
   lookups: Lookup[],
-): Promise<ObjectLiteral[]> {
+): SelectQueryBuilder<ObjectLiteral> {
   const query = dataSource.createQueryBuilder(runner);
   const nameOf = (column: Column): string => `${query.escape('stored')}.${query.escape(column.databaseName)}`;
   const conditions = lookups.map(({ columns, values, predicate }, index) => {
@@ -102,9 +115,8 @@ function select(
   );
   for (const [name, column] of new Map(read)) query.addSelect(nameOf(column), name);
   return query
-    .from(insert.expressionMap.mainAlias!.metadata.target, 'stored')
+    .from(metadata.target, 'stored')
     .withDeleted()
     .where(`(${conditions.join(' OR ')})`)
-    .cache(false)
-    .getRawMany();
+    .cache(false);
 }

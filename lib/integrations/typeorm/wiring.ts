@@ -1,47 +1,70 @@
-import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
+import type { InjectionToken, OnModuleInit, Provider } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
-import { IdGenService } from '../../nest/id-gen.service.js';
-import type { IdSource } from '../../entities/assign.js';
+import type { IdService } from '../../entities/source.js';
 import { attach, isDataSource } from './attach.js';
+import { type LateService, Link } from './link.js';
 
-type Provider = ReturnType<DiscoveryService['getProviders']>[number];
+type Wrapper = ReturnType<DiscoveryService['getProviders']>[number];
+
+/** Makes every TypeORM DataSource among the app's providers fill marked fields from the service of this token. */
+export function typeOrmWiring(service: InjectionToken): Provider {
+  return {
+    provide: TypeOrmWiring,
+    inject: [DiscoveryService],
+    useFactory: (discovery: DiscoveryService) => new TypeOrmWiring(discovery, service),
+  };
+}
 
 /**
- * Makes every TypeORM DataSource among the app's providers fill `@GeneratedId()` fields.
- *
- * Each is attached as soon as Nest has made it. `onModuleInit` is too late: another module's hook or factory
- * may insert first, and a testing module is often never initialised. For the same reason this class does not
- * inject the service, which would make it wait for Redis.
+ * Each DataSource is attached as soon as Nest has made it. `onModuleInit` is too late: another module's hook or
+ * factory may insert first, and a testing module is often never initialised. For the same reason this class does
+ * not inject the service, which would make it wait for Redis.
  */
-@Injectable()
-export class TypeOrmWiring implements OnModuleInit {
-  private readonly source: IdSource;
+class TypeOrmWiring implements OnModuleInit {
+  private readonly service: LateService;
 
-  constructor(@Inject(DiscoveryService) private readonly discovery: DiscoveryService) {
+  constructor(
+    private readonly discovery: DiscoveryService,
+    serviceToken: InjectionToken,
+  ) {
     const providers = discovery.getProviders();
-    const service = providers.find(({ token }) => token === IdGenService)!;
-    this.source = {
-      nextMany: (...args) => made(service).then(() => (service.instance as IdSource).nextMany(...args)),
-    };
+    this.service = lateService(providers.find(({ token }) => token === serviceToken));
     for (const provider of providers) {
       // An entity that cannot be filled is reported by onModuleInit, where an error stops the boot.
       made(provider)
-        .then(() => this.wire(provider.instance))
+        .then(() => isDataSource(provider.instance) && attach(provider.instance, this.service))
         .catch(() => {});
     }
   }
 
-  onModuleInit(): void {
-    for (const { instance } of this.discovery.getProviders()) this.wire(instance);
-  }
-
-  private wire(instance: unknown): void {
-    if (isDataSource(instance)) attach(instance, this.source);
+  async onModuleInit(): Promise<void> {
+    const instances = this.discovery.getProviders().map(({ instance }): unknown => instance);
+    for (const dataSource of instances.filter(isDataSource)) {
+      attach(dataSource, this.service);
+      if (dataSource.isInitialized) await Link.of(dataSource)?.check();
+    }
   }
 }
 
+function lateService(provider: Wrapper | undefined): LateService {
+  let ids: IdService | undefined;
+  const ready = made(provider).then(() => (ids = provider && withDescribe(provider.instance)));
+  // Nest reports a failure to make the service.
+  ready.catch(() => {});
+  return { now: () => ids, made: ready };
+}
+
+/** A test's stand-in for the service may have only the methods that the test calls. */
+function withDescribe(ids: IdService): IdService {
+  if (typeof ids.describe === 'function') return ids;
+  return Object.create(ids, {
+    nextMany: { value: (...args: Parameters<IdService['nextMany']>) => ids.nextMany(...args) },
+    describe: { value: () => ({ strategy: 'serial', gapless: false, stored: 'text', caseSensitive: false }) },
+  });
+}
+
 /** Does not resolve with the instance: that would run a provider that has a `then` of its own. */
-async function made(provider: Provider): Promise<void> {
-  const failure = await provider.settlementSignal?.asPromise();
+async function made(provider: Wrapper | undefined): Promise<void> {
+  const failure = await provider?.settlementSignal?.asPromise();
   if (failure) throw failure;
 }

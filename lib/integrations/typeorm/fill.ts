@@ -1,0 +1,84 @@
+import type { EntityMetadata, ObjectLiteral, QueryRunner } from 'typeorm';
+import { fillFields, isEmptyField } from '../../entities/fill.js';
+import { refusal } from '../../entities/generated-id.decorator.js';
+import type { IdSource } from '../../entities/source.js';
+import type { Link } from './link.js';
+import { type Cell, cellsOf, marksOf } from './marks.js';
+import { storedView } from './stored-view.js';
+
+/** TypeORM's `BroadcasterResult`: what the listeners of one write have returned. */
+export interface Announcement {
+  count: number;
+  promises: Promise<unknown>[];
+}
+
+const announced = new WeakMap<Announcement, (() => Cell[])[]>();
+
+/**
+ * TypeORM announces all rows of a write in one go, cascades included, and then awaits its listeners. The rows are
+ * filled together after those, so that `scope` sees what they set.
+ */
+export function fillAfterListeners(
+  link: Link,
+  runner: QueryRunner,
+  announcement: Announcement,
+  metadata: EntityMetadata,
+  row: ObjectLiteral,
+): void {
+  if (marksOf(metadata.findInheritanceMetadata(row)).length === 0) return;
+  // Makes `save` read the entities again.
+  announcement.count++;
+  const rows = announced.get(announcement) ?? [];
+  if (rows.push(() => cellsOf(metadata, row)) > 1) return;
+  announced.set(announcement, rows);
+  const filling: Promise<void> = Promise.resolve().then(async () => {
+    await Promise.all(announcement.promises.filter((promise) => promise !== filling));
+    await fillCells(
+      link,
+      runner,
+      rows.flatMap((cells) => cells()),
+    );
+  });
+  announcement.promises.push(filling);
+}
+
+/** Fills those of the cells that are empty. Gapless numbers are drawn in the runner's transaction. */
+export async function fillCells(link: Link, runner: QueryRunner | undefined, cells: Cell[]): Promise<void> {
+  const empty = cells.filter(isEmptyField);
+  if (empty.length === 0) return;
+  await link.check(runner);
+  for (const cell of empty) {
+    if (!cell.field.readsObject) continue;
+    const path = cell.column.propertyPath.slice(0, -cell.field.property.length);
+    cell.row = storedView(cell.metadata, cell.entity, cell.object, path);
+  }
+  const gapless = gaplessCellsOf(link, empty);
+  if (!gapless[0]) return fillFields(link.ids, empty);
+  if (!runner?.isTransactionActive) {
+    throw refusal(gapless[0].field, 'its tag is gapless, and this write has no transaction. Start one.');
+  }
+  link.subscribe();
+  const fieldOf = new Map(gapless.map(({ field }) => [field.tag, field]));
+  // Noted as they arrive, because the write may still fail on another field.
+  const source: IdSource = {
+    async nextMany(tag, count, options) {
+      const ids = await link.ids.nextMany(tag, count, options);
+      const field = fieldOf.get(tag);
+      if (field) link.gapless.drawn(runner, field, ids);
+      return ids;
+    },
+  };
+  try {
+    await fillFields(source, empty, { transaction: runner });
+  } finally {
+    for (const { entity, column } of gapless.filter((cell) => !isEmptyField(cell))) {
+      link.gapless.filled(runner, { row: entity, column, id: column.getEntityValue(entity) });
+    }
+  }
+}
+
+export function gaplessCellsOf(link: Link, cells: Cell[]): Cell[] {
+  const fields = [...new Set(cells.map(({ field }) => field))];
+  const gapless = fields.filter(({ tag }) => link.ids.describe(tag).gapless);
+  return gapless.length === 0 ? [] : cells.filter(({ field }) => gapless.includes(field));
+}

@@ -1,0 +1,49 @@
+import type { EntityMetadata, ObjectLiteral } from 'typeorm';
+import type { Column } from './marks.js';
+
+/**
+ * The object as it would load again, for `scope` and the like to read: with its columns' transformers and plain
+ * defaults applied. `path` leads from the row to an embedded object.
+ */
+export function storedView(metadata: EntityMetadata, row: ObjectLiteral, object = row, path = ''): object {
+  return new Proxy(Object.create(Object.getPrototypeOf(object)), {
+    has: (_, key) => key in object,
+    ownKeys: () => Object.keys(object),
+    getOwnPropertyDescriptor: (_, key) =>
+      Object.hasOwn(object, key) ? { enumerable: true, configurable: true } : undefined,
+    get(_, key, view) {
+      const value: unknown = onViewOrObject((self) => Reflect.get(object, key, self), view, object);
+      if (typeof key !== 'string') return value;
+      const relation = metadata.findRelationWithPropertyPath(path + key);
+      const column = !relation && metadata.findColumnWithPropertyPathStrict(path + key);
+      if (column) return reloaded(column, column.getEntityValue(row));
+      if (typeof value === 'function' && key !== 'constructor') {
+        return (...args: unknown[]) => onViewOrObject((self) => value.apply(self, args), view, object);
+      }
+      if (typeof value !== 'object' || value === null) return value;
+      if (relation && !relation.isLazy && !Array.isArray(value)) {
+        return storedView(relation.inverseEntityMetadata, value);
+      }
+      const isEmbedded = metadata.findEmbeddedWithPropertyPath(path + key);
+      return isEmbedded ? storedView(metadata, row, value, `${path}${key}.`) : value;
+    },
+  });
+}
+
+/** A getter or a method reads the view too, unless it needs a `#private` field, which only the object has. */
+function onViewOrObject<T>(run: (self: object) => T, view: object, object: object): T {
+  try {
+    return run(view);
+  } catch {
+    return run(object);
+  }
+}
+
+function reloaded(column: Column, value: unknown): unknown {
+  if (typeof value === 'function') return value;
+  const transformers = [column.transformer ?? []].flat();
+  let stored = transformers.reduce((result, transformer) => transformer.to(result), value);
+  if (stored === undefined && typeof column.default !== 'function') stored = column.default;
+  if (stored === undefined) return stored;
+  return transformers.reduceRight((result, transformer) => transformer.from(result), stored);
+}
