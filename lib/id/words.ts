@@ -19,8 +19,12 @@ export function fromWords({ high, low }: Words): bigint {
   return scratch.getBigUint64(0);
 }
 
-/** `head * scale + tail`, for a head below 2^36, and a scale and a tail below 2^31. */
-export function wordsOf(head: number, scale: number, tail: number): Words {
+/**
+ * `head * scale + tail`, for a head below 2^36, and a scale and a tail below 2^31. A negative part is one that could
+ * not be read.
+ */
+export function wordsOf(head: number, scale: number, tail: number): Words | undefined {
+  if (head < 0 || tail < 0) return undefined;
   const low = (Math.imul(head, scale) + tail) >>> 0;
   // The sum is rounded, but by far less than one word, and the exact low word takes that error out.
   return { high: Math.round((head * scale + tail - low) / WORD), low };
