@@ -1,15 +1,14 @@
 // The measured app. It imports the package by name, and so runs the build in dist/.
 import 'reflect-metadata';
-import { once } from 'node:events';
-import { Agent, get, type IncomingMessage, type Server } from 'node:http';
+import type { Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { text } from 'node:stream/consumers';
 import { Controller, Get, Inject } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import { Redis } from 'ioredis';
 import { GeneratedId, IdGenModule, IdGenService, type GeneratorOptions } from 'nestjs-idgen';
 import { sqlLedger } from 'nestjs-idgen/sql';
+import { Pool } from 'pg';
 import { Column, DataSource, Entity, PrimaryColumn } from 'typeorm';
 import type { Urls } from './servers.js';
 
@@ -18,15 +17,23 @@ export interface Row {
   item: string;
 }
 
+export interface Setup {
+  generators: Record<string, GeneratorOptions>;
+  isLedgerOnly?: boolean;
+}
+
 export interface App {
   ids: IdGenService;
   /** Plain ioredis, without and with auto-pipelining. */
   clients: { plain: Redis; pipelined: Redis };
   database: DataSource;
+  /** Plain `pg`, with its default of ten connections. */
+  pool: Pool;
   /** Two like entities. `Marked` gets its key from the tag `id`; `Unmarked` is not touched by this package. */
   Marked: new () => Row;
   Unmarked: new () => Row;
-  request(path: '/id' | '/constant'): Promise<string>;
+  /** It serves `/id` and `/constant`. */
+  url: string;
   close(): Promise<void>;
 }
 
@@ -59,13 +66,17 @@ function entities(keyType: 'bigint' | 'text'): Pick<App, 'Marked' | 'Unmarked'> 
   return { Marked, Unmarked };
 }
 
-/** Every option but the generators has its default. */
-export async function startApp(urls: Urls, generators: Record<string, GeneratorOptions>): Promise<App> {
+/** Every other option has its default. */
+export async function startApp(urls: Urls, { generators, isLedgerOnly }: Setup): Promise<App> {
   const isText = generators.id?.strategy === 'serial' || generators.id?.strategy === 'uuid';
   const classes = entities(isText ? 'text' : 'bigint');
   const database = { type: 'postgres' as const, url: urls.postgres, entities: Object.values(classes) };
   const imports = [
-    IdGenModule.forRoot({ redis: urls.redis, ledger: sqlLedger(urls.postgres), generators }),
+    IdGenModule.forRoot({
+      ...(!isLedgerOnly && { redis: urls.redis }),
+      ledger: sqlLedger(urls.postgres),
+      generators,
+    }),
     TypeOrmModule.forRoot(database),
   ];
   const root = { module: class BenchModule {}, imports, controllers: [IdController] };
@@ -75,7 +86,7 @@ export async function startApp(urls: Urls, generators: Record<string, GeneratorO
   await dataSource.query('DROP TABLE IF EXISTS marked, unmarked');
   await dataSource.synchronize();
 
-  const agent = new Agent({ keepAlive: true });
+  const pool = new Pool({ connectionString: urls.postgres });
   const clients = {
     plain: new Redis(urls.redis),
     pipelined: new Redis(urls.redis, { enableAutoPipelining: true }),
@@ -85,15 +96,10 @@ export async function startApp(urls: Urls, generators: Record<string, GeneratorO
     ids: nest.get(IdGenService),
     clients,
     database: dataSource,
-    async request(path) {
-      const sent = get({ host: '127.0.0.1', port, path, agent });
-      const [response] = (await once(sent, 'response')) as [IncomingMessage];
-      const body = await text(response);
-      if (response.statusCode !== 200) throw new Error(`GET ${path} gave ${response.statusCode}: ${body}`);
-      return body;
-    },
+    pool,
+    url: `http://127.0.0.1:${port}`,
     async close() {
-      agent.destroy();
+      await pool.end();
       for (const client of Object.values(clients)) client.disconnect();
       await nest.close();
     },

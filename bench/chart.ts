@@ -1,41 +1,36 @@
-// The headline races as an SVG: one panel of bars for each, on a scale of its own that starts at zero.
-import { short, whole } from './figures.js';
-import type { RaceResult } from './measure.js';
+// Our speed against each peer, as bars on a logarithmic scale that grow from 1x. The page's tables have the numbers.
+import { speedOf, type Figure } from './figures.js';
 
-const PANELS = [
-  ...[1, 64, 1024].flatMap((callers) => [`ordered next x${callers}`, `counter next x${callers}`]),
-  'snowflake nextSync x1',
-  'uuid nextSync x1',
-];
+const TICKS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20];
+const [LEFT, PLOT_WIDTH, MARGIN, TOP, ROW_HEIGHT] = [560, 380, 20, 60, 24];
 
-const [MARGIN, PANEL_WIDTH, PANEL_HEIGHT, ROW_HEIGHT] = [20, 470, 108, 22];
-const [LABEL_WIDTH, BAR_WIDTH, HEADER_HEIGHT] = [250, 150, 62];
-
-function panel({ strategy, callers, ours, peers }: RaceResult, index: number): string {
-  const scores = [{ ...ours, name: 'nestjs-idgen' }, ...peers];
-  const highest = Math.max(...scores.map(({ rate }) => rate));
-  const bars = scores.map(({ name, rate }, row) => {
-    const [y, width] = [(row + 1) * ROW_HEIGHT, Math.ceil((rate / highest) * BAR_WIDTH)];
-    return `<text y="${y}">${name}</text>
-<rect x="${LABEL_WIDTH}" y="${y - 12}" width="${width}" height="15" fill="${row ? '#afb8c1' : '#0969da'}"/>
-<text x="${LABEL_WIDTH + width + 6}" y="${y}">${short(rate)}</text>`;
-  });
-  const [x, y] = [MARGIN + (index % 2) * PANEL_WIDTH, HEADER_HEIGHT + (index >> 1) * PANEL_HEIGHT];
-  const title = `${strategy}: ${ours.name}, ${whole(callers)} ${callers === 1 ? 'caller' : 'callers'}`;
-  return `<g transform="translate(${x} ${y})">\n<text font-weight="bold">${title}</text>\n${bars.join('\n')}\n</g>`;
+function xOf(speed: number): number {
+  const [low, high] = [Math.min(...TICKS), Math.max(...TICKS)];
+  const shown = Math.min(high, Math.max(low, speed || low));
+  return Math.round(LEFT + (PLOT_WIDTH * Math.log(shown / low)) / Math.log(high / low));
 }
 
-export function chart(races: RaceResult[]): string {
-  const panels = PANELS.flatMap((name) => races.filter(({ id }) => id === `${name} loopback`)).map(panel);
-  const [width, height] = [
-    MARGIN + 2 * PANEL_WIDTH,
-    MARGIN * 2 + Math.ceil(panels.length / 2) * PANEL_HEIGHT,
-  ];
+function bar(figure: Figure, row: number): string {
+  const [y, speed] = [TOP + row * ROW_HEIGHT, speedOf(figure)];
+  const [x, width] = [Math.min(xOf(1), xOf(speed)), Math.max(1, Math.abs(xOf(speed) - xOf(1)))];
+  const peer = figure.peer?.name.replace(', auto-pipelined', '');
+  return `<text x="${MARGIN}" y="${y + 16}">${figure.what.replaceAll('`', '')} <tspan fill="#656d76">against ${peer}</tspan></text>
+<rect x="${x}" y="${y + 4}" width="${width}" height="16" fill="${speed < 1 ? '#bc4c00' : '#0969da'}"/>`;
+}
+
+export function chart(figures: Figure[]): string {
+  const bottom = TOP + figures.length * ROW_HEIGHT;
+  const [width, height] = [LEFT + PLOT_WIDTH + 2 * MARGIN, bottom + MARGIN];
+  const grid = TICKS.map(
+    (tick) => `<path d="M${xOf(tick)} ${TOP}V${bottom}" stroke="${tick === 1 ? '#1f2328' : '#d0d7de'}"/>
+<text x="${xOf(tick)}" y="${TOP - 6}" text-anchor="middle">${tick}x</text>`,
+  );
+  const bars = figures.toSorted((a, b) => speedOf(b) - speedOf(a)).map(bar);
   return `<svg xmlns="http://www.w3.org/2000/svg" width="${width}" height="${height}" viewBox="0 0 ${width} ${height}"
  font-family="Helvetica, Arial, sans-serif" font-size="13" fill="#1f2328">
 <rect width="100%" height="100%" fill="#fff"/>
-<text x="${MARGIN}" y="28" font-size="15">IDs a second, on loopback. Longer is better; each panel has its own scale.</text>
-${panels.join('\n')}
+<text x="${MARGIN}" y="28" font-size="15">The speed of nestjs-idgen against a peer in the same run. Right of 1x is faster. Bars stop at the ends of the scale.</text>
+${[...grid, ...bars].join('\n')}
 </svg>
 `;
 }

@@ -1,4 +1,4 @@
-// Numbers as the reports show them.
+// Measured values, and how the reports show them.
 const SHORT = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 const PLAIN = new Intl.NumberFormat('en', { maximumSignificantDigits: 3 });
 
@@ -12,14 +12,29 @@ export const whole = (value: number): string => value.toLocaleString('en');
 export const times = (ratio: number): string => `${plain(ratio)}x`;
 export const megabytes = (bytes: number): string => `${(bytes / 1e6).toFixed(1)} MB`;
 
+export const perSecond = (rate: number): string => `${short(rate)}/s`;
+
 export function duration(ms: number): string {
   if (ms < 0.001) return `${plain(ms * 1e6)} ns`;
   return ms < 1 ? `${plain(ms * 1000)} µs` : `${plain(ms)} ms`;
 }
 
-/** Markdown, padded so that it also reads well in a terminal. The first row is the heading. */
-export function table([heading = [], ...body]: string[][]): string {
-  const widths = heading.map((title, i) => Math.max(title.length, ...body.map((row) => row[i]?.length ?? 0)));
-  const line = (row: string[]): string => `| ${widths.map((n, i) => (row[i] ?? '').padEnd(n)).join(' | ')} |`;
-  return [heading, widths.map((n) => '-'.repeat(n)), ...body].map(line).join('\n');
+const UNITS = { rate: perSecond, ms: duration, count: plain, bytes: megabytes };
+
+/** One measured value, and its peer's from the same run. Only a rate is better when it is higher. */
+export interface Figure {
+  /** What the goals and the manual's table look it up by. */
+  id: string;
+  what: string;
+  unit: keyof typeof UNITS;
+  value: number;
+  peer?: { name: string; value: number };
+}
+
+export const show = (unit: Figure['unit'], value: number): string => UNITS[unit](value);
+
+/** How many times as fast as its peer. */
+export function speedOf({ unit, value, peer }: Figure): number {
+  if (!peer) return NaN;
+  return unit === 'rate' ? value / peer.value : peer.value / value;
 }

@@ -1,86 +1,83 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import { writeFile } from 'node:fs/promises';
 import { parseArgs } from 'node:util';
-import { chart } from './chart.js';
-import { duration, short } from './figures.js';
 import { readFlags } from '../scripts/flags.js';
+import { duration } from './figures.js';
 import { GOALS } from './goals.js';
-import type { RaceResult } from './measure.js';
-import { PROBES, type ProbeResult } from './memory.js';
-import { writeSection } from '../scripts/page.js';
-import { racesOf } from './races.js';
-import { details, summary } from './report.js';
+import { HEADLINES, writePage } from './page.js';
+import { report } from './report.js';
+import { PARTS } from './rows.js';
 import { describeRun, roundTripMs, withDelay, withServers } from './servers.js';
-import { STRATEGY_NAMES } from './strategies.js';
-import type { Job } from './worker.js';
+import type { Job, RowResult } from './worker.js';
 
 const USAGE = `Usage: npm run bench -- [options]
   --quick             Shows that everything runs. Its figures mean little.
-  --only <regex>      Runs the races whose name matches, such as "ordered next x64 loopback" or "memory".
+  --list              Prints the names of the rows.
+  --only <name>       Runs the row of that name, or else every row with that in its name.
   --profile <folder>  Writes a CPU profile of each measured process there.
   --write             Puts the results into docs/benchmarks.md, and draws its chart.`;
 
-function namesOf(part: Job['part']): string[] {
-  const items = part === 'memory' ? PROBES : [...racesOf(part, 'loopback'), ...racesOf(part, '1ms')];
-  return items.map(({ id }) => id);
-}
+/** Far more than any part needs, so that a run ends even if a part hangs. */
+const PART_LIMIT_MS = 240_000;
 
 const flags = readFlags(USAGE, () => {
   const [text, flag] = [{ type: 'string' }, { type: 'boolean' }] as const;
   const { values } = parseArgs({
-    options: { quick: flag, only: text, profile: text, write: flag, help: flag },
+    options: { quick: flag, list: flag, only: text, profile: text, write: flag, help: flag },
   });
-  if (values.write && values.only) throw new Error('--write needs the whole run, so it cannot take --only.');
-  const only = new RegExp(values.only ?? '');
-  const parts = [...STRATEGY_NAMES, 'memory' as const].filter((part) =>
-    namesOf(part).some((id) => only.test(id)),
-  );
-  if (parts.length === 0) throw new Error(`No race matches ${only}.`);
-  return { ...values, parts };
+  const { write, only = '' } = values;
+  if (write && only) throw new Error('--write needs the whole run, so it cannot take --only.');
+  const all = PARTS.flatMap(({ rows }) => rows.map(({ id }) => id));
+  const ids = all.includes(only) ? [only] : all.filter((id) => id.includes(only));
+  if (ids.length === 0) throw new Error(`No row is named like "${only}".`);
+  return { ...values, ids };
 });
 
-const races: RaceResult[] = [];
-const probes: ProbeResult[] = [];
+if (flags.list) {
+  console.log(flags.ids.join('\n'));
+  process.exit();
+}
+
+const results: RowResult[] = [];
 
 async function runJob(job: Job): Promise<void> {
   const profiling = flags.profile ? ['--cpu-prof', `--cpu-prof-dir=${flags.profile}`] : [];
-  const execArgv = [...process.execArgv, '--expose-gc', ...profiling];
   const child = fork(new URL('worker.ts', import.meta.url), [JSON.stringify(job)], {
-    execArgv,
+    execArgv: [...process.execArgv, '--expose-gc', ...profiling],
     serialization: 'advanced',
+    timeout: PART_LIMIT_MS,
   });
-  child.on('message', (result: RaceResult | ProbeResult) => {
-    if ('ours' in result) races.push(result);
-    else probes.push(result);
-    console.error(result.id, 'ours' in result ? `${short(result.ours.rate)}/s` : '');
+  child.on('message', (result: RowResult) => {
+    results.push(result);
+    console.error(`${process.uptime().toFixed(0).padStart(4)} s  ${result.id}`, result.failure ?? '');
   });
   const [code, signal] = (await once(child, 'close')) as [number | null, string | null];
-  if (code !== 0) throw new Error(`The process for ${job.part} ended with ${code ?? signal}.`);
+  if (code !== 0)
+    results.push({ id: job.part, figures: [], failure: `Its process ended with ${code ?? signal}.` });
 }
 
 const setting = await withServers((loopback) =>
-  withDelay(loopback, async (delayed) => {
-    const [nearMs, farMs] = [await roundTripMs(loopback.redis), await roundTripMs(delayed.redis)];
-    const urls = { loopback, '1ms': delayed };
-    for (const part of flags.parts)
-      await runJob({ part, urls, only: flags.only ?? '', isQuick: !!flags.quick });
-    return `${await describeRun('bench', loopback)}
-A \`PING\` took ${duration(nearMs)} on loopback, and ${duration(farMs)} with the added latency.`;
+  withDelay(loopback, 1, async (delayed) => {
+    const pingMs = await roundTripMs(loopback.redis);
+    for (const { name, rows } of PARTS) {
+      const ids = rows.map(({ id }) => id).filter((id) => flags.ids.includes(id));
+      if (ids.length > 0)
+        await runJob({ part: name, ids, urls: { loopback, '1ms': delayed }, isQuick: !!flags.quick });
+    }
+    return `${await describeRun('bench', loopback)} A \`PING\` took ${duration(pingMs)}.`;
   }),
 );
 
-const lost = flags.only ? undefined : GOALS.find(({ race }) => !races.some(({ id }) => id === race));
-if (lost) throw new Error(`A goal needs the race "${lost.race}", and there is none.`);
+const figures = new Map(results.flatMap((result) => result.figures).map((figure) => [figure.id, figure]));
+console.log(['', setting, ...report(results, figures)].join('\n\n'));
+if (flags.write) await writePage(setting, results, figures);
 
-console.log(['', setting, ...details(races, probes), ...summary(races, probes)].join('\n\n'));
-if (flags.write) {
-  await writeFile(new URL('../docs/benchmarks.svg', import.meta.url), chart(races));
-  const image = '![IDs a second of this package and its peers](benchmarks.svg)';
-  await writeSection('benchmarks.md', 'results', [
-    setting,
-    image,
-    ...summary(races, probes),
-    ...details(races, probes),
-  ]);
+const needed = flags.only ? [] : [...Object.keys(HEADLINES), ...GOALS.map(({ figure }) => figure)];
+const problems = [
+  ...results.flatMap(({ id, failure }) => (failure ? `${id} failed: ${failure}` : [])),
+  ...needed.flatMap((id) => (figures.has(id) ? [] : `No row measured "${id}".`)),
+];
+if (problems.length > 0) {
+  console.error(`\n${problems.join('\n')}`);
+  process.exitCode = 1;
 }

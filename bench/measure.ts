@@ -1,9 +1,8 @@
 // Runs a race: this package and its peers take turns, so that a slow spell of the machine falls on all of them.
 import type { Redis } from 'ioredis';
 import type { App } from './app.js';
-import { percentile } from './figures.js';
+import { percentile, whole, type Figure } from './figures.js';
 import type * as Loops from './loops.js';
-import type { Strategy } from './strategies.js';
 
 export type Network = 'loopback' | '1ms';
 
@@ -15,6 +14,8 @@ interface Notes {
 export interface Entrant {
   name: string;
   isSync?: boolean;
+  /** Shown beside the race, but nothing that a user would choose in our place. */
+  isYardstick?: boolean;
   /** The Redis command that it sends, if not a script. */
   command?: string;
   /** `notes` goes into the score, for what only the entrant can see. */
@@ -28,9 +29,9 @@ export interface Pace {
 }
 
 export interface Race {
-  /** What `--only` and the goals match: `ordered next x64 loopback`. */
+  /** Its name for `--only`: `ordered next x64 loopback`. */
   id: string;
-  strategy: Strategy;
+  part: string;
   network: Network;
   callers: number;
   ours: Entrant;
@@ -39,20 +40,20 @@ export interface Race {
   pace?: Pace;
 }
 
-export interface Score extends Notes {
-  name: string;
+export interface Score extends Notes, Pick<Entrant, 'name' | 'isYardstick'> {
   /** IDs a second: the median round, and every round. */
   rate: number;
   rates: number[];
   p50Ms: number;
   p99Ms: number;
   redisCallsPerId: number;
+  redisCpuMsPerId: number;
   refusals: number;
 }
 
 export interface RaceResult extends Omit<Race, 'ours' | 'peers'> {
   ours: Score;
-  /** The fastest first. */
+  /** The fastest first, and yardsticks last. */
   peers: Score[];
 }
 
@@ -60,11 +61,25 @@ const TIMED_CALLS_A_MS = 20;
 let loopCopies = 0;
 
 /** By Redis's own count. */
-async function redisCalls(redis: Redis, command = 'eval(?:sha)?'): Promise<number> {
-  const lines = (await redis.info('commandstats')).matchAll(
-    new RegExp(`cmdstat_${command}:calls=(\\d+)`, 'g'),
-  );
-  return [...lines].reduce((sum, [, calls]) => sum + Number(calls), 0);
+async function redisWork(redis: Redis, command = 'eval(?:sha)?'): Promise<{ calls: number; cpuMs: number }> {
+  const info = await redis.info('all');
+  const sum = (pattern: string): number =>
+    [...info.matchAll(new RegExp(`^${pattern}([\\d.]+)`, 'gm'))].reduce(
+      (total, [, value]) => total + Number(value),
+      0,
+    );
+  return { calls: sum(`cmdstat_${command}:calls=`), cpuMs: sum('used_cpu_(?:sys|user):') * 1000 };
+}
+
+/** Gives each its turn in every round, in an order that reverses. */
+export async function takeTurns<T>(
+  items: T[],
+  rounds: number,
+  run: (item: T) => Promise<unknown>,
+): Promise<void> {
+  for (let round = 0; round < rounds; round++) {
+    for (const item of round % 2 ? items.toReversed() : items) await run(item);
+  }
 }
 
 async function warmUp(
@@ -81,12 +96,14 @@ async function warmUp(
   // Odd, so that it keeps in step with no batch size.
   const stride = (warm.latenciesMs.length / warm.elapsedMs / TIMED_CALLS_A_MS) | 1;
   const slices: Loops.Slice[] = [];
-  let calls = 0;
+  let [calls, cpuMs] = [0, 0];
   return {
     async runRound() {
-      const before = await redisCalls(app.clients.plain, entrant.command);
+      const before = await redisWork(app.clients.plain, entrant.command);
       slices.push(await run(call, { durationMs: pace.roundMs, callers, stride }));
-      calls += (await redisCalls(app.clients.plain, entrant.command)) - before;
+      const after = await redisWork(app.clients.plain, entrant.command);
+      calls += after.calls - before.calls;
+      cpuMs += after.cpuMs - before.cpuMs;
     },
     score() {
       const rates = slices.map(({ ids, elapsedMs }) => (ids / elapsedMs) * 1000);
@@ -95,11 +112,13 @@ async function warmUp(
       return {
         ...notes,
         name: entrant.name,
+        isYardstick: entrant.isYardstick,
         rate: percentile(rates, 0.5),
         rates,
         p50Ms: percentile(latenciesMs, 0.5),
         p99Ms: percentile(latenciesMs, 0.99),
         redisCallsPerId: calls / total('ids'),
+        redisCpuMsPerId: cpuMs / total('ids'),
         refusals: total('refusals'),
       };
     },
@@ -107,11 +126,41 @@ async function warmUp(
 }
 
 export async function runRace(app: App, { ours, peers, ...race }: Race, pace: Pace): Promise<RaceResult> {
-  const runners = [];
-  for (const entrant of [ours, ...peers]) runners.push(await warmUp(app, entrant, race.callers, pace));
-  for (let round = 0; round < pace.rounds; round++) {
-    for (const runner of round % 2 ? runners.toReversed() : runners) await runner.runRound();
-  }
-  const [first, ...rest] = runners.map((runner) => runner.score());
-  return { ...race, ours: first as Score, peers: rest.sort((a, b) => b.rate - a.rate) };
+  const first = await warmUp(app, ours, race.callers, pace);
+  const rest = [];
+  for (const entrant of peers) rest.push(await warmUp(app, entrant, race.callers, pace));
+  await takeTurns([first, ...rest], pace.rounds, (runner) => runner.runRound());
+  const scores = rest.map((runner) => runner.score());
+  scores.sort((a, b) => Number(!!a.isYardstick) - Number(!!b.isYardstick) || b.rate - a.rate);
+  return { ...race, ours: first.score(), peers: scores };
+}
+
+/** Our rate against the fastest peer's, and what else the race showed. */
+export function figuresOf({ id, part, network, callers, ours, peers }: RaceResult): Figure[] {
+  const crowd = callers > 1 ? `${whole(callers)} callers` : 'one caller';
+  const what = `\`${part}\` \`${ours.name}\`, ${crowd}${network === '1ms' ? ', 1 ms away' : ''}`;
+  const rival = peers.find(({ isYardstick }) => !isYardstick);
+  const compare = (
+    name: string,
+    unit: Figure['unit'],
+    of: (score: Score) => number,
+    peer?: Score,
+  ): Figure => ({
+    id: name ? `${id}: ${name}` : id,
+    what: name ? `${what}: ${name}` : what,
+    unit,
+    value: of(ours),
+    peer: peer && { name: peer.name, value: of(peer) },
+  });
+  const yardsticks = peers.filter(({ isYardstick }) => isYardstick);
+  return [
+    compare('', 'rate', ({ rate }) => rate, rival),
+    compare('Redis calls for 1,000 IDs', 'count', ({ redisCallsPerId }) => 1000 * redisCallsPerId, rival),
+    compare("Redis's CPU for each ID", 'ms', ({ redisCpuMsPerId }) => redisCpuMsPerId, rival),
+    compare('timestamps ahead', 'ms', ({ aheadMs }) => aheadMs ?? NaN),
+    ...yardsticks.flatMap((peer) => [
+      compare(`against ${peer.name}`, 'rate', ({ rate }) => rate, peer),
+      compare(`time beyond ${peer.name}`, 'ms', ({ rate }) => 1000 / rate - 1000 / peer.rate),
+    ]),
+  ];
 }

@@ -1,6 +1,7 @@
 // Whether memory stays flat as IDs, tags and scopes pile up.
 import type { IdGenService } from 'nestjs-idgen';
 import type { App } from './app.js';
+import { whole, type Figure } from './figures.js';
 
 export interface Probe {
   id: string;
@@ -8,12 +9,6 @@ export interface Probe {
   count: number;
   /** The app has a tag named after each strategy. */
   call(ids: IdGenService, index: number): Promise<string>;
-}
-
-export interface ProbeResult extends Omit<Probe, 'call'> {
-  /** At the start, and at the peak of each quarter. */
-  heldBytes: number[];
-  newRedisKeys: number;
 }
 
 /** What compiled code and the collector's bookkeeping come and go by. */
@@ -29,9 +24,9 @@ const probe = (strategy: string, unit: string, count: number, call: Probe['call'
 });
 
 export const PROBES = [
-  probe('ordered', 'IDs', 10_000_000, (ids) => ids.next('ordered')),
-  probe('snowflake', 'IDs', 10_000_000, (ids) => ids.next('snowflake')),
-  probe('ordered', 'tags', 1_000_000, (ids, i) => ids.next(`tag-${i}`)),
+  probe('ordered', 'IDs', 5_000_000, (ids) => ids.next('ordered')),
+  probe('snowflake', 'IDs', 5_000_000, (ids) => ids.next('snowflake')),
+  probe('ordered', 'tags', 500_000, (ids, i) => ids.next(`tag-${i}`)),
   probe('counter', 'scopes', 100_000, (ids, i) => ids.next('counter', { scope: `tenant-${i}` })),
   probe('serial', 'scopes', 100_000, (ids, i) => ids.next('serial', { scope: `tenant-${i}` })),
 ];
@@ -46,22 +41,21 @@ export function heldBytes(): number {
   return heapUsed + external;
 }
 
-/** A bounded cache rises and falls, so each quarter is looked at `looks` times and counts with its peak. */
+/** A bounded cache rises and falls, so each half is looked at `looks` times and counts with its peak. */
 export async function runProbe(
-  { ids, clients }: App,
-  { call, ...probe }: Probe,
+  { ids }: App,
+  { id, unit, count, call }: Probe,
   looks: number,
-): Promise<ProbeResult> {
-  const keysBefore = await clients.plain.dbsize();
-  const peaks = [heldBytes()];
+): Promise<Figure> {
+  const held = [heldBytes()];
   let index = 0;
-  for (let step = 1; step <= 4 * looks; step++) {
+  for (let step = 1; step <= 2 * looks; step++) {
     const caller = async (): Promise<void> => {
-      while (index < (probe.count * step) / (4 * looks)) await call(ids, index++);
+      while (index < (count * step) / (2 * looks)) await call(ids, index++);
     };
     await Promise.all(Array.from({ length: CALLERS }, caller));
-    const quarter = Math.ceil(step / looks);
-    peaks[quarter] = Math.max(peaks[quarter] ?? 0, heldBytes());
+    held.push(heldBytes());
   }
-  return { ...probe, heldBytes: peaks, newRedisKeys: (await clients.plain.dbsize()) - keysBefore };
+  const value = Math.max(...held) - Math.max(...held.slice(0, looks + 1));
+  return { id, what: `Memory gained in the second half of ${whole(count)} ${unit}`, unit: 'bytes', value };
 }

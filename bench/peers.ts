@@ -17,11 +17,17 @@ function bothWays(name: string, prepare: (redis: Redis) => Call, command?: strin
   ];
 }
 
-const inProcess = (name: string, prepare: Entrant['prepare']): Entrant => ({ name, prepare, isSync: true });
+export const inProcess = (name: string, prepare: Entrant['prepare']): Entrant => ({
+  name,
+  prepare,
+  isSync: true,
+});
 
 export const SCRIPT = bothWays('one script call per ID', (redis) => baselineClient(redis).next);
 
-export const INCR = bothWays('INCR', (redis) => async () => String(await redis.incr('plain')), 'incr');
+export const incr = async (redis: Redis, key = 'plain'): Promise<string> => String(await redis.incr(key));
+
+export const INCR = bothWays('INCR', (redis) => () => incr(redis), 'incr');
 
 export const incrBy = (count: number): Entrant => ({
   name: 'INCRBY',
@@ -45,7 +51,7 @@ export const SAPPHIRE_PARSE = inProcess('@sapphire/snowflake', () => {
   const snowflake = new Snowflake(EPOCH_MS);
   const ids = Array.from({ length: 1024 }, () => snowflake.generate().toString());
   let i = 0;
-  return () => snowflake.deconstruct(ids[i++ & 1023] as string);
+  return () => snowflake.deconstruct(ids[i++ & 1023] ?? '');
 });
 
 export const FLAKE = inProcess('flake-idgen', () => {
@@ -64,15 +70,38 @@ export const FLAKE = inProcess('flake-idgen', () => {
 export const UUID_V7 = inProcess('uuid v7', () => () => v7());
 export const RANDOM_UUID = inProcess('crypto.randomUUID', () => () => randomUUID());
 
-export const CONSTANT_ROUTE: Entrant = {
-  name: 'a route that makes no ID',
-  prepare: (app) => () => app.request('/constant'),
+/** The least that a counter must do to notice a failover. */
+const BARE_SCRIPT = `redis.call('INFO', 'replication')
+local last = (redis.call('HMGET', KEYS[1], 'last', 'limit')[1] or 0) + 1
+redis.call('HSET', KEYS[1], 'last', last)
+return last`;
+
+export const SCRIPT_WITH_INFO: Entrant = {
+  name: 'a bare script with INFO',
+  isYardstick: true,
+  async prepare({ clients }) {
+    const sha = String(await clients.plain.script('LOAD', BARE_SCRIPT));
+    return async () => String(await clients.plain.evalsha(sha, 1, 'bare'));
+  },
+};
+
+export const OWN_ID: Entrant = {
+  name: 'next',
+  isYardstick: true,
+  prepare:
+    ({ ids, Marked }) =>
+    async () => {
+      const row = new Marked();
+      row.id = await ids.next('id');
+      return [row];
+    },
 };
 
 let presetIds = 0;
 
 export const insertPreset = (count: number): Entrant => ({
-  name: 'insert, IDs already set',
+  name: 'insert with IDs set',
+  isYardstick: true,
   prepare:
     ({ database, Unmarked }) =>
     async () => {

@@ -1,18 +1,15 @@
 // Every strategy through every interface that it has.
 import type { App } from './app.js';
-import type { Entrant, Network, Pace, Race } from './measure.js';
+import type { Entrant, Network, Pace } from './measure.js';
 import * as peers from './peers.js';
 import { ENCODINGS, isInMemory, isNumeric, isTimed, type Strategy } from './strategies.js';
 
-type Entry = [ours: Entrant, callers: number[], peers?: Entrant[], pace?: Pace];
+export type Entry = [ours: Entrant, callers: number[], peers?: Entrant[], pace?: Pace];
 
 /** Several times the second that may be borrowed, so that borrowing cannot stand in for capacity. */
 const SUSTAINED: Pace = { warmUpMs: 3000, rounds: 5, roundMs: 1500 };
 
-/** A request runs through much code, which takes long to compile. */
-const HTTP: Pace = { warmUpMs: 700, rounds: 3, roundMs: 130 };
-
-const ours = (name: string, prepare: Entrant['prepare'], isSync = false): Entrant => ({
+export const ours = (name: string, prepare: Entrant['prepare'], isSync = false): Entrant => ({
   name,
   prepare,
   isSync,
@@ -20,9 +17,8 @@ const ours = (name: string, prepare: Entrant['prepare'], isSync = false): Entran
 const form = (tag: string): string => (tag === 'id' ? '' : ` ${tag}`);
 const rows = ({ Marked }: App, count: number): object[] => Array.from({ length: count }, () => new Marked());
 
-const next = ours('next', (app) => () => app.ids.next('id'));
+export const next = ours('next', (app) => () => app.ids.next('id'));
 const nextBigInt = ours('nextBigInt', (app) => () => app.ids.nextBigInt('id'));
-const http = ours('HTTP GET', (app) => () => app.request('/id'));
 
 const nextMany = (count: number, tag = 'id'): Entrant =>
   ours(`nextMany(${count})${form(tag)}`, (app) => () => app.ids.nextMany(tag, count));
@@ -47,16 +43,39 @@ const parseId = (tag = 'id'): Entrant => ({
   async prepare({ ids }) {
     const texts = await ids.nextMany(tag, 1024);
     let i = 0;
-    return () => ids.parseId(texts[i++ & 1023] as string, tag);
+    return () => ids.parseId(texts[i++ & 1023] ?? '', tag);
   },
 });
 
 const sustained = ours('nextMany(10000) sustained', ({ ids }, notes) => async () => {
   const batch = await ids.nextMany('id', 10_000);
-  const aheadMs = ids.parseId(batch.at(-1) as string, 'id').timestamp - Date.now();
+  const aheadMs = ids.parseId(batch.at(-1) ?? '', 'id').timestamp - Date.now();
   notes.aheadMs = Math.max(notes.aheadMs ?? aheadMs, aheadMs);
   return batch;
 });
+
+const WARM_SCOPES = 2000;
+
+/** `scopeOf` names the scope of the nth call. Both sides have used the first `warm` scopes before. */
+function overScopes(name: string, scopeOf: (n: number) => string, warm: number): Entry {
+  async function calling(call: (scope: string) => Promise<string>): Promise<() => Promise<string>> {
+    let n = 0;
+    for (let done = 0; done < warm; done += 100)
+      await Promise.all(Array.from({ length: 100 }, () => call(scopeOf(n++))));
+    return () => call(scopeOf(n++));
+  }
+  const pipelined: Entrant = {
+    name: 'INCR, auto-pipelined',
+    command: 'incr',
+    prepare: ({ clients }) => calling((scope) => peers.incr(clients.pipelined, scope)),
+  };
+  return [ours(name, ({ ids }) => calling((scope) => ids.next('id', { scope }))), [256], [pipelined]];
+}
+
+const SCOPES = [
+  overScopes('next, warm scopes', (n) => `warm-${n % WARM_SCOPES}`, WARM_SCOPES),
+  overScopes('next, new scopes', (n) => `new-${n}`, 0),
+];
 
 /** What a user would otherwise write, for one ID. */
 const RIVALS: Record<Strategy, Entrant[]> = {
@@ -75,19 +94,19 @@ function issuing(strategy: Strategy): Entry[] {
     RIVALS[strategy].filter((peer) => !!peer.isSync === isSync),
   );
   const entries: (Entry | false)[] = [
-    [next, [1], RIVALS[strategy]],
-    [next, [8, 64, 1024], remote],
-    isNumeric(strategy) && [nextBigInt, [1, 64]],
+    [next, [1], [...RIVALS[strategy], ...only('counter', peers.SCRIPT_WITH_INFO)]],
+    [next, [64, 1024], remote],
+    ...only<Entry>('counter', ...SCOPES),
+    isNumeric(strategy) && [nextBigInt, [64]],
     isInMemory(strategy) && [nextSync(), [1], local],
-    [nextMany(10), [1, 64], only('counter', peers.incrBy(10))],
+    [nextMany(10), [1], only('counter', peers.incrBy(10))],
     [nextMany(100_000), [1], [...only('ordered', peers.SAPPHIRE), ...only('counter', peers.incrBy(100_000))]],
     strategy === 'snowflake' && [sustained, [1], [], SUSTAINED],
-    [assign(1), [1, 64]],
+    [assign(1), [1], only('snowflake', peers.OWN_ID)],
     [assign(1000), [1]],
-    [store('save', 1), [1]],
-    [store('save', 1000), [1], only('ordered', peers.insertPreset(1000))],
+    strategy === 'ordered' && [store('save', 1), [1]],
+    strategy === 'ordered' && [store('save', 1000), [1]],
     strategy === 'ordered' && [store('insert', 1000), [1], [peers.insertPreset(1000)]],
-    [http, [1, 64], only('ordered', peers.CONSTANT_ROUTE), HTTP],
   ];
   return entries.filter((entry) => entry !== false);
 }
@@ -105,14 +124,11 @@ function formats(strategy: Strategy): Entry[] {
   return [...entries, ...ENCODINGS.map((tag): Entry => [parseId(tag), [1]])];
 }
 
-export function racesOf(strategy: Strategy, network: Network): Race[] {
-  if (network === '1ms' && strategy === 'uuid') return [];
-  const entries = [...issuing(strategy), ...(network === 'loopback' ? formats(strategy) : [])];
-  return entries.flatMap(([ours, counts, rivals = [], pace]) =>
-    counts.map((callers) => {
-      const id = `${strategy} ${ours.name} x${callers} ${network}`;
-      const peers = rivals.filter(({ isSync }) => network === 'loopback' || !isSync);
-      return { id, strategy, network, callers, ours, peers, pace };
-    }),
-  );
+export function entriesOf(strategy: Strategy, network: Network): Entry[] {
+  if (network === 'loopback') return [...issuing(strategy), ...formats(strategy)];
+  if (isInMemory(strategy)) return [];
+  return [
+    [next, [1, 64], RIVALS[strategy]],
+    [nextMany(100_000), [1]],
+  ];
 }

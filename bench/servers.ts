@@ -18,9 +18,17 @@ export async function withServers<T>(use: (urls: Urls) => Promise<T>): Promise<T
   );
 }
 
-/** The same servers, 1 ms further away. */
-export async function withDelay<T>(direct: Urls, use: (urls: Urls) => Promise<T>): Promise<T> {
-  const child = fork(new URL('delay.ts', import.meta.url), [direct.redis, direct.postgres]);
+/** The same servers, further away. */
+export async function withDelay<T>(
+  direct: Urls,
+  latencyMs: number,
+  use: (urls: Urls) => Promise<T>,
+): Promise<T> {
+  const child = fork(new URL('delay.ts', import.meta.url), [
+    String(latencyMs),
+    direct.redis,
+    direct.postgres,
+  ]);
   const [[redis, postgres]] = (await once(child, 'message')) as [[string, string]];
   return use({ redis, postgres }).finally(() => child.disconnect());
 }

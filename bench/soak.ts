@@ -2,16 +2,15 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { startApp, type App } from './app.js';
-import { megabytes, short, table, whole } from './figures.js';
+import { megabytes, short, whole } from './figures.js';
 import { readFlags } from '../scripts/flags.js';
 import { heldBytes, NOISE_BYTES } from './memory.js';
-import { writeSection } from '../scripts/page.js';
+import { paddedTable } from '../scripts/table.js';
 import { describeRun, withServers } from './servers.js';
 import { STRATEGIES, STRATEGY_NAMES } from './strategies.js';
 
 const USAGE = `Usage: npm run bench:soak -- [options]
-  --minutes <n>  How long to run. Default: 10.
-  --write        Puts the results into docs/benchmarks.md.`;
+  --minutes <n>  How long to run. Default: 10.`;
 
 const SAMPLES = 10;
 const CALLERS = 64;
@@ -42,7 +41,7 @@ const GAUGES: Gauge[] = [
 
 const flags = readFlags(USAGE, () => {
   const flag = { type: 'boolean' } as const;
-  const { values } = parseArgs({ options: { minutes: { type: 'string' }, write: flag, help: flag } });
+  const { values } = parseArgs({ options: { minutes: { type: 'string' }, help: flag } });
   const minutes = Number(values.minutes ?? 10);
   if (!(minutes > 0 && minutes < Infinity)) throw new Error('--minutes takes a number above 0.');
   return { ...values, minutes };
@@ -66,7 +65,7 @@ const samples: number[][] = [];
 const rows = [['Minute', 'IDs so far', ...GAUGES.map(({ name }) => name)]];
 
 const setting = await withServers(async (urls) => {
-  const app = await startApp(urls, STRATEGIES);
+  const app = await startApp(urls, { generators: STRATEGIES });
   const startMs = performance.now();
   let [turn, issued] = [0, 0];
   for (let sample = 1; sample <= SAMPLES; sample++) {
@@ -74,7 +73,7 @@ const setting = await withServers(async (urls) => {
     while (performance.now() - startMs < minute * 60_000) issued += await mixedCalls(app, turn++);
     const values = await Promise.all(GAUGES.map(async (gauge) => gauge.read(app)));
     samples.push(values);
-    rows.push([whole(minute), short(issued), ...GAUGES.map(({ show }, i) => show(values[i] as number))]);
+    rows.push([whole(minute), short(issued), ...GAUGES.map(({ show }, i) => show(values[i] ?? NaN))]);
     console.error(rows.at(-1)?.join('  '));
   }
   await app.close();
@@ -82,13 +81,12 @@ const setting = await withServers(async (urls) => {
 });
 
 const flat = GAUGES.map(({ slack }, i) => {
-  const values = samples.map((sample) => sample[i] as number);
+  const values = samples.map((sample) => sample[i] ?? NaN);
   return Math.max(...values.slice(SAMPLES / 2)) <= Math.max(...values.slice(0, SAMPLES / 2)) + slack;
 });
 const blocks = [
   setting,
-  table([...rows, ['', '', ...flat.map((isFlat) => (isFlat ? 'flat' : '**grows**'))]]),
+  paddedTable([...rows, ['', '', ...flat.map((isFlat) => (isFlat ? 'flat' : '**grows**'))]]),
 ];
 console.log(['', ...blocks].join('\n\n'));
-if (flags.write) await writeSection('benchmarks.md', 'soak', blocks);
 if (flat.includes(false)) process.exitCode = 1;

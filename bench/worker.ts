@@ -1,45 +1,77 @@
-// The measured process. Each strategy gets a new one, so that what ran before leaves no mark on its code or heap.
-import { startApp } from './app.js';
+// The measured process. It runs the rows of one part.
+import { Redis } from 'ioredis';
+import { Client } from 'pg';
+import { startApp, type Setup } from './app.js';
+import type { Figure } from './figures.js';
 import { GOALS } from './goals.js';
-import { runRace, type Network, type Pace, type Race } from './measure.js';
-import { PROBES, runProbe } from './memory.js';
-import { racesOf } from './races.js';
+import { figuresOf, runRace, type Network, type Pace, type Race, type RaceResult } from './measure.js';
+import { HEADLINES } from './page.js';
+import { PARTS } from './rows.js';
 import type { Urls } from './servers.js';
-import { generatorsOf, STRATEGIES, type Strategy } from './strategies.js';
 
 export interface Job {
-  part: Strategy | 'memory';
+  part: string;
+  ids: string[];
   urls: Record<Network, Urls>;
-  only: string;
   isQuick: boolean;
 }
 
-const QUICK: Pace = { warmUpMs: 5, rounds: 1, roundMs: 15 };
-const USUAL: Pace = { warmUpMs: 150, rounds: 3, roundMs: 130 };
-const FOR_A_GOAL: Pace = { warmUpMs: 500, rounds: 7, roundMs: 300 };
-const QUICK_SHARE = 0.02;
+export interface RowResult {
+  id: string;
+  figures: Figure[];
+  race?: RaceResult;
+  failure?: string;
+}
 
-const job = JSON.parse(process.argv[2] as string) as Job;
-const isWanted = ({ id }: { id: string }): boolean => new RegExp(job.only).test(id);
+const QUICK: Pace = { warmUpMs: 5, rounds: 1, roundMs: 15 };
+const USUAL: Pace = { warmUpMs: 120, rounds: 3, roundMs: 100 };
+const THOROUGH: Pace = { warmUpMs: 500, rounds: 5, roundMs: 250 };
+
+const job = JSON.parse(process.argv[2] ?? '') as Job;
+const isWanted = ({ id }: { id: string }): boolean => job.ids.includes(id);
 
 function paceOf({ id, pace }: Race): Pace {
   if (job.isQuick) return QUICK;
-  return pace ?? (GOALS.some(({ race }) => race === id) ? FOR_A_GOAL : USUAL);
+  const isPublished = [...Object.keys(HEADLINES), ...GOALS.map(({ figure }) => figure)].some((name) =>
+    name.startsWith(id),
+  );
+  return pace ?? (isPublished ? THOROUGH : USUAL);
 }
 
-if (job.part === 'memory') {
-  for (const probe of PROBES.filter(isWanted)) {
-    const app = await startApp(job.urls.loopback, STRATEGIES);
-    const [count, looks] = job.isQuick ? [probe.count * QUICK_SHARE, 1] : [probe.count, 4];
-    process.send?.(await runProbe(app, { ...probe, count }, looks));
-    await app.close();
+/** A row that fails is reported, and the others go on. */
+async function report(id: string, run: () => Promise<Omit<RowResult, 'id'>>): Promise<void> {
+  const result = await run().catch((error: unknown) => ({ figures: [], failure: String(error) }));
+  process.send?.({ id, ...result });
+}
+
+/** Parts give one tag different strategies, which the stored state of another part could refuse. */
+async function forgetState({ redis, postgres }: Urls): Promise<void> {
+  const [cache, database] = [new Redis(redis), new Client(postgres)];
+  await database.connect();
+  await Promise.all([cache.flushall(), database.query('DROP TABLE IF EXISTS idgen_ledger')]);
+  await Promise.all([cache.quit(), database.end()]);
+}
+
+async function runRaces(setup: Setup, races: Race[], network: Network): Promise<void> {
+  const wanted = races.filter((race) => race.network === network && isWanted(race));
+  if (wanted.length === 0) return;
+  const app = await startApp(job.urls[network], setup);
+  for (const row of wanted) {
+    await report(row.id, async () => {
+      const race = await runRace(app, row, paceOf(row));
+      return { race, figures: figuresOf(race) };
+    });
   }
-} else {
-  for (const network of ['loopback', '1ms'] as const) {
-    const races = racesOf(job.part, network).filter(isWanted);
-    if (races.length === 0) continue;
-    const app = await startApp(job.urls[network], generatorsOf(job.part));
-    for (const race of races) process.send?.(await runRace(app, race, paceOf(race)));
-    await app.close();
+  await app.close();
+}
+
+await forgetState(job.urls.loopback);
+for (const part of PARTS.filter(({ name }) => name === job.part)) {
+  if (part.setup) {
+    for (const network of ['loopback', '1ms'] as const) await runRaces(part.setup, part.rows, network);
+  } else {
+    for (const row of part.rows.filter(isWanted)) {
+      await report(row.id, async () => ({ figures: await row.run(job.urls.loopback, job.isQuick) }));
+    }
   }
 }
