@@ -6,9 +6,19 @@ import { fields, invalid, matching, mustBe, oneOf, tidied } from '../options/val
 import { counterSetup, CountingGenerator } from './counting/generator.js';
 import { COUNT_OPTIONS } from './counting/options.js';
 import { Periods } from './counting/periods.js';
-import { defineStrategy } from './strategy.js';
+import { type Context, defineStrategy } from './strategy.js';
 
 const NAMES = mustBe("an array of names, such as ['branch']");
+
+function warnOfTwin(space: string, settings: object, { tag, shared, monitor }: Context): void {
+  const first = shared(`pattern:${space}`, () => ({ tag, settings }));
+  // One declaration, the default's, serves many tags on purpose.
+  if (first.settings === settings) return;
+  monitor.log.warn(
+    `The tags ${quote(first.tag)} and ${quote(tag)} have the same pattern and count apart, so both will print the same ` +
+      'numbers. Use one tag for one series, or give each pattern its own text.',
+  );
+}
 
 /** A pattern around a counter, for invoice and order numbers. */
 export const serial = defineStrategy({
@@ -66,7 +76,8 @@ export const serial = defineStrategy({
     };
   },
   create(settings, context) {
-    const { showsDate, reset } = parsePattern(settings);
+    const { showsDate, reset, space } = parsePattern(settings);
+    warnOfTwin(space, settings, context);
     const periods = showsDate ? new Periods(reset, settings.timeZone) : undefined;
     return new CountingGenerator(context, counterSetup(context, settings, periods));
   },
