@@ -32,7 +32,8 @@ export default {
   maxWorkers: 2,
   workerIdleMemoryLimit: '1GB',
   projects: [
-    { ...shared, displayName: 'quick', testRegex: '(?<!\\.full)\\.test\\.ts$' },
+    { ...shared, displayName: 'quick', testRegex: '(?<!\\.full|\\.peers)\\.test\\.ts$' },
     { ...shared, displayName: 'full', testRegex: '\\.full\\.test\\.ts$' },
+    { ...shared, displayName: 'peers', testRegex: '\\.peers\\.test\\.ts$' },
   ],
 };
