@@ -1,7 +1,8 @@
 import { IdGenError, quote } from '../errors.js';
-import { emptyFieldsOf, type FieldRef, fillFields } from './fill.js';
-import { generatedFieldsOf } from './generated-id.decorator.js';
-import type { IdSource, WriteOptions } from './source.js';
+import type { IdTag } from '../options/tags.js';
+import { emptyFieldsOf, fillField, fillFields, isEmptyField } from './fill.js';
+import { type GeneratedField, generatedFieldsOf } from './generated-id.decorator.js';
+import type { IdSource, Value, WriteOptions } from './source.js';
 
 export {
   emptyFieldsOf as emptySlotsOf,
@@ -17,39 +18,73 @@ export type { IdSource, Value } from './source.js';
 
 export type EntityClass = abstract new (...args: never[]) => object;
 
+const NEXT = { string: 'next', bigint: 'nextBigInt', number: 'nextNumber' } as const;
+
+type Service = IdSource & Record<(typeof NEXT)[keyof typeof NEXT], (tag?: IdTag) => Promise<Value>>;
+
 /** Fills the empty marked fields of one object or many. `entityClass` says what plain objects stand for. */
-export async function assignIds<T>(
-  source: IdSource,
+export function assignIds<T>(
+  ids: Service,
   objectOrObjects: T,
   entityClass?: EntityClass,
   options?: WriteOptions,
 ): Promise<T> {
-  if (entityClass !== undefined && typeof entityClass !== 'function') {
-    throw new IdGenError('INVALID_ARGUMENT', `assign takes a class second, not ${quote(entityClass)}.`);
+  try {
+    checkArguments(entityClass, options);
+    if (options === undefined && !Array.isArray(objectOrObjects)) {
+      const object = readObject(objectOrObjects);
+      const fields = fieldsOf(object, entityClass);
+      const field = fields[0];
+      // One object with one plain field is the usual call, and needs no batch.
+      if (field && fields.length === 1 && !field.readsObject && isEmptyField({ object, field })) {
+        return ids[NEXT[field.as]](field.tag).then((id) => {
+          fillField({ object, field }, id);
+          return objectOrObjects;
+        });
+      }
+    }
+    const objects = new Set<unknown>(Array.isArray(objectOrObjects) ? objectOrObjects : [objectOrObjects]);
+    const refs = [...objects]
+      .map(readObject)
+      .flatMap((object) => emptyFieldsOf(object, fieldsOf(object, entityClass)));
+    return fillFields(ids, refs, options).then(() => objectOrObjects);
+  } catch (error) {
+    return Promise.reject(error);
   }
-  const objects = new Set<unknown>(Array.isArray(objectOrObjects) ? objectOrObjects : [objectOrObjects]);
-  const refs = [...objects].flatMap((object) => fieldsToAssign(object, entityClass));
-  await fillFields(source, refs, options);
-  return objectOrObjects;
 }
 
-function fieldsToAssign(object: unknown, entityClass: EntityClass | undefined): FieldRef[] {
-  if (typeof object !== 'object' || object === null) {
-    throw new IdGenError(
-      'INVALID_ARGUMENT',
-      `assign takes an object or an array of them, not ${quote(object)}.`,
-    );
+function checkArguments(entityClass: unknown, options: unknown): void {
+  if (entityClass !== undefined && typeof entityClass !== 'function') {
+    throw wrongCall(`assign takes a class second, or undefined, not ${quote(entityClass)}.`);
   }
+  if (options === undefined) return;
+  if (
+    typeof options !== 'object' ||
+    options === null ||
+    Object.keys(options).some((key) => key !== 'transaction')
+  ) {
+    throw wrongCall('assign takes { transaction } third, and no other option.');
+  }
+}
+
+function readObject(object: unknown): object {
+  if (typeof object === 'object' && object !== null) return object;
+  throw wrongCall(`assign takes an object or an array of them, not ${quote(object)}.`);
+}
+
+function fieldsOf(object: object, entityClass: EntityClass | undefined): readonly GeneratedField[] {
   const standsForClass = entityClass !== undefined && !(object instanceof entityClass);
-  const prototype = (standsForClass ? entityClass.prototype : Object.getPrototypeOf(object)) as object | null;
+  const prototype: object | null = standsForClass ? entityClass.prototype : Object.getPrototypeOf(object);
   const fields = generatedFieldsOf(prototype);
-  if (fields.length === 0) {
-    const className = prototype?.constructor?.name ?? 'Object';
-    throw new IdGenError(
-      'INVALID_ARGUMENT',
-      `${className} has no @GeneratedId() field. Mark one, or name the class of a plain object: assign(object, Order).`,
-      { className },
-    );
-  }
-  return emptyFieldsOf(object, fields);
+  if (fields.length > 0) return fields;
+  const className = prototype?.constructor?.name ?? 'Object';
+  throw new IdGenError(
+    'INVALID_ARGUMENT',
+    `${className} has no @GeneratedId() field. Mark one, or name the class of a plain object: assign(object, Order).`,
+    { className },
+  );
+}
+
+function wrongCall(message: string): IdGenError {
+  return new IdGenError('INVALID_ARGUMENT', message);
 }

@@ -1,4 +1,5 @@
 import { jest } from '@jest/globals';
+import { Types } from 'mongoose';
 import { GeneratedId, type IdGenService } from 'nestjs-idgen';
 import { boot, failure, ID, idGenModule, times } from './support.js';
 
@@ -68,6 +69,36 @@ describe('assign', () => {
     expect(invoices.map(({ number }) => number)).toEqual(['INV-a-001', 'INV-b-001', 'INV-a-002']);
   });
 
+  it('takes an ObjectId as a scope', async () => {
+    const branch = new Types.ObjectId('65a1b2c3d4e5f60718293a4b');
+    expect((await ids.assign({ branch }, Invoice)) as object).toMatchObject({ number: `INV-${branch}-001` });
+  });
+
+  it('passes on what it reads and the transaction, and leaves out the rest', async () => {
+    class Dated {
+      @GeneratedId('dated', {
+        date: (row) => row.day,
+        timeZone: () => 'UTC',
+        values: ({ shop }) => ({ shop }),
+      })
+      number: string;
+    }
+    const nextMany = jest.spyOn(ids, 'nextMany').mockImplementation(async (_, count) => times(count, String));
+    const [transaction, days] = [{}, ['2026-01-01', '2026-01-01', '2026-01-02', '2026-01-01']];
+    await ids.assign(
+      days.map((day) => ({ day, shop: 'a' })),
+      Dated,
+      { transaction },
+    );
+    const call = (count, date) => [
+      'dated',
+      count,
+      { as: 'string', date, timeZone: 'UTC', values: { shop: 'a' }, transaction },
+    ];
+    expect(nextMany.mock.calls).toStrictEqual([call(2, days[0]), call(1, days[2]), call(1, days[3])]);
+    await expect(ids.assign({ shop: 'a' }, Dated)).rejects.toThrow(/its date function gave undefined/);
+  });
+
   it('carries the partition of each object', async () => {
     class Routed {
       @GeneratedId('order', { partition: (routed) => routed.user }) id: bigint;
@@ -93,6 +124,7 @@ describe('assign', () => {
     ['a frozen object', [Object.freeze(new Base())], /Base.id: .*frozen/],
     ['an unmarked object', [{}], /Object has no @GeneratedId/],
     ['null', [[null]], /not null/],
+    ['a bare transaction', [new Base(), undefined, { query() {} }], /takes { transaction } third/],
     ['a tag for a class', [{}, 'order'], /takes a class second/],
   ])('refuses %s', async (_, args, message) => {
     await expect((ids as any).assign(...args)).rejects.toMatchObject(failure('INVALID_ARGUMENT', message));

@@ -70,4 +70,25 @@ export class Plain {
   @Column() note: string;
 }
 
-export const entities = [Label, Order, Line, Wide, Scattered, Bill, Invoice, Plain];
+const upperCase = { to: (text) => text?.toUpperCase(), from: (text) => text };
+
+@Entity()
+export class Shop extends Keyed {
+  @Column({ transformer: upperCase }) code: string;
+}
+
+@Entity()
+export class Receipt extends Keyed {
+  @Column({ transformer: upperCase, default: 'HQ' }) branch: string;
+  @Column() @GeneratedId('invoice', { scope: (receipt) => receipt.branch }) number: string;
+  @orm.ManyToOne(() => Shop) shop: any;
+  @Column() @GeneratedId('ticket', { scope: (receipt) => receipt.shop.code }) inShop: number;
+  movesTo?: string;
+
+  @orm.BeforeInsert() async move() {
+    await new Promise((resolve) => setTimeout(resolve, 5));
+    this.branch = this.movesTo ?? this.branch;
+  }
+}
+
+export const entities = [Label, Order, Line, Wide, Scattered, Bill, Invoice, Plain, Shop, Receipt];

@@ -1,7 +1,18 @@
 // What every database must do with each of TypeORM's write paths.
 import { type DataSource, In, type Repository } from 'typeorm';
 import { failure, ID, times } from './support.js';
-import { Bill, Invoice, Label, Line, Order, Plain, Scattered, Wide } from './typeorm-entities.js';
+import {
+  Bill,
+  Invoice,
+  Label,
+  Line,
+  Order,
+  Plain,
+  Receipt,
+  Scattered,
+  Shop,
+  Wide,
+} from './typeorm-entities.js';
 
 export function writePaths(open: () => DataSource) {
   let db: DataSource;
@@ -13,7 +24,7 @@ export function writePaths(open: () => DataSource) {
   beforeEach(async () => {
     db = open();
     orders = db.getRepository(Order);
-    for (const entity of [Line, Order, Label, Wide, Scattered, Bill, Plain]) {
+    for (const entity of [Line, Order, Label, Wide, Scattered, Bill, Plain, Receipt, Shop]) {
       await db.createQueryBuilder().delete().from(entity).execute();
     }
   });
@@ -24,6 +35,7 @@ export function writePaths(open: () => DataSource) {
     'save in chunks': (row) => orders.save([{ sku: 'other' }, row], { chunk: 1 }),
     'save without reload': (row) => orders.save(row, { reload: false }),
     'save without listeners': (row) => orders.save(row, { listeners: false }),
+    'save without either': (row) => orders.save(row, { listeners: false, reload: false }),
     'save in a transaction': (row) => db.transaction((manager) => manager.save(Order, row)),
     insert: (row) => orders.insert(row),
     'insert by table name': (row) => db.manager.insert('orders', row),
@@ -32,6 +44,8 @@ export function writePaths(open: () => DataSource) {
     'the builder': (row) => insert().values(row).execute(),
     'the builder without listeners': (row) => insert().values(row).callListeners(false).execute(),
     'the builder with named columns': (row) => insert().into(Order, ['sku']).values(row).execute(),
+    'a builder that was an update': (row) =>
+      db.createQueryBuilder().update(Order).insert().into(Order).values(row).execute(),
     'the builder with orIgnore': (row) => insert().values(row).orIgnore().execute(),
   };
 
@@ -43,12 +57,42 @@ export function writePaths(open: () => DataSource) {
       expect(keysOf(await stored('a'))).toEqual(keysOf(row));
     });
 
+    it.each([null, ''])('takes %j as empty', async (empty) => {
+      const row = { sku: 'a', id: empty, ticket: empty };
+      await write(row);
+      expect(keysOf(row)).toEqual({ id: ID, ticket: expect.stringMatching(/^\d+$/) });
+      expect(keysOf(await stored('a'))).toEqual(keysOf(row));
+    });
+
     it('keeps given IDs', async () => {
       const given = { id: '9223372036854775807', ticket: 'mine' };
       const row = { sku: 'a', ...given };
       await write(row);
       expect([keysOf(row), keysOf(await stored('a'))]).toEqual([given, given]);
     });
+  });
+
+  it('fills each of the writes that run at once in one transaction', async () => {
+    const writes = [...times(3, () => 'insert'), ...times(3, () => 'save')];
+    const rows = writes.map((_, i) => ({ sku: `s${i}` }));
+    await db.transaction((manager) => Promise.all(writes.map((write, i) => manager[write](Order, rows[i]))));
+    expect((await orders.find({ order: { sku: 'ASC' } })).map(keysOf)).toEqual(rows.map(keysOf));
+    expect(new Set(rows.map((row: any) => Number(row.ticket) || 0)).size).toBe(6);
+  });
+
+  it('counts in the scope that is stored', async () => {
+    const shop = await db.manager.save(Shop, { code: 'ber' });
+    await db.manager.save(Receipt, { branch: 'ber', shop });
+    await db.manager.insert(Receipt, { branch: 'BER', shop: { ...shop, code: 'BER' } });
+    await db.manager.upsert(Receipt, { branch: 'Ber', shop }, ['id']);
+    await db.manager.save(Object.assign(new Receipt(), { branch: 'old', movesTo: 'ber', shop }));
+    await db.manager.save(Receipt, { shop });
+    const found = await db.manager.find(Receipt, { order: { id: 'ASC' } });
+    expect(found.map(({ branch, number }) => `${branch} ${number}`)).toEqual([
+      ...times(4, (i) => `BER INV-BER-00${i + 1}`),
+      'HQ INV-HQ-001',
+    ]);
+    expect(found.map(({ inShop }) => inShop)).toEqual(times(5, (i) => i + 1));
   });
 
   it('fills cascades in both directions, and junction rows', async () => {
@@ -134,6 +178,14 @@ export function writePaths(open: () => DataSource) {
         (row) => orders.upsert(Object.assign(row, { id: '7', ticket: 'x' }), ['sku']),
       ],
       ['upsert on the key', (row) => orders.upsert(Object.assign(row, { id: first.id }), ['id'])],
+      [
+        "CockroachDB's upsert",
+        (row) =>
+          orders.upsert(Object.assign(row, { id: first.id }), {
+            conflictPaths: ['id'],
+            upsertType: 'primary-key',
+          }),
+      ],
       ['upsert in a transaction', (row) => db.transaction((manager) => manager.upsert(Order, row, ['sku']))],
       ['orUpdate that lists the IDs', (row) => overwrite(insert(), row).execute()],
       [

@@ -34,6 +34,18 @@ describe.each(['postgres', 'mariadb', 'mysql'] as const)('write paths with the %
     expect(rows.map((row) => row.id)).toEqual([id, id, id]);
   });
 
+  it("reports the IDs of a row that is newer than the transaction's snapshot", async () => {
+    const db = app.get(DataSource);
+    const row: any = { sku: 'a' };
+    const { id } = await db.transaction(async (manager) => {
+      await manager.count(Order);
+      const stored = await db.manager.save(Order, { sku: 'a' });
+      await manager.upsert(Order, row, ['sku']);
+      return stored;
+    });
+    expect(row.id).toBe(id);
+  });
+
   it('keeps the key when the conflict is on another column than the named one', async () => {
     const orders = app.get(DataSource).getRepository(Order);
     const { id } = await orders.save({ sku: 'a' });

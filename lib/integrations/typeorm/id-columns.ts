@@ -33,10 +33,9 @@ export class IdColumn implements ValueTransformer {
     private readonly notReady: () => never,
     dataSource: DataSource,
   ) {
-    const { type } = mark.column;
     this.field = mark.field;
     this.isInMySql = isMySql(dataSource);
-    this.sqlType = typeof type === 'string' ? type : dataSource.driver.normalizeType(mark.column);
+    this.sqlType = sqlTypeOf(dataSource, mark.column);
     this.hasOwnTransformer = [column, mark.column].some(
       (each) => IdColumn.of(each)?.hasOwnTransformer ?? each.transformer !== undefined,
     );
@@ -78,12 +77,14 @@ export class IdColumn implements ValueTransformer {
   }
 
   /** The stored form of a value. `isUntrusted` is for values that may come straight from a request. */
-  store(value: unknown, isUntrusted: boolean): unknown {
+  store(value: unknown, isUntrusted = false): unknown {
     if (typeof value === 'bigint') return this.hasOwnTransformer ? value : String(value);
     if (typeof value !== 'string' && typeof value !== 'number') return value;
+    // `save` looks for a row with an empty key, and MySQL would find the key 0.
+    if (value === '') return this.storesAsGiven ? value : null;
     const text = String(value);
     if (this.field.as !== 'string' || (!this.service() && STORED_FORM.test(text))) return value;
-    if (text === '' || !this.showsText()) return value;
+    if (!this.showsText()) return value;
     // If the number found a row, anyone could count through the rows that opaque IDs are there to hide.
     const isHidden = isUntrusted && this.ids().describe(this.field.tag).encoding === 'opaque';
     return !isHidden && this.isStoredForm(text) ? value : this.ids().decode(text, this.field.tag);
@@ -120,6 +121,12 @@ export class IdColumn implements ValueTransformer {
   private ids(): IdService {
     return this.service() ?? this.notReady();
   }
+}
+
+function sqlTypeOf({ driver, options }: DataSource, column: Column): string {
+  // MongoDB stores what it is given.
+  if (options.type === 'mongodb') return 'text';
+  return typeof column.type === 'string' ? column.type : driver.normalizeType(column);
 }
 
 export function idColumnsOf(
