@@ -121,7 +121,7 @@ export class Inspector {
 
   build(parts: IdInput, tag: unknown): string {
     const { format, scheme } = timed(this.formatOf(tag), 'buildId');
-    const { timestamp, shard, sequence, partition = 0 } = Object(parts) as IdInput;
+    const { timestamp, shard, sequence, partition = 0 }: IdInput = Object(parts);
     const timeMs = readTime('timestamp', timestamp);
     if (timeMs < scheme.startMs || timeMs >= scheme.endMs)
       throw wrongArgument('timestamp', span(scheme), timeMs);
@@ -161,7 +161,8 @@ export class Inspector {
     const { prefixed, untagged } = this;
     if (prefixed.length === 0) return untagged;
     const candidates = prefixed.filter(({ format }) => id.startsWith(format.prefix));
-    if (candidates.length === 0 || untagged.format.numbers?.read(id)) return untagged;
+    const { numbers, partsOf } = untagged.format;
+    if (candidates.length === 0 || (numbers ? numbers.read(id) : partsOf?.(id))) return untagged;
     // With one candidate, the caller's reading of the ID is the only one.
     const [only] = candidates;
     if (candidates.length === 1 && only?.format.partsOf) return only;

@@ -11,6 +11,8 @@ export interface ParseIdPipeOptions {
   stored?: boolean;
 }
 
+const NUMBER_TYPES: readonly unknown[] = [Number, BigInt];
+
 /** What one of the service's methods gives. A mock of the service may lack it, or give nothing. */
 function ask(ids: IdGenService, method: 'normalizeId' | 'decode', id: string, tag?: IdTag): string {
   const answer: unknown = ids[method]?.(id, tag);
@@ -72,8 +74,8 @@ export class ParseIdPipe implements PipeTransform<unknown, string | null | undef
   transform(value: unknown, { data, metatype }: ArgumentMetadata): string | null | undefined {
     const name = data ?? 'value';
     // A ValidationPipe runs first and casts to the declared type, so this is the app's fault and not a 400.
-    if (metatype === Number || (metatype as unknown) === BigInt) {
-      const declared = metatype?.name.toLowerCase();
+    if (metatype && NUMBER_TYPES.includes(metatype)) {
+      const declared = metatype.name.toLowerCase();
       throw new IdGenError(
         'INVALID_ARGUMENT',
         `ParseIdPipe gives a string, but the parameter "${name}" is declared as a ${declared}. Declare it as a string.`,

@@ -49,6 +49,10 @@ it('keeps the space through a change of padding or spelling, and no other', () =
   const { space } = formOf('A-{yyyyMM}-{seq:4}');
   expect(formOf('A-{yyyy}{MM-}{seq:6}', { reset: 'month' }).space).toBe(space);
   expect(formOf('A-{yyyyMM}-{seq:4}', { reset: 'year' }).space).not.toBe(space);
+  expect(formOf('A-{yyyyMM}-{seq:4}', { fiscalYearStart: '04-01' }).space).toBe(space);
+  const yearly = (fiscalYearStart: string) =>
+    formOf('{yyyyMM}{seq}', { fiscalYearStart, reset: 'year' }).space;
+  expect(yearly('04-01')).not.toBe(yearly('07-01'));
   expect(formOf('A-{MMyyyy}-{seq:4}').space).not.toBe(space);
   expect(formOf('A-{seq:4}').space).toBe(counterForm('A-', 'decimal').space);
 });

@@ -140,6 +140,11 @@ describe('parseId', () => {
     expect(ids.parseId(typeid().toString(), 'bare').timestamp).toBeGreaterThan(msecs);
   });
 
+  it("reads the default's UUID, although it begins as a tag's prefix does", async () => {
+    const other = await boot({ row: { prefix: '01' } }, { default: { strategy: 'uuid' } });
+    expect(other.parseId(v7({ msecs })).timestamp).toBe(msecs);
+  });
+
   it('makes up no time for another version', () => {
     expect(() => ids.parseId(`f_${v4()}`)).toThrow(failure('INVALID_ID', /holds no time/));
     expect(() => ids.parseId(ids.encode(v4(), 'user'), 'user')).toThrow(

@@ -53,7 +53,8 @@ export function parsePattern(options: PatternOptions): Pattern {
   const reset = resetUnit(dates, options.reset, fiscalYearStart);
   const showsScope = pieces.some(({ kind }) => kind === 'scope');
   const forms = pieces.map(formOf);
-  const counting = reset ? `{reset ${reset.token} ${fiscalYearStart ?? NEW_YEAR}}` : '';
+  const isFiscal = [reset, ...dates].some((part) => part && /^[FQ]/.test(part.token));
+  const counting = reset ? `{reset ${reset.token}${isFiscal ? ` ${fiscalYearStart ?? NEW_YEAR}` : ''}}` : '';
   return {
     reset,
     showsDate: dates.length > 0,

@@ -24,16 +24,15 @@ export class IsIdConstraint implements ValidatorConstraintInterface {
         { field },
       );
     }
+    const tag: IdTag | undefined = constraints[0];
     // A validator cannot rewrite its field, and another spelling of an ID would match no stored row.
-    return (
-      value !== undefined && readClientId(this.ids, value, constraints[0] as IdTag | undefined) === value
-    );
+    return value !== undefined && readClientId(this.ids, value, tag) === value;
   }
 }
 
 /** `enableImplicitConversion` would turn a JSON number, already rounded, into the text of another valid ID. */
 function keepNumbers({ obj, key, value }: TransformFnParams): unknown {
-  const sent = (obj as Record<string, unknown>)[key];
+  const sent: unknown = obj[key];
   return [sent].flat().some((item) => typeof item === 'number') ? sent : value;
 }
 
