@@ -1,4 +1,4 @@
--- Put before clock.lua or pin.lua by `idgen doctor`: the script then replies as it would to an app, and writes nothing.
+-- Put before another script by a boot that may yet be refused, and by `idgen doctor`: it replies as ever, and writes nothing.
 --
 -- KEYS, ARGV and replies are those of the script that follows.
 

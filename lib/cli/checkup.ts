@@ -8,7 +8,7 @@ import { clockKey, ClockScript, type ScriptRunner } from '../store/redis/clock-s
 import { explainError } from '../store/redis/failures.js';
 import { LUA } from '../store/redis/lua.generated.js';
 import { Pool, script } from '../store/redis/pool.js';
-import type { RedisSettings } from '../store/redis/target.js';
+import type { RedisEntry, RedisSettings } from '../store/redis/target.js';
 import { Inspector } from '../core/inspector.js';
 import { Warnings } from './warnings.js';
 
@@ -45,11 +45,11 @@ export class Checkup {
   private readonly monitor = new Monitor(this.warnings);
 
   constructor(
-    host: number,
+    { host, target }: RedisEntry,
     private readonly redis: RedisSettings,
     private readonly settings: Settings,
   ) {
-    this.pool = new Pool(host, redis.targets[host]!, 1, settings.timeoutMs, () => undefined);
+    this.pool = new Pool(host, target, 1, settings.timeoutMs, () => undefined);
   }
 
   async run(): Promise<Finding[]> {

@@ -16,7 +16,7 @@ export const doctor: Command = {
     const settings = settingsOf(optionsOf(flags));
     // JSON cannot name any other store.
     const redis = settings.store as RedisSettings;
-    const checkups = redis.targets.map((_, host) => new Checkup(host, redis, settings).run());
+    const checkups = redis.entries.map((entry) => new Checkup(entry, redis, settings).run());
     const findings = (await keepAlive(Promise.all(checkups))).flat();
     await output.rows(findings, toText);
     return findings.every(({ status }) => status !== 'fail');

@@ -41,10 +41,14 @@ export class Generators {
   }
 
   /** `nowMs` is the store's time. */
-  async open(nowMs: number): Promise<void> {
-    const all = [...this.declared.values()];
-    for (const { format } of all) if (format.scheme) checkTime(format.scheme, nowMs, this.services.monitor);
-    await Promise.all(all.map((generator) => generator.open()));
+  checkTime(nowMs: number): void {
+    for (const { format } of this.declared.values()) {
+      if (format.scheme) checkTime(format.scheme, nowMs, this.services.monitor);
+    }
+  }
+
+  async open(): Promise<void> {
+    await Promise.all([...this.declared.values()].map((generator) => generator.open()));
   }
 
   /** How long the tags that live on tickets would go on without the store, if there are any. */

@@ -1,33 +1,11 @@
-import type { Cluster, ClusterNode, ClusterOptions, Redis, RedisOptions } from 'ioredis';
 import { z } from 'zod';
 import type { LayoutName } from '../id/layout.js';
 import type { Ledger } from '../ledger/ledger.js';
+import type { CustomLayout } from '../options/layout.js';
 import { fields, flag, oneOf, tidied, whole } from '../options/values.js';
+import type { RedisHost } from '../store/redis/options.js';
 import type { StoreFactory } from '../store/store.js';
 import type { GeneratorOptions } from '../strategies/index.js';
-
-/** A whole number, which may be written as text, as it comes from the environment. */
-type Whole = number | string;
-
-/** One Redis: a URL, ioredis options (also for Sentinel and TLS), Cluster nodes, or the app's own client. */
-export type RedisHost =
-  | string
-  | (Omit<RedisOptions, 'port' | 'db'> & { port?: Whole; db?: Whole })
-  | ({ cluster: ClusterNode[] } & ClusterOptions)
-  | Redis
-  | Cluster;
-
-/** What is left out is as in the default layout. At most 63 bits in all. */
-export interface CustomLayout {
-  epoch?: Date | number | string;
-  timeBits?: Whole;
-  shardBits?: Whole;
-  sequenceBits?: Whole;
-  /** The `redis` list can have 2^hostBits entries. Default: 2. */
-  hostBits?: Whole;
-  /** Low bits that the caller chooses. They are taken from the shard, and then the sequence, unless those are given. */
-  partitionBits?: Whole;
-}
 
 const hasMethod = (value: unknown, method: string): boolean => typeof Object(value)[method] === 'function';
 
@@ -48,8 +26,12 @@ const namespace = z
   .regex(/^[\w.:-]{1,64}$/, 'must be up to 64 letters, digits and _ . : -');
 
 export const OPTIONS = fields({
-  /** One Redis, or a list of independent ones. A host's position in the list is part of its IDs. */
+  /** One Redis, or a list of independent ones. It may be left out where there is a ledger. */
   redis: readLater<RedisHost | RedisHost[]>(),
+  /** The host number of the first entry of `redis`, which is part of its IDs. The others follow, and wrap round. */
+  firstHost: whole(0, 255),
+  /** Serves from the ledger while no Redis is up. */
+  fallback: oneOf(['ledger']),
   /** In place of `redis`: `memoryStore()` from `nestjs-idgen/memory`. */
   store: tidied(store.optional()).optional(),
   /** IDs are unique within a namespace. */

@@ -6,12 +6,17 @@ import { closedError, Retrier } from '../batching/retrier.js';
 import type { HostHealth, Store } from '../store/store.js';
 import type { Settings } from './settings.js';
 import type { RedisPool } from '../store/redis/pool.js';
-import { RedisStore } from '../store/redis/store.js';
+import { Router } from '../store/router.js';
 import { Generators } from './generators.js';
 import { Inspector } from './inspector.js';
 
 export interface IdGenHealth {
+  /** The Redis hosts that may serve IDs. */
   hosts: HostHealth[];
+  /** Where the app uses one. A `standby` ledger is needed only while no Redis is up. */
+  ledger?: { up: boolean; standby: boolean };
+  /** Whether the ledger serves while no Redis is up. Left out where it does not. */
+  fallback?: 'ledger';
   /** With a `snowflake` tag: how long it would go on without Redis. */
   coverMs?: number;
 }
@@ -51,18 +56,27 @@ export class Runtime {
       settings.ledger && new LedgerClient(settings.ledger, namespace, retrier, monitor));
     const context = { namespace, layout, monitor, retrier };
     const store = (this.store =
-      'targets' in chosen ? new RedisStore(chosen, context) : chosen.connect(context));
-    const roundRobin = 'targets' in chosen && chosen.roundRobin;
-    this.pools = store instanceof RedisStore ? store.pools : [];
+      'entries' in chosen ? new Router(chosen, ledger, context) : chosen.connect(context));
+    const roundRobin = 'entries' in chosen && chosen.roundRobin;
+    this.pools = store instanceof Router ? store.pools : [];
     this.inspector = new Inspector(settings);
     const services = { store, layout, ledger, retrier, pending, monitor, roundRobin };
     this.generators = new Generators(settings, this.inspector, services);
   }
 
   async health(): Promise<IdGenHealth> {
-    const hosts = await keepAlive(this.store.health());
+    const { store, settings } = this;
+    const setUp = store instanceof Router ? store.setUp : undefined;
+    const used = setUp && (settings.counts || setUp.ledgerIsHost) ? this.ledger : undefined;
+    const [hosts, ledger] = await keepAlive(Promise.all([store.health(), used?.health()]));
+    const fallback = setUp?.timed === 'redis' && setUp.ledgerIsHost;
     const coverMs = this.generators.coverMs();
-    return coverMs === undefined ? { hosts } : { hosts, coverMs };
+    return {
+      hosts,
+      ...(ledger && { ledger: { ...ledger, standby: fallback && !settings.counts } }),
+      ...(fallback && { fallback: 'ledger' }),
+      ...(coverMs !== undefined && { coverMs }),
+    };
   }
 
   async close(): Promise<void> {
@@ -75,7 +89,9 @@ export class Runtime {
   }
 
   private async connect(): Promise<void> {
-    const [nowMs] = await Promise.all([this.store.open(), this.ledger?.open()]);
-    await this.generators.open(nowMs);
+    const [nowMs] = await Promise.all([this.store.open(), this.settings.counts && this.ledger?.open()]);
+    this.generators.checkTime(nowMs);
+    await this.store.admit?.();
+    await this.generators.open();
   }
 }

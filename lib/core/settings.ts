@@ -5,8 +5,8 @@ import type { Ledger } from '../ledger/ledger.js';
 import { readLayout } from '../options/layout.js';
 import { DEFAULT_TAG, NAME_RULE, toName } from '../options/names.js';
 import { invalid, read } from '../options/values.js';
-import { readTargets } from '../store/redis/options.js';
 import type { RedisSettings } from '../store/redis/target.js';
+import { readHosts } from '../store/settings.js';
 import type { StoreFactory } from '../store/store.js';
 import { readGenerator } from '../strategies/index.js';
 import type { Declaration } from '../strategies/strategy.js';
@@ -26,8 +26,10 @@ export interface Settings extends Declarations {
   retries: number;
   timeoutMs: number;
   maxPendingCalls: number;
-  /** Left out where no generator counts, and for `ledger: 'redis'`. */
+  /** Left out for `ledger: 'redis'`. */
   ledger: Ledger | undefined;
+  /** Whether any generator counts. */
+  counts: boolean;
 }
 
 /** Adds a map of tags to generators. A tag may be declared twice, but not in two ways. */
@@ -74,14 +76,6 @@ export function allDeclared({ default: fallback, generators }: Declarations): [s
   return fallback ? [[DEFAULT_TAG, fallback], ...generators] : [...generators];
 }
 
-/** Lowering a tag's offset would bring its digits round again. */
-function pinsOf(all: [string, Declaration][]): Record<string, string> {
-  const offsets = all.flatMap(([tag, { settings }]) =>
-    'utcOffset' in settings ? [[`utcOffset:${tag}`, `${settings.utcOffset} min`]] : [],
-  );
-  return Object.fromEntries(offsets) as Record<string, string>;
-}
-
 /** The options with `store` in place of Redis and the ledger. */
 export function withStore(options: IdGenOptions, store: StoreFactory): IdGenOptions {
   return { ...options, store, redis: undefined, ledger: undefined };
@@ -96,28 +90,21 @@ export function checkOptions(given: unknown, features: readonly unknown[] = []):
 
   if (options.store && options.redis !== undefined)
     throw invalid('redis', 'and store are both given. Keep one');
-  if (!options.store && options.redis === undefined) {
-    throw invalid(
-      'redis',
-      "is missing or empty. Give a URL, or for tests, store: memoryStore() from 'nestjs-idgen/memory'",
-    );
-  }
-  const store = options.store ?? {
-    targets: readTargets(options.redis),
-    poolSize: options.pool.size,
-    roundRobin: options.balance === 'round-robin',
-    skipInfo: options.allowRepeatsAfterFailover,
-    pins: pinsOf(all),
-  };
-  const hosts = 2 ** declarations.layout.hostBits;
-  if ('targets' in store && store.targets.length > hosts) {
-    throw invalid(
-      'redis',
-      `lists ${store.targets.length} hosts, and the layout has room for ${hosts}. Raise its hostBits`,
-    );
-  }
-
   const ledger = options.ledger ?? options.store?.ledger;
+  const durable = ledger === 'redis' ? undefined : ledger;
+  // The default that an app gets unasked does not count.
+  const asked = options.default === undefined && all.length > 1 ? all.slice(1) : all;
+  const needsRedis = !durable && asked.some(([, { strategy }]) => strategy.needs !== 'nothing');
+  // An empty value is a variable that was not set, and not a wish to go without Redis.
+  if (!options.store && options.redis === undefined && (needsRedis || 'redis' in Object(given))) {
+    throw invalid(
+      'redis',
+      "is missing or empty. Give a URL, or for tests, store: memoryStore() from 'nestjs-idgen/memory'. To go " +
+        'without Redis, leave the option out and give a ledger',
+    );
+  }
+  const store = options.store ?? readHosts(options, declarations.layout, durable !== undefined);
+
   const counting = all.find(([, { strategy }]) => strategy.needs === 'ledger');
   if (counting && !ledger) {
     throw invalid(
@@ -127,6 +114,6 @@ export function checkOptions(given: unknown, features: readonly unknown[] = []):
         'when Redis loses its state and the next caller does not remember it',
     );
   }
-  const durable = counting && ledger !== 'redis' ? ledger : undefined;
-  return { ...declarations, store, namespace, retries, timeoutMs, maxPendingCalls, ledger: durable };
+  const counts = counting !== undefined;
+  return { ...declarations, store, namespace, retries, timeoutMs, maxPendingCalls, ledger: durable, counts };
 }

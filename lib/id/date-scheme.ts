@@ -43,7 +43,7 @@ export function dateScheme(layout: Layout, digits: number, offsetMs: number): Sc
     sequences,
     partitions: 1,
     maxId: MAX_ID,
-    orderedShard: 0,
+    orderedShard: ({ origin }) => origin,
     compose: (timestamp, shard, sequence) =>
       BigInt(digitsOf(timestamp + offsetMs)) * suffixes + BigInt(shard * sequences + sequence),
     decompose({ high, low }) {

@@ -54,9 +54,14 @@ export function slotsOf(layout: Layout): number {
   return 2 ** layout.shardBits / originsOf(layout);
 }
 
-/** The slot of `ordered`. Those above it are for `snowflake`. */
-export function orderedSlotOf(layout: Layout): number {
+/** The lowest slot that is not reserved. It is never a ticket's, so `ordered` can always use it. */
+export function spareSlotOf(layout: Layout): number {
   return Math.ceil(layout.reservedShards / originsOf(layout));
+}
+
+/** The host number of the ledger. */
+export function lastHostOf(layout: Layout): number {
+  return 2 ** layout.hostBits - 1;
 }
 
 /** The layout as Redis remembers it. */

@@ -1,4 +1,4 @@
-import { bitsOf, type Layout, orderedSlotOf, originsOf } from './layout.js';
+import { bitsOf, type Layout, originsOf, spareSlotOf } from './layout.js';
 import { WORD, type Words } from './words.js';
 
 export interface IdParts {
@@ -21,8 +21,8 @@ export interface Scheme {
   readonly sequences: number;
   readonly partitions: number;
   readonly maxId: bigint;
-  /** The shard of origin 0, for IDs that the clock script puts in order. */
-  readonly orderedShard: number;
+  /** The shard of IDs that the store puts in order. Slot 0 stands for the spare slot. */
+  orderedShard(from: { origin: number; slot: number }): number;
   /** The ID in partition 0. Each further sequence number adds `partitions` to it. */
   compose(timestamp: number, shard: number, sequence: number): bigint;
   /** Gives `undefined` for a number that `compose` cannot make. */
@@ -35,6 +35,7 @@ export function bitScheme(layout: Layout): Scheme {
   // Below the time there are at most 33 bits, which a number holds exactly.
   const lowBits = shardBits + sequenceBits + partitionBits;
   const [timeShift, lowValues, perLow] = [BigInt(lowBits), 2 ** lowBits, 2 ** -lowBits];
+  const [spareSlot, origins] = [spareSlotOf(layout), originsOf(layout)];
   return {
     stream: 'ordered',
     startMs: epochMs,
@@ -43,7 +44,7 @@ export function bitScheme(layout: Layout): Scheme {
     sequences,
     partitions,
     maxId: 2n ** BigInt(bitsOf(layout)) - 1n,
-    orderedShard: orderedSlotOf(layout) * originsOf(layout),
+    orderedShard: ({ origin, slot }) => Math.max(slot, spareSlot) * origins + origin,
     compose: (timestamp, shard, sequence) =>
       (BigInt(timestamp - epochMs) << timeShift) + BigInt((shard * sequences + sequence) * partitions),
     decompose({ high, low }) {

@@ -22,6 +22,11 @@ export function millisecondStream(name: string, perTick: number): Stream {
   return { name, perTick, tickMs: 1, backlog: 0, leadMs: LEAD_MS };
 }
 
+/** For a store that may not know who has the ticks gone by. A tick can then be had only while it lasts. */
+export function withoutBacklog(stream: Stream): Stream {
+  return { ...stream, backlog: 0, leadMs: Math.max(stream.leadMs, -Math.floor(stream.tickMs / 2)) };
+}
+
 export interface Grant {
   /** Positions granted, from `position` of `tick` on into later ticks. With none, ask again in `waitMs`. */
   count: number;
@@ -30,6 +35,8 @@ export interface Grant {
   position: number;
   /** The host and lane that granted them. */
   origin: number;
+  /** The slot that `ordered` has there, and so no ticket. 0 stands for the layout's spare slot. */
+  slot: number;
   /** The store's time of day, and its clock, which is the same but never goes back. */
   nowMs: number;
   clockMs: number;
@@ -56,18 +63,22 @@ export type CountReply =
   | { kind: 'period'; nowMs: number; stored: string };
 
 export interface HostHealth {
-  /** Its position in the `redis` list. */
+  /** Its host number. */
   host: number;
   address: string;
   up: boolean;
+  /** Why it is not up. */
+  cause?: 'unreachable' | 'full' | 'read-only' | 'busy' | 'clock' | 'refused';
   /** Its clock less this process's. */
   skewMs?: number;
 }
 
 export interface Store {
   readonly clock: Clock;
-  /** Resolves once IDs can be had, with the store's time. */
+  /** Checks the store, and resolves to its time. It leaves no trace that would refuse another app. */
   open(): Promise<number>;
+  /** Called once nothing has refused the boot. Resolves once IDs can be had. */
+  admit?(): Promise<void>;
   /** `reachedMs` is the time that the caller's IDs have reached: the store's clock catches up with it. */
   grant(stream: Stream, count: number, reachedMs: number, deadline: Deadline): Promise<Grant>;
   count(request: CountRequest, deadline: Deadline): Promise<CountReply>;

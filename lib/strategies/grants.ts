@@ -34,7 +34,7 @@ export class Grants implements Supplier {
       return [];
     }
     const runs: Run[] = [];
-    const shard = scheme.orderedShard + grant.origin;
+    const shard = scheme.orderedShard(grant);
     for (let { tick, position, count: left } = grant; left > 0; tick++, position = 0) {
       checkTime(scheme, tick, this.monitor);
       const length = Math.min(left, scheme.sequences - position);

@@ -46,7 +46,8 @@ onEachStore((boot) => {
     );
     expect(new Set(batches.flat()).size).toBe(36_000);
     const [event, order] = batches.map(([id]) => apps[0].ids.parseId(id).shard);
-    expect(order).toBe(16);
+    expect(order).toBeGreaterThanOrEqual(16);
+    expect(order).not.toBe(event);
     expect(event).toBeGreaterThanOrEqual(24);
   });
 

@@ -141,7 +141,7 @@ export class World {
         });
       });
     const runner = { host: 0, address: 'simulated', isCluster: false, run };
-    const clockScript = new ClockScript(runner, clock, context, { skipInfo: false, pins: {} });
+    const clockScript = new ClockScript(runner, clock, context, { skipInfo: false });
     const counterScript = new CounterScript(context.namespace, clock, false, 200);
     return {
       clock,

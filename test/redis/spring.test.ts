@@ -17,6 +17,6 @@ it("shares a Redis with the Spring service's script under the unix layout", asyn
   }
   const shardsOf = (all: string[]) => [...new Set(all.map((id) => ids.parseId(id).shard))];
   expect(Math.max(...shardsOf(theirs))).toBe(15);
-  expect(Math.min(...shardsOf(ours))).toBe(16);
+  expect(Math.min(...shardsOf(ours))).toBeGreaterThanOrEqual(16);
   expect(new Set([...theirs, ...ours]).size).toBe(20 * 6016);
 });

@@ -46,7 +46,7 @@ it('goes on from state in format 1', async () => {
 
 it('leaves state from a later release, and keys of another kind, alone', async () => {
   const { admin, url } = await redisServer();
-  await admin.hset('later:clock', { format: 2 });
+  await admin.hset('later:clock', { format: 99 });
   await admin.set('taken:clock', 'x');
   await admin.hset('idgen:counter:["n","",""]', { format: 2 });
   await expect(boot({ redis: url, namespace: 'later' })).rejects.toEqual(
@@ -57,7 +57,7 @@ it('leaves state from a later release, and keys of another kind, alone', async (
   );
   const { ids } = await boot({ redis: url, ledger: 'redis', generators });
   await expect(ids.next('n')).rejects.toEqual(refusal('STATE_MISMATCH', /later release/));
-  expect(await admin.hgetall('later:clock')).toEqual({ format: '2' });
+  expect(await admin.hgetall('later:clock')).toEqual({ format: '99' });
 });
 
 it("refuses a change of a timestamp tag's offset", async () => {

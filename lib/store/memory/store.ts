@@ -49,7 +49,16 @@ export class MemoryStore implements Store {
     // A ticket for a time to come would be of no use.
     const count = backlog === 0 ? wanted : Math.max(0, Math.min(wanted, nowTick - tick + 1));
     if (count > 0) state.streams.set(name, advance(tick, position + count, perTick));
-    return { count, waitMs: Math.max(0, tick * tickMs - clockMs), tick, position, origin: 0, nowMs, clockMs };
+    return {
+      count,
+      waitMs: Math.max(0, tick * tickMs - clockMs),
+      tick,
+      position,
+      origin: 0,
+      slot: 0,
+      nowMs,
+      clockMs,
+    };
   }
 
   async count({ key, rule, count, atLeast, period, install }: CountRequest): Promise<CountReply> {
@@ -82,7 +91,7 @@ export class MemoryStore implements Store {
   }
 
   async health(): Promise<HostHealth[]> {
-    return [{ host: 0, address: 'memory', up: true, skewMs: 0 }];
+    return [];
   }
 
   close(): void {}

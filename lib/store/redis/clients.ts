@@ -15,6 +15,12 @@ const FAIL_FAST = {
   sentinelRetryStrategy: () => null,
 };
 
+/**
+ * Proxies close the connection at HELLO or CLIENT SETINFO. Under protocol 3, ioredis may also move to a socket of its
+ * own during a provider's maintenance, which would keep the process alive.
+ */
+const PLAIN_HANDSHAKE = { protocol: 2, disableClientInfo: true } as const;
+
 function letProcessExit(client: Redis): void {
   client.on('connect', () => client.stream.unref());
 }
@@ -22,11 +28,13 @@ function letProcessExit(client: Redis): void {
 /** A client that has yet to connect. `attemptMs` bounds each step of connecting. */
 export function createClient(target: RedisTarget, attemptMs: number): RedisClient {
   if (target.kind === 'client') return target.client;
-  const timeouts = { connectTimeout: attemptMs, disconnectTimeout: 100 };
+  const shared = { ...PLAIN_HANDSHAKE, connectTimeout: attemptMs, disconnectTimeout: 100 };
   if (target.kind === 'cluster') {
     // A cluster client outlives its nodes, so it is each node's socket that is dropped when it falls silent.
-    const redisOptions = { ...timeouts, socketTimeout: attemptMs, ...target.options.redisOptions };
+    const redisOptions = { ...shared, socketTimeout: attemptMs, ...target.options.redisOptions };
     const cluster = new Cluster(target.nodes, {
+      // ioredis would connect to the name's address, which no ordinary certificate lists.
+      ...(redisOptions.tls && { dnsLookup: (name, done) => done(null, name) }),
       ...target.options,
       redisOptions: { ...redisOptions, enableReadyCheck: false, maxRetriesPerRequest: 0 },
       scaleReads: 'master',
@@ -34,10 +42,13 @@ export function createClient(target: RedisTarget, attemptMs: number): RedisClien
       enableOfflineQueue: false,
       clusterRetryStrategy: () => null,
     });
-    return cluster.on('+node', letProcessExit);
+    return cluster.on('+node', (node: Redis) => {
+      letProcessExit(node);
+      if (target.password) node.options.password = cluster.options.redisOptions?.password;
+    });
   }
   // A Sentinel that is silent must leave time to ask the next.
-  const defaults = { ...timeouts, sentinelCommandTimeout: Math.ceil(attemptMs / 3) };
+  const defaults = { ...shared, sentinelCommandTimeout: Math.ceil(attemptMs / 3) };
   const client =
     target.kind === 'url'
       ? new Redis(target.url, { ...defaults, ...FAIL_FAST })
@@ -48,6 +59,14 @@ export function createClient(target: RedisTarget, attemptMs: number): RedisClien
 
 export function isCluster(client: RedisClient): client is Cluster {
   return client.isCluster;
+}
+
+/** For the connections that the client makes from now on. */
+export function setPassword(client: RedisClient, password: string): void {
+  const all = isCluster(client)
+    ? [client.options.redisOptions ?? {}, ...client.nodes().map(({ options }) => options)]
+    : [client.options];
+  for (const options of all) options.password = password;
 }
 
 function nodesOf(target: RedisTarget): ClusterNode[] {

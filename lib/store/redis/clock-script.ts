@@ -1,22 +1,30 @@
-import { IdGenError, quote } from '../../errors.js';
+import type { IdGenError } from '../../errors.js';
 import type { Clock } from '../../batching/clock.js';
 import type { Monitor } from '../../batching/monitor.js';
-import { type Grant, LEAD_MS, millisecondStream, type StoreContext, type Stream } from '../store.js';
-import { describeLayout } from '../../id/layout.js';
-import { explainRefusal, type HostName, hostError, skewError } from './failures.js';
+import { describeLayout, type Layout, spareSlotOf } from '../../id/layout.js';
+import { scheduleOf } from '../../id/schedule.js';
+import { correctOffset } from '../offset.js';
+import {
+  type Grant,
+  LEAD_MS,
+  millisecondStream,
+  type StoreContext,
+  type Stream,
+  withoutBacklog,
+} from '../store.js';
+import { explainRefusal, type HostName, identityError, severalServersError, skewError } from './failures.js';
 import { LUA } from './lua.generated.js';
-import { type Script, script } from './pool.js';
+import { script } from './pool.js';
+import type { ScriptRunner } from './runner.js';
 import type { RedisSettings } from './target.js';
 
+export type { ScriptRunner };
+
 const CLOCK = script(LUA.clock);
-const PIN = script(LUA.pin);
 const PROBE = millisecondStream('look', 1);
 const WARN_SKEW_MS = 1000;
-
-export interface ScriptRunner extends HostName {
-  readonly isCluster: boolean;
-  run(script: Script, keys: string[], args: (string | number)[]): Promise<unknown[]>;
-}
+/** One server accepts its own token, unless it loses its state again just then. */
+const MAX_DOUBTS = 6;
 
 export function clockKey(namespace: string): string {
   return `${namespace}:clock`;
@@ -27,80 +35,134 @@ export class ClockScript {
   /** The latest clock that the host has told. A host that later knows less has lost state. */
   seenMs = 0;
   skewMs: number | undefined = undefined;
+  /** Of the server that answered the last probe. */
+  replid: unknown = undefined;
+  /** The host's clock less this process's monotonic one. */
+  private offsetMs: number;
+  /** The host's clock at its first reply since it was last out of reach. */
+  private reachableSinceMs = Infinity;
   private floorMs = 0;
+  private lane: number;
   private skewed = false;
-  private readonly key: string;
+  private readonly keys: string[];
   private readonly identity: string;
+  private readonly layout: Layout;
   private readonly monitor: Monitor;
-  private readonly hosts: number;
 
   constructor(
     private readonly runner: ScriptRunner,
     private readonly clock: Clock,
     { namespace, layout, monitor }: Omit<StoreContext, 'retrier'>,
-    private readonly settings: Pick<RedisSettings, 'skipInfo' | 'pins'>,
+    private readonly settings: Pick<RedisSettings, 'skipInfo'>,
   ) {
-    this.key = clockKey(namespace);
+    this.keys = [clockKey(namespace)];
     this.identity = `${describeLayout(layout)}@${runner.host}`;
+    this.layout = layout;
     this.monitor = monitor;
-    this.hosts = 2 ** layout.hostBits;
+    this.offsetMs = clock.wallMs() - clock.monotonicMs();
+    this.lane = clock.random(2);
   }
 
   /** Takes nothing, but checks the host's state and settles a doubt. */
-  async probe(): Promise<Grant> {
-    const grant = await this.grant(PROBE, 0, 0);
-    const pins = Object.entries(this.settings.pins).flat();
-    const [name, stored] = pins.length > 0 ? await this.runner.run(PIN, [this.key], pins) : [];
-    if (name === undefined) return grant;
-    throw hostError(
-      this.runner,
-      'STATE_MISMATCH',
-      `remembers ${quote(stored)} for ${quote(name)}, and this app has ${quote(this.settings.pins[String(name)])}. ` +
-        'The change could repeat IDs. Change it back, or use a new tag.',
-    );
+  probe(): Promise<Grant> {
+    return this.ask(PROBE, 0, 0);
   }
 
-  async grant(stream: Stream, count: number, reachedMs: number): Promise<Grant> {
+  grant(stream: Stream, count: number, reachedMs: number): Promise<Grant> {
+    if (this.settings.skipInfo && stream.backlog > 0) return this.grantNewTicket(stream, count, reachedMs);
+    return this.ask(stream, count, reachedMs);
+  }
+
+  /** The host was out of reach, so it may have restarted. */
+  lost(): void {
+    this.reachableSinceMs = Infinity;
+  }
+
+  /** Without INFO, the state may be an old snapshot, which does not know who has the tickets from before. */
+  private async grantNewTicket(stream: Stream, count: number, reachedMs: number): Promise<Grant> {
+    const grant = await this.ask(withoutBacklog(stream), count, reachedMs);
+    return grant.tick * stream.tickMs > this.reachableSinceMs ? grant : { ...grant, count: 0 };
+  }
+
+  private async ask(stream: Stream, count: number, reachedMs: number): Promise<Grant> {
     const { name, perTick, tickMs, backlog, leadMs } = stream;
-    for (let token = ''; ;) {
-      const wallMs = this.clock.wallMs();
+    const { clock, settings } = this;
+    for (let token = '', doubts = 0; doubts < MAX_DOUBTS; doubts++) {
+      const wallMs = clock.wallMs();
+      const sentAt = clock.monotonicMs();
+      const knownFloorMs = this.floorMs;
       const args = [
         this.identity,
         name,
         perTick,
         count,
-        this.clock.random(perTick),
+        clock.random(perTick),
         wallMs,
         this.seenMs,
         reachedMs,
       ];
-      if (token || this.settings.skipInfo || leadMs !== LEAD_MS) {
-        args.push(this.settings.skipInfo ? 'skipInfo' : '', token, tickMs, backlog, leadMs);
+      if (token || count === 0 || settings.skipInfo || leadMs !== LEAD_MS) {
+        args.push(
+          settings.skipInfo ? 'skipInfo' : '',
+          token,
+          tickMs,
+          backlog,
+          leadMs,
+          ...this.forNewHistory(sentAt),
+        );
       }
-      const reply = await this.runner.run(CLOCK, [this.key], args);
-      if (reply.length > 2) return this.read(reply.map(Number), wallMs);
+      const reply = await this.runner.run(CLOCK, this.keys, args);
+      if (reply.length > 2) return this.read(reply, wallMs, sentAt, knownFloorMs);
       if (reply[0] !== 'doubt') throw this.explain(reply, wallMs);
       token = String(reply[1]);
     }
+    throw severalServersError(this.runner);
   }
 
-  private read(reply: number[], sentWallMs: number): Grant {
-    const [count = 0, waitMs = 0, tick = 0, position = 0, lane = 0, nowMs = 0, clockMs = 0, floorMs = 0] =
-      reply;
+  /** What the script needs to settle a doubt. The lane is not the last one, whose server may still be serving. */
+  private forNewHistory(at: number): number[] {
+    const { ticketMs, firstSlot, slots } = scheduleOf(this.layout);
+    const expectedMs = this.seenMs && Math.floor(at + this.offsetMs);
+    return [expectedMs, 1 - this.lane, ticketMs, firstSlot, slots, spareSlotOf(this.layout)];
+  }
+
+  private read(reply: unknown[], sentWallMs: number, sentAt: number, knownFloorMs: number): Grant {
+    const lane = Number(reply[4]);
+    const nowMs = Number(reply[5]);
+    const clockMs = Number(reply[6]);
+    const floorMs = Number(reply[7]);
+    const receivedAt = this.clock.monotonicMs();
     if (clockMs > this.seenMs) this.seenMs = clockMs;
-    if (floorMs !== this.floorMs) this.noteFence(floorMs);
+    if (clockMs < this.reachableSinceMs && clockMs === this.seenMs) this.reachableSinceMs = clockMs;
+    if (reply.length > 9) this.replid = reply[9];
+    this.offsetMs = correctOffset(this.offsetMs, clockMs, sentAt, receivedAt);
+    // A reply that a newer one has overtaken still shows the old floor.
+    if (floorMs > this.floorMs || (floorMs < this.floorMs && this.floorMs === knownFloorMs)) {
+      this.noteHistory(floorMs, lane);
+    }
     // The host read its clock at some time between sending and now.
-    this.noteSkew(nowMs < sentWallMs ? nowMs - sentWallMs : Math.max(0, nowMs - this.clock.wallMs()));
-    return { count, waitMs, tick, position, origin: lane * this.hosts + this.runner.host, nowMs, clockMs };
+    const skewMs = nowMs - sentWallMs;
+    this.noteSkew(skewMs < 0 ? skewMs : Math.max(0, skewMs - Math.ceil(receivedAt - sentAt)));
+    return {
+      count: Number(reply[0]),
+      waitMs: Number(reply[1]),
+      tick: Number(reply[2]),
+      position: Number(reply[3]),
+      origin: (lane << this.layout.hostBits) + this.runner.host,
+      slot: Number(reply[8]),
+      nowMs,
+      clockMs,
+    };
   }
 
-  private noteFence(floorMs: number): void {
+  private noteHistory(floorMs: number, lane: number): void {
     if (this.floorMs !== 0) {
-      this.monitor.counts.fences++;
+      this.monitor.fenced();
       const resumes = new Date(floorMs).toISOString();
       this.warn(`may have lost state (a flush, restart or failover). Its IDs go on from ${resumes}.`);
     }
     this.floorMs = floorMs;
+    this.lane = lane;
   }
 
   private noteSkew(skewMs: number): void {
@@ -121,18 +183,10 @@ export class ClockScript {
   private explain(reply: unknown[], wallMs: number): IdGenError {
     const [kind, detail] = reply;
     if (kind === 'leap') return leapError(this.runner, Number(detail), wallMs);
-    if (kind === 'behind') {
-      const problem = 'has no state to trust, and is over 10 s behind this process, so it could repeat IDs.';
-      return skewError(this.runner, Number(detail), wallMs, problem);
-    }
-    if (kind !== 'identity') return explainRefusal(this.runner, reply);
-    const [[layout, host], [ownLayout]] = [String(detail).split('@'), this.identity.split('@')];
-    const problem =
-      layout === ownLayout
-        ? `was host number ${host} before. Every app must list the same hosts in the same order, each once.`
-        : `remembers the layout ${layout}, and this app has ${ownLayout} (epoch, then the bits of time, shard, ` +
-          'sequence, partition and host, then reserved shards). Use the stored layout, or another namespace.';
-    return hostError(this.runner, 'STATE_MISMATCH', problem);
+    if (kind === 'identity') return identityError(this.runner, String(detail), this.identity);
+    if (kind !== 'behind') return explainRefusal(this.runner, reply);
+    const problem = 'has no state to trust, and is over 10 s behind this process, so it could repeat IDs.';
+    return skewError(this.runner, Number(detail), wallMs, problem);
   }
 }
 

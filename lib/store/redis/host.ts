@@ -1,44 +1,97 @@
 import type { IdGenError } from '../../errors.js';
 import { systemClock } from '../../batching/clock.js';
-import type { Monitor } from '../../batching/monitor.js';
+import { Monitor } from '../../batching/monitor.js';
 import type { Grant, HostHealth, StoreContext } from '../store.js';
 import { ClockScript } from './clock-script.js';
-import { hostError } from './failures.js';
+import { causeOf, explainError, hostError, severalServersError } from './failures.js';
 import { Pool } from './pool.js';
-import type { RedisSettings } from './target.js';
+import { dryRunner, type ScriptHost, type ScriptRunner } from './runner.js';
+import type { RedisEntry, RedisSettings } from './target.js';
 
 const PROBE_MS = 100;
 const REFUSED_PROBE_MS = 500;
 /** Keeps the connection open through firewalls, and tells an idle process of fences and skew. */
 const HEARTBEAT_MS = 60_000;
 
+const ignore = (): void => undefined;
+
+export interface HostHooks {
+  /** One more check in each probe. It throws to keep the host out of use. */
+  check(runner: ScriptRunner): Promise<void>;
+  onProbed(): void;
+}
+
 /** One entry of the `redis` list, and whether it is up. Calls go only to a host that is, and probes bring it back. */
-export class Host {
+export class Host implements ScriptHost {
+  readonly host: number;
+  readonly address: string;
+  readonly isCluster: boolean;
+  readonly run: ScriptRunner['run'];
+  skipInfo: boolean;
   readonly pool: Pool;
   readonly clockScript: ClockScript;
   /** Why it is down. */
   lastError: IdGenError | undefined;
   /** The answer to the last probe that it passed. */
   lastProbe: Grant | undefined = undefined;
+  /** Until the boot is accepted, probes write and log nothing. */
+  private trial: { runner: ScriptRunner; clockScript: ClockScript } | undefined;
   private readonly monitor: Monitor;
   private probing: Promise<void> | undefined = undefined;
-  private cancelProbe = (): void => undefined;
+  private cancelProbe = ignore;
   private reportedDown = false;
+  private retired = false;
   private closed = false;
 
   constructor(
-    number: number,
+    { host, target }: RedisEntry,
     settings: RedisSettings,
     attemptMs: number,
     context: StoreContext,
-    private readonly onProbed: () => void,
+    private readonly hooks: HostHooks,
   ) {
-    this.pool = new Pool(number, settings.targets[number]!, settings.poolSize, attemptMs, (error) =>
-      this.fail(error),
-    );
+    this.pool = new Pool(host, target, settings.poolSize, attemptMs, (error) => this.fail(error));
+    ({ host: this.host, address: this.address, isCluster: this.isCluster } = this.pool);
+    this.run = this.pool.run.bind(this.pool);
+    this.skipInfo = settings.skipInfo;
     this.clockScript = new ClockScript(this.pool, systemClock, context, settings);
+    const runner = dryRunner(this.pool);
+    const monitor = new Monitor({ log: ignore, warn: ignore, debug: ignore });
+    this.trial = {
+      runner,
+      clockScript: new ClockScript(runner, systemClock, { ...context, monitor }, settings),
+    };
     this.monitor = context.monitor;
     this.lastError = hostError(this.pool, 'STORE_UNAVAILABLE', 'has not answered yet.');
+  }
+
+  get seenMs(): number {
+    return this.clockScript.seenMs;
+  }
+
+  /** Ends the trial. A host that is up gets its state now, and one that is down when it is back. */
+  async admit(): Promise<void> {
+    if (!this.lastError) await this.probing;
+    this.trial = undefined;
+    if (this.lastError) this.report(this.lastError);
+    else await this.probe();
+  }
+
+  /** It will serve no IDs, so probes end. It still remembers settings. */
+  retire(): void {
+    this.retired = this.skipInfo = true;
+    this.cancelProbe();
+  }
+
+  /** One try, with no wait for a host that is down. */
+  async once<T>(work: (host: ScriptHost) => Promise<T>): Promise<T | IdGenError> {
+    try {
+      if (this.retired && !this.closed) await this.pool.connect();
+      else if (this.lastError) return this.lastError;
+      return await work(this);
+    } catch (error) {
+      return explainError(this, error, []);
+    }
   }
 
   fail(error: IdGenError): void {
@@ -54,9 +107,9 @@ export class Host {
 
   async health(): Promise<HostHealth> {
     if (!this.lastError) await this.probe();
-    const { host, address } = this.pool;
+    const { host, address } = this;
     return this.lastError
-      ? { host, address, up: false }
+      ? { host, address, up: false, cause: causeOf(this.lastError) }
       : { host, address, up: true, skewMs: this.clockScript.skewMs };
   }
 
@@ -68,31 +121,48 @@ export class Host {
   }
 
   private async look(): Promise<void> {
-    let lastError: IdGenError | undefined;
-    try {
-      await this.pool.connect();
-      this.lastProbe = await this.clockScript.probe();
-    } catch (error) {
-      lastError = error as IdGenError;
-    }
+    const { trial } = this;
+    const lastError = await this.examine(trial ?? { runner: this.pool, clockScript: this.clockScript }).then(
+      () => undefined,
+      (error: unknown) => explainError(this.pool, error, []),
+    );
     if (this.closed) return this.pool.close();
+    if (trial !== this.trial) return this.look();
     this.lastError = lastError;
-    this.report(lastError);
+    if (!trial) this.report(lastError);
     this.schedule(
       !lastError ? HEARTBEAT_MS : lastError.code === 'STORE_UNAVAILABLE' ? PROBE_MS : REFUSED_PROBE_MS,
     );
-    this.onProbed();
+    this.hooks.onProbed();
+  }
+
+  private async examine({ runner, clockScript }: NonNullable<Host['trial']>): Promise<void> {
+    const wasDown = this.lastError !== undefined;
+    if (wasDown) clockScript.lost();
+    await this.pool.connect();
+    this.lastProbe = await clockScript.probe();
+    // A host that is down gets no calls, so these take its other connections in turn.
+    for (let left = wasDown ? this.pool.clients.length - 1 : 0; left > 0; left--) {
+      const { replid } = clockScript;
+      await clockScript.probe();
+      if (clockScript.replid === replid) continue;
+      this.pool.leaveAll();
+      throw severalServersError(this.pool);
+    }
+    await this.hooks.check(runner);
   }
 
   private report(lastError: IdGenError | undefined): void {
     if (this.reportedDown === Boolean(lastError)) return;
     this.reportedDown = !this.reportedDown;
-    if (lastError) this.monitor.log.warn(lastError.message);
-    else this.monitor.log.log(`Redis host ${this.pool.host} (${this.pool.address}) is back.`);
+    if (lastError) return this.monitor.log.warn(lastError.message);
+    this.monitor.log.log(`Redis host ${this.host} (${this.address}) is back.`);
+    // It may have missed what the others were told meanwhile.
+    this.monitor.onStateLoss();
   }
 
   private schedule(delayMs: number): void {
     this.cancelProbe();
-    this.cancelProbe = systemClock.later(delayMs, () => void this.probe());
+    if (!this.retired) this.cancelProbe = systemClock.later(delayMs, () => void this.probe());
   }
 }

@@ -1,7 +1,22 @@
-import type { ClusterNode, ClusterOptions, RedisOptions } from 'ioredis';
+import type { Cluster, ClusterNode, ClusterOptions, Redis, RedisOptions } from 'ioredis';
 import { z } from 'zod';
-import type { RedisClient, RedisTarget } from './target.js';
+import type { PasswordSource, RedisClient, RedisTarget } from './target.js';
 import { invalid, read, tidied, tidy, whole } from '../../options/values.js';
+
+/** ioredis's options. Numbers may be text, and the password a function that gives the current one. */
+type HostOptions = Omit<RedisOptions, 'port' | 'db' | 'password'> & {
+  port?: number | string;
+  db?: number | string;
+  password?: string | PasswordSource;
+};
+
+/** One Redis: a URL, ioredis options (also for Sentinel and TLS), Cluster nodes, or the app's own client. */
+export type RedisHost =
+  | string
+  | HostOptions
+  | ({ cluster: ClusterNode[]; redisOptions?: HostOptions } & Omit<ClusterOptions, 'redisOptions'>)
+  | Redis
+  | Cluster;
 
 // No message here repeats a value: in a malformed URL, the password can be anywhere.
 const URL_ADVICE =
@@ -17,7 +32,12 @@ const node = z.looseObject({ host, port: whole(1, 65_535) }, 'must be { host, po
 
 const SHARED = {
   username: text,
-  password: secret,
+  password: z
+    .union(
+      [secret, z.custom<PasswordSource>((value) => typeof value === 'function')],
+      'must be text or a function',
+    )
+    .optional(),
   connectTimeout: whole(0, 3_600_000),
   commandTimeout: whole(1, 3_600_000),
 };
@@ -36,6 +56,16 @@ const OPTIONS = z.looseObject({
 
 function defined<T extends object>(options: T): T {
   return Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined)) as T;
+}
+
+/** ioredis takes only text, so a password function is kept beside its options. */
+function splitPassword({ password, ...rest }: { password?: string | PasswordSource }): {
+  options: RedisOptions;
+  source: { password?: PasswordSource };
+} {
+  return typeof password === 'function'
+    ? { options: defined(rest), source: { password } }
+    : { options: defined({ ...rest, password }), source: {} };
 }
 
 function isDecodable(text: string): boolean {
@@ -77,9 +107,16 @@ function readCluster(
   const [username, password] = [url.username, url.password].map(
     (part) => decodeURIComponent(part) || undefined,
   );
-  const given = read(z.looseObject(SHARED), options.redisOptions ?? {}, `${path}.redisOptions`);
+  const given = splitPassword(
+    read(z.looseObject(SHARED), options.redisOptions ?? {}, `${path}.redisOptions`),
+  );
   const ofUrl = defined({ username, password, tls: url.protocol === 'rediss:' ? {} : undefined });
-  return { kind: 'cluster', nodes, options: { ...options, redisOptions: { ...ofUrl, ...defined(given) } } };
+  return {
+    kind: 'cluster',
+    nodes,
+    options: { ...options, redisOptions: { ...ofUrl, ...given.options } },
+    ...given.source,
+  };
 }
 
 function readTarget(given: unknown, path: string): RedisTarget {
@@ -87,12 +124,12 @@ function readTarget(given: unknown, path: string): RedisTarget {
   if (typeof value === 'string') return { kind: 'url', url: readUrl(value, path) };
   if (value === undefined)
     throw invalid(path, "is empty. It cannot be skipped: a host's position is its number");
-  if (typeof value !== 'object' || Array.isArray(value))
+  if (typeof value !== 'object' || value === null || Array.isArray(value))
     throw invalid(path, 'must be a URL, options or a client');
   if (typeof (value as RedisClient).evalsha === 'function')
     return { kind: 'client', client: value as RedisClient };
-  if ('cluster' in value!) return readCluster(value, path);
-  const options = defined(read(OPTIONS, value, path));
+  if ('cluster' in value) return readCluster(value, path);
+  const { options, source } = splitPassword(read(OPTIONS, value, path));
   // ioredis would fall back to localhost, where each machine has a Redis of its own that repeats the others' IDs.
   if (!options.host && !options.path && !options.sentinels) {
     throw invalid(
@@ -102,7 +139,7 @@ function readTarget(given: unknown, path: string): RedisTarget {
   }
   if (options.sentinels && !options.name)
     throw invalid(`${path}.name`, 'is missing. It names the Sentinel group');
-  return { kind: 'options', options: options as RedisOptions };
+  return { kind: 'options', options, ...source };
 }
 
 export function readTargets(value: unknown): RedisTarget[] {

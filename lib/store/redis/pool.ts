@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
+import { once } from 'node:events';
 import { type IdGenError, reasonOf } from '../../errors.js';
-import { addressOf, createClient, isCluster, passwordsOf } from './clients.js';
+import { addressOf, createClient, isCluster, passwordsOf, setPassword } from './clients.js';
 import { explainError, hostError } from './failures.js';
 import type { RedisClient, RedisTarget } from './target.js';
 import { Watchdog } from './watchdog.js';
@@ -22,6 +23,9 @@ export function script(source: string): Script {
   return { source, sha: createHash('sha1').update(source).digest('hex') };
 }
 
+/** What a command is told when its connection ends, whatever ended it. */
+const CUT_OFF = /Connection is closed|Stream isn't writeable/;
+
 interface Request {
   readonly client: RedisClient;
   reject(error: IdGenError): void;
@@ -39,6 +43,7 @@ export class Pool implements RedisPool {
   /** ioredis rejects a failed connect with "Connection is closed", and emits the cause. */
   private lastError: unknown = undefined;
   private turn = 0;
+  private closed = false;
 
   constructor(
     readonly host: number,
@@ -66,8 +71,13 @@ export class Pool implements RedisPool {
     await Promise.all(this.clients.map((client) => this.connectOnce(client)));
   }
 
-  run({ sha, source }: Script, keys: string[], args: (string | number)[]): Promise<unknown[]> {
-    const client = this.clients[(this.turn = (this.turn + 1) % this.clients.length)] ?? this.clients[0];
+  run(
+    { sha, source }: Script,
+    keys: string[],
+    args: (string | number)[],
+    affinity = this.turn++,
+  ): Promise<unknown[]> {
+    const client = this.clients[affinity % this.clients.length] ?? this.clients[0];
     return new Promise((resolve, reject) => {
       const request = { client, reject };
       const answer = (reply: unknown): void => {
@@ -82,7 +92,12 @@ export class Pool implements RedisPool {
     });
   }
 
+  leaveAll(): void {
+    for (const client of this.clients) this.leave(client);
+  }
+
   close(): void {
+    this.closed = true;
     for (const client of this.owned ? this.clients : []) if (client.status !== 'end') client.disconnect();
   }
 
@@ -101,7 +116,12 @@ export class Pool implements RedisPool {
   }
 
   private async open(client: RedisClient): Promise<void> {
-    if (client.status === 'wait' || (this.owned && client.status === 'end')) {
+    const connects = client.status === 'wait' || (this.owned && client.status === 'end');
+    // A cluster client connects to its nodes whenever it needs one.
+    if (connects || this.isCluster) await this.renewPassword(client);
+    if (!this.owned && (client.status === 'connecting' || client.status === 'connect'))
+      await once(client, 'ready');
+    if (connects && !this.closed) {
       this.lastError = undefined;
       await client.connect().catch((error: unknown) => Promise.reject(this.lastError ?? error));
     }
@@ -110,10 +130,20 @@ export class Pool implements RedisPool {
     if (this.owned && !isCluster(client) && client.options.db) await client.select(client.options.db);
   }
 
+  private async renewPassword(client: RedisClient): Promise<void> {
+    const source = 'password' in this.target && this.target.password;
+    if (!source) return;
+    const password: unknown = await source();
+    if (typeof password !== 'string')
+      throw hostError(this, 'AUTH_FAILED', 'has a password function that gave no text.');
+    setPassword(client, password);
+  }
+
   private fail(request: Request, error: unknown): void {
     if (!this.watchdog.release(request)) return;
-    if (reasonOf(error).includes('READONLY')) this.leave(request.client);
-    request.reject(this.explain(error));
+    const reason = reasonOf(error);
+    if (/READONLY|NOAUTH/.test(reason)) this.leave(request.client);
+    request.reject(this.explain(CUT_OFF.test(reason) ? (this.lastError ?? error) : error));
   }
 
   private explain(error: unknown): IdGenError {

@@ -1,33 +1,23 @@
 import { IdGenError } from '../../errors.js';
 import { systemClock } from '../../batching/clock.js';
 import type { Monitor } from '../../batching/monitor.js';
-import { type Deadline, type Retrier, timeLeftMs } from '../../batching/retrier.js';
-import {
-  type CountReply,
-  type CountRequest,
-  type Grant,
-  type HostHealth,
-  LEAD_MS,
-  type Store,
-  type StoreContext,
-  type Stream,
-} from '../store.js';
-import { CounterScript } from './counter-script.js';
-import { Host } from './host.js';
+import { backoffMs, closedError, type Deadline, type Retrier, timeLeftMs } from '../../batching/retrier.js';
+import { type Grant, type HostHealth, LEAD_MS, type StoreContext, type Stream } from '../store.js';
+import { mayPass } from './failures.js';
+import { Host, type HostHooks } from './host.js';
 import type { RedisPool } from './pool.js';
+import type { ScriptHost } from './runner.js';
 import type { RedisSettings } from './target.js';
 
 /** With another host to turn to, a silent one is given up on sooner. */
 const MAX_FAILOVER_MS = 1000;
-/** A host that is down for one of these may come right by itself, so the app can boot on the others. */
-const TRANSIENT = ['STORE_UNAVAILABLE', 'CLOCK_SKEW'];
+
+const isUp = (host: Host): boolean => !host.lastError;
 
 /** The hosts of the `redis` list as one store: each call goes to the first that is up. */
-export class RedisStore implements Store {
-  readonly clock = systemClock;
+export class RedisStore {
   readonly pools: readonly RedisPool[];
   private readonly hosts: readonly Host[];
-  private readonly counterScript: CounterScript;
   private readonly monitor: Monitor;
   private readonly retrier: Retrier;
   private readonly sleepers = new Set<() => void>();
@@ -37,39 +27,41 @@ export class RedisStore implements Store {
   constructor(
     private readonly settings: RedisSettings,
     context: StoreContext,
+    check: HostHooks['check'],
   ) {
     ({ monitor: this.monitor, retrier: this.retrier } = context);
     const { timeoutMs } = this.retrier;
-    const attemptMs = Math.ceil(
-      Math.min(timeoutMs / 3, settings.targets.length > 1 ? MAX_FAILOVER_MS : Infinity),
-    );
-    this.hosts = settings.targets.map(
-      (_, at) => new Host(at, settings, attemptMs, context, () => this.wake()),
-    );
+    const hasOther = settings.entries.length > 1 || settings.fallback;
+    const attemptMs = Math.ceil(Math.min(timeoutMs / 3, hasOther ? MAX_FAILOVER_MS : Infinity));
+    const hooks = { check, onProbed: () => this.wake() };
+    this.hosts = settings.entries.map((entry) => new Host(entry, settings, attemptMs, context, hooks));
     this.pools = this.hosts.map(({ pool: { host, address, clients } }) => ({ host, address, clients }));
-    this.counterScript = new CounterScript(
-      context.namespace,
-      this.clock,
-      settings.skipInfo,
-      Math.ceil(timeoutMs / 2),
-    );
   }
 
-  async open(): Promise<number> {
+  get isUp(): boolean {
+    return this.hosts.some(isUp);
+  }
+
+  /** The first step of a boot, which writes nothing. Resolves to a host's time, or to nothing on the fallback. */
+  async inspect(): Promise<number | undefined> {
     const deadline = this.retrier.deadline();
-    await Promise.all(this.hosts.map((host) => host.probe()));
-    const misconfigured = (): IdGenError | undefined =>
-      this.hosts.find(({ lastError }) => lastError && !TRANSIENT.includes(lastError.code))?.lastError;
-    if (!misconfigured()) await this.untilUp(this.hosts, deadline);
-    // Other modules can block the event loop for seconds as they boot, so the deadline alone proves nothing.
-    if (this.hosts.every(({ lastError }) => lastError))
-      await Promise.all(this.hosts.map((host) => host.probe()));
-    const host = this.hosts.find(({ lastError }) => !lastError);
-    if (!host || misconfigured()) throw misconfigured() ?? errorOf(this.hosts);
+    await this.probeAll();
+    if (!this.refusal() && !this.settings.fallback) {
+      await this.untilUp(this.hosts, deadline);
+      // Other modules can block the event loop for seconds as they boot, so the deadline alone proves nothing.
+      if (!this.isUp) await this.probeAll();
+    }
+    return this.bootProbe()?.nowMs;
+  }
+
+  /** The second step, once nothing has refused the boot. */
+  async admit(): Promise<void> {
+    // One after another, so that a server that is listed twice keeps its first number.
+    for (const host of this.hosts) await host.admit();
+    if (!this.refusal() && !this.settings.fallback) await this.untilUp(this.hosts, this.retrier.deadline());
     // A Redis without state has just set its floor. The wait for it is better spent here than in the first request.
-    const { waitMs, nowMs } = host.lastProbe!;
-    if (waitMs > 0) await this.clock.sleep(waitMs + LEAD_MS);
-    return nowMs;
+    const waitMs = this.bootProbe()?.waitMs;
+    if (waitMs) await systemClock.sleep(waitMs + LEAD_MS);
   }
 
   grant(stream: Stream, count: number, reachedMs: number, deadline: Deadline): Promise<Grant> {
@@ -79,11 +71,25 @@ export class RedisStore implements Store {
     );
   }
 
-  count(request: CountRequest, deadline: Deadline): Promise<CountReply> {
-    const hosts = request.firstHostOnly ? this.hosts.slice(0, 1) : this.hosts;
-    return this.call(hosts, false, request.count, deadline, ({ pool, clockScript }) =>
-      this.counterScript.count(pool, clockScript.seenMs, request),
-    );
+  onFirst<T>(
+    work: (host: ScriptHost) => Promise<T>,
+    { batchSize, firstHostOnly }: { batchSize: number; firstHostOnly: boolean },
+    deadline: Deadline,
+  ): Promise<T> {
+    return this.call(firstHostOnly ? this.hosts.slice(0, 1) : this.hosts, false, batchSize, deadline, work);
+  }
+
+  onEach<T>(work: (host: ScriptHost) => Promise<T>): Promise<(T | IdGenError)[]> {
+    return Promise.all(this.hosts.map((host) => host.once(work)));
+  }
+
+  /** Why each host that is down is so. */
+  errors(): IdGenError[] {
+    return this.hosts.flatMap(({ lastError }) => lastError ?? []);
+  }
+
+  retire(): void {
+    for (const host of this.hosts) host.retire();
   }
 
   health(): Promise<HostHealth[]> {
@@ -95,64 +101,88 @@ export class RedisStore implements Store {
     this.wake();
   }
 
-  private call<T>(
+  /** Does `work` on a host that is up, and tries again while hosts fail. With a fallback it waits for none. */
+  private async call<T>(
     hosts: readonly Host[],
     inTurn: boolean,
     batchSize: number,
     deadline: Deadline,
     work: (host: Host) => Promise<T>,
   ): Promise<T> {
-    let tried: Host | undefined;
-    const attempt = (): Promise<T> => {
-      const host = (tried = this.pick(hosts, inTurn));
-      if (!host) return Promise.reject(errorOf(hosts));
-      return this.monitor
-        .storeCall('redis', batchSize, () => work(host))
-        .catch((error: IdGenError) => {
+    for (let tries = 0; !this.retrier.closed; tries++) {
+      const host = this.pick(hosts, inTurn);
+      try {
+        if (host) {
+          const reply = await this.monitor.storeCall('redis', batchSize, () => work(host));
+          deadline.lastError = undefined;
+          return reply;
+        }
+      } catch (error) {
+        if (!mayPass(error)) {
           // A refusal may be about one key alone, so a probe decides whether the host is down.
-          if (!TRANSIENT.includes(error.code)) {
-            void host.probe();
-            throw error;
-          }
-          host.fail(error);
-          throw hosts.some(({ lastError }) => !lastError) ? errorOf(hosts) : error;
-        });
-    };
-    const pause = async (backoffMs: number): Promise<void> => {
-      if (hosts.some((host) => !host.lastError && host !== tried)) return;
-      if (tried && backoffMs > 0) await this.clock.sleep(backoffMs);
-      await this.untilUp(hosts, deadline);
-    };
-    return this.retrier.run(deadline, attempt, pause);
+          void host?.probe();
+          throw error;
+        }
+        host?.fail(error);
+      }
+
+      const error = errorOf(hosts);
+      if (error.code !== 'STORE_UNAVAILABLE' || tries >= this.retrier.retries) throw error;
+      deadline.lastError = error;
+      if (!hosts.some(isUp)) {
+        if (this.settings.fallback) throw error;
+        if (host && tries > 0) await systemClock.sleep(backoffMs(tries, deadline));
+        await this.untilUp(hosts, deadline);
+      }
+      if (timeLeftMs(deadline) <= 0) throw deadline.lastError;
+      this.monitor.counts.retries++;
+    }
+    throw closedError();
   }
 
   private pick(hosts: readonly Host[], inTurn: boolean): Host | undefined {
-    const from = inTurn ? (this.turn = (this.turn + 1) % hosts.length) : 0;
-    for (let offset = 0; offset < hosts.length; offset++) {
-      const host = hosts[(from + offset) % hosts.length]!;
-      if (host.lastError) continue;
-      if (!inTurn && host !== this.serving) this.moveTo(host);
-      return host;
+    if (inTurn) {
+      const up = hosts.filter(isUp);
+      return up[this.turn++ % up.length];
     }
-    return undefined;
+    const host = hosts.find(isUp);
+    if (host && host !== this.serving) this.moveTo(host);
+    return host;
   }
 
   private moveTo(host: Host): void {
     if (this.serving) {
-      this.monitor.counts.hostChanges++;
+      this.monitor.hostChanged();
       this.monitor.log.log(`IDs now come from Redis host ${host.pool.host} (${host.pool.address}).`);
     }
     this.serving = host;
   }
 
+  private async probeAll(): Promise<void> {
+    await Promise.all(this.hosts.map((host) => host.probe()));
+  }
+
+  /** Why a host is down, where that will not come right by itself. */
+  private refusal(): IdGenError | undefined {
+    const refusals = this.errors().filter((error) => !mayPass(error));
+    // The ledger can serve for a host that is unfit, so any other refusal comes first.
+    return refusals.find(({ facts }) => !facts.unfit) ?? refusals[0];
+  }
+
+  /** The last probe of the first host that is up. Throws what stops the boot. */
+  private bootProbe(): Grant | undefined {
+    const refusal = this.refusal();
+    if (refusal) throw refusal;
+    if (!this.isUp && !this.settings.fallback) throw errorOf(this.hosts);
+    return this.hosts.find(isUp)?.lastProbe;
+  }
+
   /** Waits while every host is down and one of them may just be out of reach. */
   private async untilUp(hosts: readonly Host[], deadline: Deadline): Promise<void> {
-    const waiting = (): boolean =>
-      hosts.every(({ lastError }) => lastError) && errorOf(hosts).code === 'STORE_UNAVAILABLE';
-    while (waiting() && timeLeftMs(deadline) > 0) {
+    while (!hosts.some(isUp) && errorOf(hosts).code === 'STORE_UNAVAILABLE' && timeLeftMs(deadline) > 0) {
       deadline.lastError = errorOf(hosts);
       await new Promise<void>((resolve) => {
-        const cancel = this.clock.later(timeLeftMs(deadline), resolve);
+        const cancel = systemClock.later(timeLeftMs(deadline), resolve);
         this.sleepers.add(() => (cancel(), resolve()));
       });
     }
@@ -167,13 +197,9 @@ export class RedisStore implements Store {
 /** One error for all the hosts that are down. It may pass unless every host refuses. */
 function errorOf(hosts: readonly Host[]): IdGenError {
   const errors = hosts.flatMap(({ lastError }) => lastError ?? []);
+  const [first] = errors;
   const allRefuse =
     errors.length === hosts.length && errors.every(({ code }) => code !== 'STORE_UNAVAILABLE');
-  if (allRefuse) return errors[0]!;
-  const reasons = errors.map(({ message }) => message).join(' ');
-  return new IdGenError(
-    'STORE_UNAVAILABLE',
-    `${reasons} Check that Redis runs and can be reached.`,
-    errors[0]?.facts,
-  );
+  if (first && allRefuse) return first;
+  return new IdGenError('STORE_UNAVAILABLE', errors.map(({ message }) => message).join(' '), first?.facts);
 }

@@ -2,19 +2,28 @@ import type { Cluster, ClusterNode, ClusterOptions, Redis, RedisOptions } from '
 
 export type RedisClient = Redis | Cluster;
 
-/** One entry of the `redis` option, checked. */
+/** Gives the current password, for each new connection. */
+export type PasswordSource = () => string | Promise<string>;
+
+/** How to reach one Redis, checked. */
 export type RedisTarget =
   | { kind: 'url'; url: string }
-  | { kind: 'options'; options: RedisOptions }
-  | { kind: 'cluster'; nodes: ClusterNode[]; options: ClusterOptions }
+  | { kind: 'options'; options: RedisOptions; password?: PasswordSource }
+  | { kind: 'cluster'; nodes: ClusterNode[]; options: ClusterOptions; password?: PasswordSource }
   | { kind: 'client'; client: RedisClient };
 
+/** One entry of the `redis` option. */
+export interface RedisEntry {
+  host: number;
+  target: RedisTarget;
+}
+
 export interface RedisSettings {
-  targets: RedisTarget[];
+  entries: RedisEntry[];
   poolSize: number;
   roundRobin: boolean;
   /** Goes without INFO. */
   skipInfo: boolean;
-  /** Settings that Redis must find unchanged, by name. */
-  pins: Record<string, string>;
+  /** The ledger serves while no host is up. */
+  fallback: boolean;
 }

@@ -1,12 +1,12 @@
 import type { Batcher } from '../../batching/batcher.js';
 import { slotsOf } from '../../id/layout.js';
+import { MIN_SLOTS, scheduleOf } from '../../id/schedule.js';
 import { bitScheme } from '../../id/scheme.js';
 import { fields, invalid, whole } from '../../options/values.js';
 import { Generator } from '../generator.js';
 import { checkKeys, NUMBER_OPTIONS, numberFormat } from '../number-format.js';
 import { defineStrategy } from '../strategy.js';
 import { Snowflake } from './supplier.js';
-import { MIN_SLOTS } from './tickets.js';
 
 /** The IDs of `ordered`, made in memory under a ticket. */
 export const snowflake = defineStrategy({
@@ -18,7 +18,10 @@ export const snowflake = defineStrategy({
   }).superRefine(checkKeys),
   needs: 'clock',
   check(_settings, layout, path) {
-    if (slotsOf(layout) >= MIN_SLOTS) return;
+    if (scheduleOf(layout).slots >= MIN_SLOTS) return;
+    if (slotsOf(layout) >= MIN_SLOTS) {
+      throw invalid(path, `is a snowflake, which needs ${MIN_SLOTS} slots, and reservedShards leaves fewer`);
+    }
     const needed = Math.log2(MIN_SLOTS) + layout.hostBits + 1;
     throw invalid(
       path,

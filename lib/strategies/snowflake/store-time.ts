@@ -1,7 +1,14 @@
 import type { Clock } from '../../batching/clock.js';
+import { correctOffset } from '../../store/offset.js';
 import type { Grant } from '../../store/store.js';
 
-/** The store's time as a process can tell it: its own monotonic clock, plus an offset learned from grants. */
+/**
+ * The store's time as a process can tell it: its own monotonic clock, plus an offset learned from grants.
+ *
+ * Say that IDs have reached 5000, the store's time of day is set back, and a grant at the monotonic time 100 says
+ * `nowMs` 3000 and `clockMs` 4990. Then `offsetMs` is 2900, `floorMs` 4990 and `paceMs` 4900. At 150, an ID shows at
+ * least 4990, since the time of day is only 3050, and a burst may go up to 5050 before it counts as borrowing.
+ */
 export class StoreTime {
   /** To the store's time of day. */
   offsetMs: number;
@@ -17,7 +24,7 @@ export class StoreTime {
 
   /** `reachedMs` is the latest time that this process has put in an ID. */
   learn({ nowMs, clockMs }: Grant, sentAt: number, receivedAt: number, reachedMs: number): void {
-    this.offsetMs = Math.min(Math.max(this.offsetMs, nowMs - receivedAt), nowMs + 1 - sentAt);
+    this.offsetMs = correctOffset(this.offsetMs, nowMs, sentAt, receivedAt);
     this.floorMs = clockMs;
     const kept = Math.min(this.paceMs, reachedMs - receivedAt);
     this.paceMs = Math.max(this.offsetMs, clockMs - receivedAt, kept);

@@ -1,4 +1,5 @@
-import { type Layout, orderedSlotOf, originsOf, slotsOf } from '../../id/layout.js';
+import { type Layout, originsOf, spareSlotOf } from '../../id/layout.js';
+import { type Schedule, scheduleOf } from '../../id/schedule.js';
 import type { Grant, Stream } from '../../store/store.js';
 
 /** The right, for ever, to one shard for the times from `startMs` up to `endMs`. */
@@ -8,37 +9,40 @@ export interface Ticket {
   readonly endMs: number;
 }
 
-/** Each slot is granted once in this time, and a ticket lasts as long, so tickets never overlap. Part of the stored format. */
-const WINDOW_MS = 2 ** 17;
-export const MIN_SLOTS = 32;
-const MAX_SLOTS = 2 ** 14;
-
 /** The tickets of one process. */
 export class Tickets {
   /** By shard, so that IDs rise within a millisecond. */
   private held: Ticket[] = [];
-  private readonly slots: number;
+  private readonly schedule: Schedule;
   /** The end of the latest ticket. */
   endMs = 0;
 
   constructor(private readonly layout: Layout) {
-    this.slots = Math.min(slotsOf(layout), MAX_SLOTS);
+    this.schedule = scheduleOf(layout);
   }
 
   /** A ticket goes to whoever asks with the lowest `minAgeMs`, which lets the needy go first. */
   stream(minAgeMs: number): Stream {
-    const { slots } = this;
-    return { name: 'ticket', perTick: 1, tickMs: WINDOW_MS / slots, backlog: slots / 4, leadMs: -minAgeMs };
+    const { slots, ticketMs } = this.schedule;
+    return {
+      name: 'ticket',
+      perTick: 1,
+      tickMs: ticketMs,
+      backlog: Math.floor(slots / 4),
+      leadMs: -minAgeMs,
+    };
   }
 
   /** Returns how many of the granted tickets are of use. Those that end by `nowMs` are dropped. */
-  add({ tick, count, origin }: Grant, nowMs: number): number {
+  add({ tick, count, origin, slot: orderedSlot }: Grant, nowMs: number): number {
+    const { firstSlot, slots, ticketMs } = this.schedule;
     const granted: Ticket[] = [];
     for (let next = tick; next < tick + count; next++) {
-      const [slot, startMs] = [next % this.slots, (next * WINDOW_MS) / this.slots];
-      if (slot <= orderedSlotOf(this.layout)) continue;
-      granted.push({ shard: slot * originsOf(this.layout) + origin, startMs, endMs: startMs + WINDOW_MS });
-      this.endMs = Math.max(this.endMs, startMs + WINDOW_MS);
+      const slot = firstSlot + (next % slots);
+      if (slot <= spareSlotOf(this.layout) || slot === orderedSlot) continue;
+      const [startMs, endMs] = [next * ticketMs, (next + slots) * ticketMs];
+      granted.push({ shard: slot * originsOf(this.layout) + origin, startMs, endMs });
+      this.endMs = Math.max(this.endMs, endMs);
     }
     this.held = [...this.held, ...granted]
       .filter(({ endMs }) => endMs > nowMs)
