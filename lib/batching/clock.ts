@@ -17,6 +17,8 @@ export interface Clock {
   /** A whole number from 0 up to, but not including, `limit`. */
   random(limit: number): number;
   uuid(version: 4 | 7): string;
+  /** Fills 16 bytes with a UUID of version 7, for text other than the usual. */
+  fillUuid7(bytes: Uint8Array): Uint8Array;
 }
 
 export const systemClock: Clock = {
@@ -34,6 +36,7 @@ export const systemClock: Clock = {
   },
   random: (limit) => Math.floor(Math.random() * limit),
   uuid: (version) => (version === 7 ? v7() : randomUUID()),
+  fillUuid7: (bytes) => v7(undefined, bytes),
 };
 
 /** Settles as `work` does, or rejects with what `onLate` returns once `ms` have passed. */

@@ -4,6 +4,8 @@ import { BLOCK_BYTES, readBlock, writeBlock } from './block.js';
 /** A way to write any 128 bits. A UUID here is the usual text, in lower case, of whatever version. */
 export interface UuidEncoding {
   encode(uuid: string): string;
+  /** The same from the 16 bytes, where that is faster. */
+  encodeBytes?(bytes: Uint8Array): string;
   /** Gives `undefined` for text that is not in this encoding. */
   decode(text: string): string | undefined;
 }
@@ -17,6 +19,7 @@ function base32(alphabet: string, table: DigitTable): UuidEncoding {
       bytes.write(uuid.replaceAll('-', ''), 'hex');
       return writeBlock(bytes, alphabet);
     },
+    encodeBytes: (given) => writeBlock(given, alphabet),
     decode(text) {
       if (!readBlock(text, 0, table, bytes)) return undefined;
       const hex = bytes.toString('hex');
@@ -28,11 +31,11 @@ function base32(alphabet: string, table: DigitTable): UuidEncoding {
 const LOWER = BASE32.toLowerCase();
 
 /** Neither specification reads look-alike letters. A ULID may be in either case, and a TypeID only in lower case. */
-export const UUID_ENCODINGS = {
+export const UUID_ENCODINGS: Record<'hex' | 'typeid' | 'ulid', UuidEncoding> = {
   hex: { encode: (uuid) => uuid, decode: (text) => (UUID.test(text) ? text.toLowerCase() : undefined) },
   typeid: base32(LOWER, digitTable(LOWER)),
   ulid: base32(BASE32, digitTable(BASE32, LOWER)),
-} satisfies Record<string, UuidEncoding>;
+};
 
 /** `undefined` for bits that are not a UUID of RFC 9562. */
 export function versionOf(uuid: string): number | undefined {

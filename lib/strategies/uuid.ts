@@ -25,8 +25,10 @@ const TYPEID_PREFIX = /^[a-z](?:[a-z_]{0,61}[a-z])?_$/;
 const TYPEID_RULE =
   'a TypeID\'s type and then _, such as "user_". A type is up to 63 of a-z and _, with a letter at each end';
 
+const bytes = new Uint8Array(16);
+
 function uuidFormat({ prefix, version, encoding }: z.output<typeof OPTIONS>): IdFormat {
-  const { encode, decode } = UUID_ENCODINGS[encoding];
+  const { encode, encodeBytes, decode } = UUID_ENCODINGS[encoding];
   const write = (uuid: string | undefined): string | undefined => uuid && prefix + encode(uuid);
   const read = (id: Id): string | undefined =>
     typeof id === 'string' && id.startsWith(prefix) ? decode(id.slice(prefix.length)) : undefined;
@@ -41,7 +43,11 @@ function uuidFormat({ prefix, version, encoding }: z.output<typeof OPTIONS>): Id
     stored: 'uuid',
     caseSensitive: false,
     partsOf: version === 7 ? partsOf : undefined,
-    formatter: (_call, clock) => ({ format: () => prefix + encode(clock.uuid(version)) }),
+    formatter: (_call, clock) => ({
+      format: encodeBytes
+        ? () => prefix + encodeBytes(clock.fillUuid7(bytes))
+        : () => prefix + clock.uuid(version),
+    }),
     normalize(id) {
       const uuid = read(id);
       // Both versions are let in, so that a tag can change between them. TypeID and ULID let in any bits.

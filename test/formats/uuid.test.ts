@@ -1,4 +1,5 @@
 import fc from 'fast-check';
+import { memoryStore } from 'nestjs-idgen/memory';
 import { TypeID, typeid } from 'typeid-js';
 import { decodeTime, ulid, ulidToUUID, uuidToULID } from 'ulid';
 import { v4, v7, version } from 'uuid';
@@ -108,6 +109,18 @@ describe('ULID', () => {
         expect(attempt(() => ids.decode(text, 'event'))).toBe(attempt(() => ulidToUUID(text).toLowerCase()));
       }),
     );
+  });
+
+  it('issues the UUIDs that the usual encoding would', async () => {
+    const [hex, ulids] = await Promise.all(
+      ['hex', 'ulid'].map(async (encoding) =>
+        (await boot({ a: { strategy: 'uuid', encoding } }, { store: memoryStore({ seed: 5 }) })).nextMany(
+          'a',
+          3,
+        ),
+      ),
+    );
+    expect(ulids).toEqual(hex.map(uuidToULID));
   });
 
   it('issues text that rises, also within a millisecond', async () => {
