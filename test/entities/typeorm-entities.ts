@@ -81,7 +81,8 @@ export class Shop extends Keyed {
 export class Receipt extends Keyed {
   @Column({ transformer: upperCase, default: 'HQ' }) branch: string;
   @Column() @GeneratedId('invoice', { scope: (receipt) => receipt.branch }) number: string;
-  @orm.ManyToOne(() => Shop) shop: any;
+  @orm.ManyToOne(() => Shop, { cascade: ['insert'] }) shop: any;
+  @Column() @GeneratedId('ticket', { scope: (receipt) => receipt.shop.id }) position: number;
   @Column() @GeneratedId('ticket', { scope: (receipt) => receipt.shop.code }) inShop: number;
   movesTo?: string;
 

@@ -87,12 +87,23 @@ export function writePaths(open: () => DataSource) {
     await db.manager.upsert(Receipt, { branch: 'Ber', shop }, ['id']);
     await db.manager.save(Object.assign(new Receipt(), { branch: 'old', movesTo: 'ber', shop }));
     await db.manager.save(Receipt, { shop });
+    await insert().into(Receipt, ['shop.id']).values({ branch: 'unlisted', shop }).execute();
     const found = await db.manager.find(Receipt, { order: { id: 'ASC' } });
     expect(found.map(({ branch, number }) => `${branch} ${number}`)).toEqual([
       ...times(4, (i) => `BER INV-BER-00${i + 1}`),
       'HQ INV-HQ-001',
+      'HQ INV-HQ-002',
     ]);
-    expect(found.map(({ inShop }) => inShop)).toEqual(times(5, (i) => i + 1));
+    expect(found.map(({ inShop }) => inShop)).toEqual(times(6, (i) => i + 1));
+  });
+
+  it('counts in the scope of a key that the same write fills', async () => {
+    const shop = { code: 'new' };
+    const receipts: any[] = await db.manager.save(
+      Receipt,
+      times(2, () => ({ shop, branch: 'new' })),
+    );
+    expect(receipts.map(({ position }) => position)).toEqual([1, 2]);
   });
 
   it('fills cascades in both directions, and junction rows', async () => {

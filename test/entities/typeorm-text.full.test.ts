@@ -35,8 +35,9 @@ class Item {
   @orm.ManyToOne(() => Cart, (cart) => cart.items) cart: any;
 }
 
+const OLD_KEY = 'the key that was in use before that one';
 const generators = {
-  cart: { prefix: 'cart_', encoding: 'opaque', keys: ['a key of at least thirty-two characters'] },
+  cart: { prefix: 'cart_', encoding: 'opaque', keys: ['a key of at least thirty-two characters', OLD_KEY] },
   item: { prefix: 'item_' },
   // Its numbers have 13 digits, as its texts do.
   topic: { strategy: 'counter', encoding: 'base32', start: 1e12 },
@@ -131,7 +132,11 @@ describe.each(['postgres', 'mariadb', 'mysql'])('with the %s driver', (type) => 
     ];
     for (const query of queries) expect(idsOf(await query.getMany())).toEqual([b.id]);
     const condition = 'EXISTS (SELECT 1 FROM customer WHERE id = :customer) AND id = :id';
-    await items.createQueryBuilder().delete().where(condition, { customer: a.customer.id, id: b.items[0].id }).execute();
+    await items
+      .createQueryBuilder()
+      .delete()
+      .where(condition, { customer: a.customer.id, id: b.items[0].id })
+      .execute();
     expect(await items.count()).toBe(3);
   });
 
@@ -146,6 +151,28 @@ describe.each(['postgres', 'mariadb', 'mysql'])('with the %s driver', (type) => 
     await carts.remove(b);
     expect([idsOf(await carts.find()), await items.countBy({ cartId: a.id })]).toEqual([[a.id], 4]);
   });
+
+  it('takes the text of an older key for the same row', async () => {
+    const old = await memoryIds({ cart: { ...generators.cart, keys: [OLD_KEY] } });
+    const id = old.encode(ids.decode(a.id, 'cart'), 'cart');
+    await old.close();
+    await carts.save({ id, sku: 'c' });
+    expect(await carts.findBy({ id })).toMatchObject([{ id: a.id, sku: 'c' }]);
+  });
+
+  it('upserts a row that has only its key', async () => {
+    const topic = { id: a.topics[0].id };
+    expect((await db.manager.upsert(Topic, topic, ['id'])).identifiers).toEqual([{ id: a.topics[0].id }]);
+  });
+
+  if (type === 'postgres') {
+    it('shows the text in what RETURNING gives', async () => {
+      const item: any = { cartId: a.id };
+      const { identifiers } = await items.createQueryBuilder().insert().values(item).returning('*').execute();
+      await items.createQueryBuilder().update({ cartId: b.id }).whereEntity(item).returning('*').execute();
+      expect(item).toMatchObject({ id: identifiers[0].id, cartId: b.id });
+    });
+  }
 
   it("serves the builder's relations", async () => {
     const relation = (name) => db.createQueryBuilder().relation(Cart, name).of(a.id);

@@ -1,8 +1,10 @@
+import { setTimeout } from 'node:timers/promises';
 import { Global, Inject, Module } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { getDataSourceToken, TypeOrmModule } from '@nestjs/typeorm';
 import { Redis } from 'ioredis';
-import { GeneratedId } from 'nestjs-idgen';
+import { GeneratedId, IdGenModule, IdGenService } from 'nestjs-idgen';
+import { memoryStore } from 'nestjs-idgen/memory';
 import { fillGeneratedIds } from 'nestjs-idgen/typeorm';
 import { DataSource, Entity, ManyToOne, PrimaryColumn, PrimaryGeneratedColumn } from 'typeorm';
 import { PGliteDriver } from 'typeorm-pglite';
@@ -93,6 +95,32 @@ describe('wiring', () => {
     const slow = idGenModule({ redis: redis.url, namespace: `early-${isGlobal}`, generators: {}, isGlobal });
     const { app } = await start(Early, TypeOrmModule.forRoot(options), slow);
     expect([app.get('seed'), app.get(Early).id]).toEqual([ID, ID]);
+  });
+
+  it('shows text to a factory that reads before the service is made', async () => {
+    @Entity('label')
+    class Shown {
+      @PrimaryColumn('bigint') @GeneratedId('shown') id: string;
+    }
+    const id = await newLabel(mainDb());
+    const read = (db: DataSource) => db.manager.findOneBy(Shown, { id });
+    const store = memoryStore();
+    const late = () => setTimeout(200, { store, generators: { shown: { prefix: 'l_' } } });
+    const { app } = await start(
+      IdGenModule.forRootAsync({ useFactory: late }),
+      TypeOrmModule.forRoot({ ...options, entities: [Shown] }),
+      providing({ provide: 'read', inject: [DataSource], useFactory: read }),
+    );
+    expect(app.get('read').id).toBe(`l_${id}`);
+  });
+
+  it("fills from a test's stand-in for the service", async () => {
+    const app = await Test.createTestingModule({ imports: [idGenModule(), TypeOrmModule.forRoot(options)] })
+      .overrideProvider(IdGenService)
+      .useValue({ nextMany: async () => ['7'] })
+      .compile();
+    apps.push({ app: await app.init() });
+    expect(await newLabel(app.get(DataSource))).toBe('7');
   });
 
   it('works in a testing module that is never initialised', async () => {

@@ -1,7 +1,8 @@
 // What an insert may do to a stored row, and which inserts cannot be filled.
+import type { DataSource } from 'typeorm';
 import { isEmptyField } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
-import { cellsOf, type Insert, type Mark, rowsOf, type Table } from './marks.js';
+import { cellsOf, type Insert, isMySql, type Mark, rowsOf, type Table } from './marks.js';
 
 /** Whether the statement may skip a row, or update a stored one. */
 export function mayConflict({ expressionMap }: Insert): boolean {
@@ -9,7 +10,7 @@ export function mayConflict({ expressionMap }: Insert): boolean {
 }
 
 /** Takes the marked columns out of what an upsert overwrites. */
-export function keepStoredValues(builder: Insert, { metadata, marks }: Table): void {
+export function keepStoredValues(dataSource: DataSource, builder: Insert, { metadata, marks }: Table): void {
   const { expressionMap } = builder;
   const { onUpdate } = expressionMap;
   const updated =
@@ -26,8 +27,14 @@ export function keepStoredValues(builder: Insert, { metadata, marks }: Table): v
     onUpdate.overwrite = builder['getInsertedColumns']().map(({ databaseName }) => databaseName);
   }
   const isFree = (name: string): boolean => !marks.some(({ column }) => column.databaseName === name);
-  onUpdate.overwrite &&= onUpdate.overwrite.filter(isFree);
   onUpdate.columns &&= onUpdate.columns.filter(isFree);
+  if (!onUpdate.overwrite || onUpdate.overwrite.every(isFree)) return;
+  onUpdate.overwrite = onUpdate.overwrite.filter(isFree);
+  if (onUpdate.overwrite.length > 0) return;
+  // TypeORM 0.3 writes wrong SQL for an empty list. Setting the conflict's columns changes nothing, except on
+  // MySQL, which may have met another key.
+  if (isMySql(dataSource)) [onUpdate.overwrite, expressionMap.onIgnore] = [undefined, true];
+  else if (Array.isArray(onUpdate.conflict)) onUpdate.overwrite = onUpdate.conflict;
 }
 
 /** `into(Order, ['note'])` would leave the ID on the object and out of the table. */
@@ -44,12 +51,12 @@ export function insertMarkedColumns({ expressionMap }: Insert, marks: Mark[]): v
 }
 
 /** An insert in a common table expression is never executed itself, so nothing can wait for its IDs. */
-export function prepareCommonTable(builder: Insert, table: Table): void {
+export function prepareCommonTable(dataSource: DataSource, builder: Insert, table: Table): void {
   const cells = rowsOf(builder).flatMap((row) => cellsOf(table.metadata, row));
   const empty = cells.find(isEmptyField);
   if (empty) throw refusal(empty.field, 'an insert inside a CTE is not filled. Call ids.assign() first.');
   insertMarkedColumns(builder, table.marks);
-  keepStoredValues(builder, table);
+  keepStoredValues(dataSource, builder, table);
 }
 
 /** The SQL that TypeORM 0.3's `onConflict()` takes. */

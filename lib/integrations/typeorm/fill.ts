@@ -47,16 +47,28 @@ export async function fillCells(link: Link, runner: QueryRunner | undefined, cel
   const empty = cells.filter(isEmptyField);
   if (empty.length === 0) return;
   await link.check(runner);
-  for (const cell of empty) {
-    if (!cell.field.readsObject) continue;
+  const gapless = gaplessCellsOf(link, empty);
+  const readers = empty.filter(({ field }) => field.readsObject);
+  for (const cell of readers) {
     const path = cell.column.propertyPath.slice(0, -cell.field.property.length);
     cell.row = storedView(cell.metadata, cell.entity, cell.object, path);
   }
-  const gapless = gaplessCellsOf(link, empty);
-  if (!gapless[0]) return fillFields(link.ids, empty);
-  if (!runner?.isTransactionActive) {
-    throw refusal(gapless[0].field, 'its tag is gapless, and this write has no transaction. Start one.');
-  }
+  // A scope may be a key of the same write, as that of an order is for its lines.
+  const isPlainKey = ({ column, field }: Cell): boolean =>
+    column.isPrimary && !field.readsObject && !link.ids.describe(field.tag).gapless;
+  if (readers.length > 0) await fillFields(link.ids, empty.filter(isPlainKey));
+  const rest = empty.filter(isEmptyField);
+  if (!gapless[0]) return fillFields(link.ids, rest);
+  if (runner?.isTransactionActive) return fillInTransaction(link, runner, rest, gapless);
+  throw refusal(gapless[0].field, 'its tag is gapless, and this write has no transaction. Start one.');
+}
+
+async function fillInTransaction(
+  link: Link,
+  runner: QueryRunner,
+  empty: Cell[],
+  gapless: Cell[],
+): Promise<void> {
   link.subscribe();
   const fieldOf = new Map(gapless.map(({ field }) => [field.tag, field]));
   // Noted as they arrive, because the write may still fail on another field.

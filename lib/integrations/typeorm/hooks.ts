@@ -12,6 +12,7 @@ import { columnKindOf } from '../../entities/columns.js';
 import { storeParameters } from './conditions.js';
 import { prepareCommonTable } from './conflict.js';
 import { type Announcement, fillAfterListeners, fillCells } from './fill.js';
+import { IdColumn } from './id-columns.js';
 import { execute, onMerge, onStatement } from './insert.js';
 import { Link } from './link.js';
 import { cellsOf, type Insert, tableOf } from './marks.js';
@@ -37,7 +38,7 @@ export function installHooks(link: Link): void {
   once(Object.getPrototypeOf(selects), hookBuilders);
   once(Object.getPrototypeOf(select.insert()), (inserts) => hookInserts(inserts, dataSource));
   once(ownerOf(dataSource.manager, 'merge'), hookMerge);
-  once(dataSource.driver, (driver) => hookParameters(driver, link));
+  once(dataSource.driver, (driver) => hookDriver(driver, link));
 }
 
 function once(owner: object, hook: (owner: object) => void): void {
@@ -138,9 +139,10 @@ function hookBuilders(builders: object): void {
   wrap(builders, 'getWhereCondition', copyOperators);
   wrap(builders, 'addCommonTableExpression', (builder: Builder, args: [Insert | Builder | string], run) => {
     const [inner] = args;
-    if (typeof inner !== 'string' && isInsert(inner) && linkOf(builder)) {
+    const link = linkOf(builder);
+    if (link && typeof inner !== 'string' && isInsert(inner)) {
       const table = tableOf(inner);
-      if (table) prepareCommonTable(inner, table);
+      if (table) prepareCommonTable(link.dataSource, inner, table);
     }
     return run(...args);
   });
@@ -165,13 +167,32 @@ function hookMerge(managers: object): void {
   });
 }
 
-function hookParameters(driver: object, link: Link): void {
+function hookDriver(driver: object, link: Link): void {
   type Args = [string, ObjectLiteral, ...unknown[]];
   wrap(driver, 'escapeQueryWithParameters', (_, [sql, parameters, ...rest]: Args, run) => {
     const columns = link.columns.filter((column) => column.mayShowText());
     if (columns.length === 0 || !parameters) return run(sql, parameters, ...rest);
     return run(...storeParameters(sql, parameters, columns), ...rest);
   });
+  // TypeORM copies what RETURNING gives to the objects as it is.
+  wrap(
+    driver,
+    'createGeneratedMap',
+    (_, [metadata, returned, ...rest]: [EntityMetadata, unknown, ...unknown[]], run) => {
+      if (typeof returned !== 'object' || returned === null) return run(metadata, returned, ...rest);
+      const loaded = metadata.columns.flatMap((column) => {
+        const idColumn = column.databaseName in returned && IdColumn.of(column);
+        return idColumn
+          ? [[column.databaseName, idColumn.from(Reflect.get(returned, column.databaseName))]]
+          : [];
+      });
+      return run(
+        metadata,
+        loaded.length > 0 ? { ...returned, ...Object.fromEntries(loaded) } : returned,
+        ...rest,
+      );
+    },
+  );
 }
 
 /** MongoDB has no builders, and its `insert` calls no listeners. */

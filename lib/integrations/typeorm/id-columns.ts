@@ -1,4 +1,4 @@
-import type { DataSource, ValueTransformer } from 'typeorm';
+import type { DataSource, ObjectLiteral, ValueTransformer } from 'typeorm';
 import { columnKindOf, showsText } from '../../entities/columns.js';
 import { type GeneratedField, misuse } from '../../entities/generated-id.decorator.js';
 import type { IdService } from '../../entities/source.js';
@@ -20,6 +20,7 @@ export class IdColumn implements ValueTransformer {
   /** Whether the app converts the values itself. */
   private readonly hasOwnTransformer: boolean;
   private readonly storesAsGiven: boolean;
+  private readonly spellings = new WeakMap<object, { text: string; usual: string }>();
   private known?: { ids: IdService; showsText: boolean };
 
   static of(column: Column): IdColumn | undefined {
@@ -47,6 +48,18 @@ export class IdColumn implements ValueTransformer {
     // TypeORM 0.3 compares entities with raw rows under `relationLoadStrategy: 'query'`.
     wrap(column, 'compareEntityValue', (_, [entity, value]: [object, unknown], run) =>
       run(entity, this.from(value)),
+    );
+    if (this.storesAsGiven || column.embeddedMetadata) return;
+    // `save` matches objects with loaded rows by these maps, and would take another spelling for a new row.
+    wrap(
+      column,
+      'getEntityValueMap',
+      (_, args: [object], run: (entity: object) => ObjectLiteral | undefined) => {
+        const map = run(...args);
+        const text: unknown = map?.[column.propertyName];
+        if (map && typeof text === 'string') map[column.propertyName] = this.usualSpelling(args[0], text);
+        return map;
+      },
     );
   }
 
@@ -116,6 +129,17 @@ export class IdColumn implements ValueTransformer {
     const { prefix, encoding, strategy } = this.ids().describe(this.field.tag);
     const couldBeText = !prefix && encoding === (text.length === 11 ? 'base62' : 'base32');
     return !couldBeText || strategy === 'counter' || strategy === 'segment';
+  }
+
+  /** One ID may have several texts: under an older key, or in lower case. `save` asks once for each pair of rows. */
+  private usualSpelling(entity: object, text: string): string {
+    if (text === '' || !this.service() || !this.showsText()) return text;
+    let known = this.spellings.get(entity);
+    if (known?.text !== text) {
+      known = { text, usual: String(this.from(this.store(text, true))) };
+      this.spellings.set(entity, known);
+    }
+    return known.usual;
   }
 
   private ids(): IdService {

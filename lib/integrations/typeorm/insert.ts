@@ -8,6 +8,7 @@ import type { Link } from './link.js';
 import { type Cell, cellsOf, type Insert, rowsOf, type Table } from './marks.js';
 import { checkFit } from './fit.js';
 import { type Lookup, lookupOf, readStored } from './stored.js';
+import { listedColumns } from './stored-view.js';
 import { brokenHook } from './wrap.js';
 
 /** One row, as the statement holds it. */
@@ -27,7 +28,7 @@ export const onMerge = new WeakMap<object, (entity: ObjectLiteral) => void>();
 /** `save`, `insert` and `upsert` all end here. */
 export async function execute(link: Link, builder: Insert, table: Table, run: Run): Promise<InsertResult> {
   insertMarkedColumns(builder, table.marks);
-  keepStoredValues(builder, table);
+  keepStoredValues(link.dataSource, builder, table);
   const runner: QueryRunner | undefined = builder['queryRunner'];
   await link.check(runner);
   const empty = rowsOf(builder).flatMap((row) => cellsOf(table.metadata, row).filter(isEmptyField));
@@ -38,11 +39,19 @@ export async function execute(link: Link, builder: Insert, table: Table, run: Ru
       'its tag is gapless, and an upsert or orIgnore that finds its row would leave a gap. Use save or insert.',
     );
   }
-  if (!gapless || runner) return send(link, builder, table, empty, run);
-  return link.dataSource.transaction(({ queryRunner }) => {
-    builder['queryRunner'] = queryRunner;
-    return send(link, builder, table, empty, run).finally(() => (builder['queryRunner'] = undefined));
-  });
+  const { insertColumns } = builder.expressionMap;
+  const narrowed = insertColumns.length > 0 ? rowsOf(builder) : [];
+  for (const row of narrowed) listedColumns.set(row, insertColumns);
+  try {
+    if (!gapless || runner) return await send(link, builder, table, empty, run);
+    return await link.dataSource.transaction(({ queryRunner }) => {
+      builder['queryRunner'] = queryRunner;
+      return send(link, builder, table, empty, run);
+    });
+  } finally {
+    builder['queryRunner'] = runner;
+    for (const row of narrowed) listedColumns.delete(row);
+  }
 }
 
 async function send(

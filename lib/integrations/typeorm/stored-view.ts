@@ -1,6 +1,9 @@
 import type { EntityMetadata, ObjectLiteral } from 'typeorm';
 import type { Column } from './marks.js';
 
+/** The columns that a row's insert lists, as in `into(Order, ['note'])`. */
+export const listedColumns = new WeakMap<object, string[]>();
+
 /**
  * The object as it would load again, for `scope` and the like to read: with its columns' transformers and plain
  * defaults applied. `path` leads from the row to an embedded object.
@@ -16,7 +19,10 @@ export function storedView(metadata: EntityMetadata, row: ObjectLiteral, object 
       if (typeof key !== 'string') return value;
       const relation = metadata.findRelationWithPropertyPath(path + key);
       const column = !relation && metadata.findColumnWithPropertyPathStrict(path + key);
-      if (column) return reloaded(column, column.getEntityValue(row));
+      if (column && !column.isVirtualProperty) {
+        const isSent = listedColumns.get(row)?.includes(column.propertyPath) ?? true;
+        return reloaded(column, isSent ? column.getEntityValue(row) : undefined);
+      }
       if (typeof value === 'function' && key !== 'constructor') {
         return (...args: unknown[]) => onViewOrObject((self) => value.apply(self, args), view, object);
       }
