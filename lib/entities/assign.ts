@@ -1,8 +1,9 @@
 import { IdGenError, quote } from '../errors.js';
 import type { IdTag } from '../options/tags.js';
-import { emptyFieldsOf, fillField, fillFields, isEmptyField } from './fill.js';
+import { emptyFieldsOf, fillField, fillFields } from './fill.js';
 import { type GeneratedField, generatedFieldsOf } from './generated-id.decorator.js';
-import type { IdSource, Value, WriteOptions } from './source.js';
+import { readOptions } from './readers.js';
+import type { IdSource, ReadOptions, Value, WriteOptions } from './source.js';
 
 export {
   emptyFieldsOf as emptySlotsOf,
@@ -20,7 +21,8 @@ export type EntityClass = abstract new (...args: never[]) => object;
 
 const NEXT = { string: 'next', bigint: 'nextBigInt', number: 'nextNumber' } as const;
 
-type Service = IdSource & Record<(typeof NEXT)[keyof typeof NEXT], (tag?: IdTag) => Promise<Value>>;
+type Service = IdSource &
+  Record<(typeof NEXT)[keyof typeof NEXT], (tag?: IdTag, options?: ReadOptions) => Promise<Value>>;
 
 /** Fills the empty marked fields of one object or many. `entityClass` says what plain objects stand for. */
 export function assignIds<T>(
@@ -33,15 +35,7 @@ export function assignIds<T>(
     checkArguments(entityClass, options);
     if (options === undefined && !Array.isArray(objectOrObjects)) {
       const object = readObject(objectOrObjects);
-      const fields = fieldsOf(object, entityClass);
-      const field = fields[0];
-      // One object with one plain field is the usual call, and needs no batch.
-      if (field && fields.length === 1 && !field.readsObject && isEmptyField({ object, field })) {
-        return ids[NEXT[field.as]](field.tag).then((id) => {
-          fillField({ object, field }, id);
-          return objectOrObjects;
-        });
-      }
+      return assignOne(ids, object, fieldsOf(object, entityClass));
     }
     const objects = new Set<unknown>(Array.isArray(objectOrObjects) ? objectOrObjects : [objectOrObjects]);
     const refs = [...objects]
@@ -51,6 +45,18 @@ export function assignIds<T>(
   } catch (error) {
     return Promise.reject(error);
   }
+}
+
+/** One object is the usual call, and needs no batches. */
+function assignOne<T extends object>(ids: Service, object: T, fields: readonly GeneratedField[]): Promise<T> {
+  const refs = emptyFieldsOf(object, fields);
+  // All are read before any is drawn, so that a missing scope takes no number.
+  const options = refs.map(({ field }) => (field.readsObject ? readOptions(field, object) : undefined));
+  const calls = refs.map(({ field }, at) => ids[NEXT[field.as]](field.tag, options[at]));
+  return Promise.all(calls).then((drawn) => {
+    drawn.forEach((id, at) => refs[at] && fillField(refs[at], id));
+    return object;
+  });
 }
 
 function checkArguments(entityClass: unknown, options: unknown): void {
@@ -67,7 +73,7 @@ function checkArguments(entityClass: unknown, options: unknown): void {
   }
 }
 
-function readObject(object: unknown): object {
+function readObject<T>(object: T): T & object {
   if (typeof object === 'object' && object !== null) return object;
   throw wrongCall(`assign takes an object or an array of them, not ${quote(object)}.`);
 }
