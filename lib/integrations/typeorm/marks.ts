@@ -61,7 +61,8 @@ export function isMySql({ options }: DataSource): boolean {
 }
 
 export function rowsOf({ expressionMap: { valuesSet } }: Insert): ObjectLiteral[] {
-  return valuesSet ? [valuesSet].flat() : [];
+  if (Array.isArray(valuesSet)) return valuesSet;
+  return valuesSet ? [valuesSet] : [];
 }
 
 export function cellsOf(table: EntityMetadata, entity: ObjectLiteral): Cell[] {
