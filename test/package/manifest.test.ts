@@ -1,7 +1,7 @@
 import { existsSync, mkdtempSync, readFileSync, rmSync, cpSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { copyProject, manifest, readJson, root, shell } from './workspace.js';
+import { COMMAND_TIMEOUT_MS, copyProject, entries, manifest, readJson, root, shell } from './workspace.js';
 
 describe('the lockfile', () => {
   const lock = readJson(join(root, 'package-lock.json'));
@@ -20,6 +20,11 @@ describe('the lockfile', () => {
 });
 
 describe('the manifest', () => {
+  it('gives each peer a range that ends', () => {
+    const ranges = Object.values<string>(manifest.peerDependencies).flatMap((range) => range.split(' || '));
+    expect(ranges.filter((range) => !/^\^\d+\.\d+\.\d+$/.test(range))).toEqual([]);
+  });
+
   it('has a command that a shell can start', () => {
     expect(readFileSync(join(root, manifest.bin.idgen), 'utf8')).toMatch(/^#!\/usr\/bin\/env node\n/);
   });
@@ -28,6 +33,7 @@ describe('the manifest', () => {
 describe('the tarball', () => {
   const copy = mkdtempSync(join(tmpdir(), 'idgen-manifest-'));
   let packed: string[];
+  let tarball: string;
 
   beforeAll(async () => {
     copyProject(copy);
@@ -35,7 +41,8 @@ describe('the tarball', () => {
     // Some versions of npm run `prepare` in spite of --ignore-scripts, and the copy is built already.
     writeFileSync(join(copy, 'package.json'), JSON.stringify({ ...manifest, scripts: {} }));
     writeFileSync(join(copy, '.env'), 'REDIS_URL=private\n');
-    const [{ files }] = JSON.parse(await shell(copy, 'npm pack --dry-run --json'));
+    const [{ files, filename }] = JSON.parse(await shell(copy, 'npm pack --json'));
+    tarball = join(copy, filename);
     packed = files.map(({ path }: { path: string }) => path);
   });
 
@@ -46,6 +53,23 @@ describe('the tarball', () => {
     expect(targets.filter((target) => !packed.includes(join(target)))).toEqual([]);
     expect(manifest.files.filter((path: string) => !existsSync(join(root, path)))).toEqual([]);
   });
+
+  it('passes publint', async () => {
+    expect(await shell(root, `npx publint --strict "${tarball}"`)).not.toContain('Errors');
+  });
+
+  it(
+    'has the right types for every entry, in both formats and under every way of resolving',
+    async () => {
+      const subpaths = entries.map((entry) => entry.replace(manifest.name, '.')).join(' ');
+      const report = await shell(
+        root,
+        `npx attw "${tarball}" --no-definitely-typed --entrypoints ${subpaths}`,
+      );
+      expect(report).toContain('No problems found');
+    },
+    COMMAND_TIMEOUT_MS,
+  );
 
   it('holds the build, the scripts, the manual and nothing else', () => {
     const allowed = [

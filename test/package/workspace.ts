@@ -43,7 +43,7 @@ export async function shell(
   timeoutMs = COMMAND_TIMEOUT_MS,
 ): Promise<string> {
   const inherited = Object.entries(process.env).filter(
-    ([name]) => !/^(NODE_(ENV|PATH|OPTIONS)|JEST_.*|npm_config_(local_)?prefix)$/.test(name),
+    ([name]) => !/^(NODE_(ENV|PATH|OPTIONS)|JEST_.*|npm_config_(loglevel|(local_)?prefix))$/.test(name),
   );
   const path = process.env.PATH!.split(':').filter((folder) => !folder.includes('node_modules'));
   const env = {

@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import { unescape } from 'node:querystring';
 import { promisify } from 'node:util';
 import type { SslOptions } from 'mysql2';
 import { missingPeer, type Connect } from './dialect.js';
@@ -10,6 +11,15 @@ function readTls(uri: string, profile: (name: string) => SslOptions): SslOptions
   const given: SslOptions =
     setting === 'true' ? {} : setting.startsWith('{') ? JSON.parse(setting) : profile(setting);
   return { verifyIdentity: true, ...given };
+}
+
+/** Early versions of mysql2 3 leave these percent-encoded. */
+function readLogin(uri: string): { user: string; password: string } {
+  const { username, password, searchParams } = new URL(uri);
+  return {
+    user: searchParams.get('user') ?? unescape(username),
+    password: searchParams.get('password') ?? unescape(password),
+  };
 }
 
 /** READ COMMITTED cannot write under statement-based replication, and SERIALIZABLE locks what it reads. */
@@ -28,7 +38,13 @@ export async function loadMysql(): Promise<Connect> {
   return (uri, timeoutMs) => {
     const ssl = readTls(uri, ConnectionConfig.getSSLProfile);
     // A transaction goes out in one piece, so a process that is paused halfway holds no lock.
-    const client = driver.createConnection({ uri, ssl, multipleStatements: true, connectTimeout: 0 });
+    const client = driver.createConnection({
+      uri,
+      ...readLogin(uri),
+      ssl,
+      multipleStatements: true,
+      connectTimeout: 0,
+    });
     // A query in flight gets the error too, and the session watches the socket.
     client.on('error', () => {});
     const { stream: socket } = client as unknown as { stream: Socket };

@@ -5,6 +5,7 @@ declare module 'nestjs-idgen' {
   interface IdGenTags {
     order: true;
     event: true;
+    invoice: true;
   }
 }
 

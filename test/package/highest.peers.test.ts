@@ -1,0 +1,3 @@
+import { describeInstall } from './install.js';
+
+describeInstall({ end: 'highest', node: 'node-lts', source: 'git' });

@@ -1,0 +1,3 @@
+import { describeInstall } from './install.js';
+
+describeInstall({ end: 'lowest', node: 'node-lowest', source: 'tarball' });
