@@ -1,17 +1,14 @@
--- Remembers settings that would repeat IDs if they changed, and reports the first that has.
+-- Reads a pin, and replaces it if it still holds what the caller expects.
+-- A pin is text that the apps of a namespace must agree on, such as which ledger a tag counts in.
 --
 -- KEYS[1]  the namespace's clock, a hash
--- ARGV     pairs of a setting's name and its value
+-- ARGV[1]  the pin's name
+-- ARGV[2], ARGV[3]  may be left out: the expected value ('' for none), and the new one
 --
--- Replies: {} when all agree, else { name, stored value }
+-- Reply: { the pin's value now, or '' }
 
-for i = 1, #ARGV, 2 do
-  local field = 'pin:' .. ARGV[i]
-  local stored = redis.call('HGET', KEYS[1], field)
-  if not stored then
-    redis.call('HSET', KEYS[1], field, ARGV[i + 1])
-  elseif stored ~= ARGV[i + 1] then
-    return { ARGV[i], stored }
-  end
-end
-return {}
+local field = 'pin:' .. ARGV[1]
+local stored = redis.call('HGET', KEYS[1], field) or ''
+if stored ~= ARGV[2] then return { stored } end
+redis.call('HSET', KEYS[1], field, ARGV[3])
+return { ARGV[3] }

@@ -1,186 +1,184 @@
+import { performance } from 'node:perf_hooks';
+import { setImmediate } from 'node:timers';
 import type { IdGenError } from '../errors.js';
-import type { Id, Formatter, Run } from '../id/run.js';
+import type { Formatter, Id, Run } from '../id/run.js';
 import type { Monitor, Tally } from './monitor.js';
 import type { PendingCalls, Queue } from './pending.js';
 import { type Deadline, lateError } from './retrier.js';
-
-/** Where a batcher's numbers come from. */
-export interface Supplier {
-  /** There is no use in asking for more at once. */
-  readonly maxCount: number;
-  /** Gets some of `count` numbers, or waits a moment and gets none. */
-  supply(count: number, deadline: Deadline, atLeast: bigint | undefined): Promise<readonly Run[]>;
-  /** Gets ready at boot. Tags that share the supplier each call it. */
-  open?(): Promise<void>;
-  close?(): void;
-  /** How long it would go on if the store went away now. */
-  coverMs?(): number;
-}
-
-/** A supplier that holds numbers in memory. */
-export interface MemorySupplier extends Supplier {
-  /** A run with a number to spare now. */
-  current(): Run | undefined;
-  /** For a caller that cannot wait, after `current` had nothing: a run, or the reason why not. */
-  require(): Run;
-}
-
-interface Waiter {
-  readonly ordinal: number;
-  readonly deadlineMs: number;
-  readonly formatter: Formatter;
-  readonly atLeast: bigint | undefined;
-  /** Set for `nextMany`, whose array is made when its first ID comes. */
-  readonly count: number | undefined;
-  ids: Id[] | undefined;
-  missing: number;
-  readonly resolve: (result: Id | Id[]) => void;
-  readonly reject: (error: unknown) => void;
-  next: Waiter | undefined;
-}
+import type { MemorySupplier, Request, Supplier } from './supplier.js';
+import { Waiters } from './waiters.js';
 
 const SETTLED = Promise.resolve();
+/** After this many IDs the event loop gets a turn. */
+const IDS_PER_TURN = 16_384;
 
-/** Serves calls in call order. All that wait share one request, and one request is in flight. */
+/** A request, from when it is sent until its reply has been handed out. */
+class Flight implements Request {
+  lastError: IdGenError | undefined = undefined;
+  waitsFor: Deadline['waitsFor'] = undefined;
+  /** Set by the reply. After a failure it is empty, and `failure` is set. */
+  runs: readonly Run[] | undefined = undefined;
+  failure: { error: unknown } | undefined = undefined;
+
+  constructor(
+    private readonly waiters: Waiters,
+    readonly count: number,
+    /** The newest call that it may serve. A later call needs an ID that is newer than this request. */
+    readonly ordinal: number,
+    readonly atMs: number,
+    readonly atLeast: bigint | undefined,
+    /** Whether an earlier request was still in flight when it was sent. */
+    readonly overlaps: boolean,
+  ) {}
+
+  stillWanted(marginMs: number): number {
+    return Math.min(this.count, this.waiters.missingAfter(performance.now() + marginMs, this.ordinal));
+  }
+}
+
+/**
+ * Serves calls in call order. Calls that arrive together share a request, and a call that arrives later does not wait
+ * for that request's reply before it sends its own.
+ */
 export class Batcher implements Queue {
-  private head: Waiter | undefined = undefined;
-  private tail: Waiter | undefined = undefined;
-  private ordinal = 0;
-  private deadline: Deadline | undefined = undefined;
-  private readonly memory: MemorySupplier | undefined;
   busy = false;
+  private readonly waiters: Waiters;
+  private readonly memory: MemorySupplier | undefined;
+  /** Oldest first. */
+  private readonly flights: Flight[] = [];
+  /** How many numbers the flights have asked for. */
+  private requested = 0;
+  private scheduled = false;
+  private servedThisTurn = 0;
+  private lastRun: Run | undefined = undefined;
+  private lastCall: Promise<unknown> = SETTLED;
 
   constructor(
     readonly supplier: Supplier | MemorySupplier,
     private readonly pending: PendingCalls,
-    private readonly monitor: Monitor,
+    monitor: Monitor,
     private readonly issued: Tally,
   ) {
+    this.waiters = new Waiters(pending, monitor, issued);
     this.memory = 'current' in supplier ? supplier : undefined;
   }
 
   /** Gives `undefined` unless the supplier works from memory. */
   takeSync(formatter: Formatter): Id | undefined {
     if (this.memory === undefined) return undefined;
-    const run = this.memory.current() ?? this.memory.require();
+    return this.takeFrom(this.memory.current() ?? this.memory.require(), formatter);
+  }
+
+  /** One ID, or with `count`, an array of at least one. */
+  take(formatter: Formatter, count: number | undefined, atLeast: bigint | undefined): Promise<Id | Id[]> {
+    const run = count === undefined && this.waiters.head === undefined ? this.memory?.current() : undefined;
+    if (run !== undefined) return Promise.resolve(this.takeFrom(run, formatter));
+    const call = (this.lastCall = this.waiters.add(formatter, count, atLeast));
+    if (!this.busy) {
+      this.busy = true;
+      this.pending.watch(this);
+    }
+    this.schedule();
+    return call;
+  }
+
+  /** Resolves when the calls that wait now have ended. */
+  async afterWaiting(): Promise<void> {
+    await Promise.allSettled([this.lastCall]);
+  }
+
+  expire(timeMs: number, error: IdGenError | undefined): number {
+    if ((this.waiters.head?.deadlineMs ?? Infinity) <= timeMs) {
+      this.waiters.failWhile(({ deadlineMs }) => deadlineMs <= timeMs, error ?? lateError(this.flights[0]));
+    }
+    return this.waiters.head?.deadlineMs ?? Infinity;
+  }
+
+  private takeFrom(run: Run, formatter: Formatter): Id {
     const id = formatter.format(run, run.used++);
     this.issued.count++;
     return id;
   }
 
-  /** One ID, or with `count`, an array of at least one. */
-  take(formatter: Formatter, count: number | undefined, atLeast: bigint | undefined): Promise<Id | Id[]> {
-    const run = count === undefined && this.head === undefined ? this.memory?.current() : undefined;
-    if (run !== undefined) {
-      const id = formatter.format(run, run.used++);
-      this.issued.count++;
-      return Promise.resolve(id);
-    }
-    const deadlineMs = this.pending.admit();
-    return new Promise((resolve, reject) => {
-      const ordinal = ++this.ordinal;
-      const missing = count ?? 1;
-      this.add({
-        ordinal,
-        deadlineMs,
-        formatter,
-        atLeast,
-        count,
-        ids: undefined,
-        missing,
-        resolve,
-        reject,
-        next: undefined,
-      });
-    });
+  private maySend(): boolean {
+    // What `atLeast` gives depends on the numbers before it, so it waits for them.
+    const limit = this.waiters.withAtLeast > 0 ? 1 : (this.supplier.maxInFlight ?? 1);
+    return this.waiters.missing > this.requested && this.flights.length < limit;
   }
 
-  expire(timeMs: number, error?: IdGenError): number {
-    while (this.head && this.head.deadlineMs <= timeMs) {
-      this.fail((error ??= lateError(this.deadline)));
-    }
-    return this.head?.deadlineMs ?? Infinity;
+  /** The pause lets more calls join: those of this moment, or while a request is out, all of this turn of the loop. */
+  private schedule(): void {
+    if (this.scheduled || !this.maySend()) return;
+    this.scheduled = true;
+    if (this.flights.length === 0 && this.servedThisTurn < IDS_PER_TURN)
+      return void SETTLED.then(this.sendAll);
+    this.servedThisTurn = 0;
+    setImmediate(this.sendAll);
   }
 
-  private add(waiter: Waiter): void {
-    if (this.tail) this.tail.next = waiter;
-    else this.head = waiter;
-    this.tail = waiter;
-    if (this.busy) return;
-    this.busy = true;
-    this.pending.watch(this);
-    void this.drain();
+  private readonly sendAll = (): void => {
+    this.scheduled = false;
+    while (this.maySend()) this.send();
+    this.restIfDone();
+  };
+
+  private send(): void {
+    const { waiters, flights, supplier } = this;
+    const { head, tail } = waiters;
+    if (!head || !tail) return;
+    const sharing = waiters.withAtLeast > 0 ? waiters.sharingAtLeast(head) : undefined;
+    const { ordinal, deadlineMs } = sharing?.last ?? tail;
+    const count = Math.min(sharing?.missing ?? waiters.missing - this.requested, supplier.maxCount);
+    const flight = new Flight(waiters, count, ordinal, deadlineMs, head.atLeast, flights.length > 0);
+    flights.push(flight);
+    this.requested += count;
+    supplier.supply(count, flight).then(
+      (runs) => this.land(flight, runs),
+      (error: unknown) => {
+        flight.failure = { error };
+        this.land(flight, []);
+      },
+    );
   }
 
-  private async drain(): Promise<void> {
-    // Each pause lets the callers of this turn, and those who were just served, join the next request.
-    for (await SETTLED; this.head; await SETTLED) {
-      const { atLeast } = this.head;
-      let last = this.head;
-      let count = last.missing;
-      while (last.next && count < this.supplier.maxCount && isMet(last.next.atLeast, atLeast)) {
-        last = last.next;
-        count += last.missing;
-      }
-      // A call that comes later is not served from this request: its ID must be newer than the call.
-      const { ordinal, deadlineMs } = last;
-      this.deadline = { atMs: deadlineMs };
-      try {
-        const runs = await this.supplier.supply(
-          Math.min(count, this.supplier.maxCount),
-          this.deadline,
-          atLeast,
-        );
-        for (const run of runs) this.serve(run, ordinal);
-      } catch (error) {
-        while (this.head && this.head.ordinal <= ordinal) this.fail(error);
-      }
+  /** A reply that has overtaken another waits for it. Then the lower numbers go to the older calls. */
+  private land(flight: Flight, runs: readonly Run[]): void {
+    flight.runs = runs;
+    let ready = 0;
+    while (this.flights[ready]?.runs) ready++;
+    const landed = this.flights.splice(0, ready);
+    if (ready > 1) landed.sort(byFirstNumber);
+    // Numbers above those of a later request were drawn after it was sent, so they may serve its calls too.
+    let ordinal = 0;
+    for (const next of landed) this.handOut(next, (ordinal = Math.max(ordinal, next.ordinal)));
+    this.schedule();
+    this.restIfDone();
+  }
+
+  private handOut({ count, runs = [], overlaps, failure, ordinal: own }: Flight, ordinal: number): void {
+    this.requested -= count;
+    this.servedThisTurn += count;
+    if (failure) this.waiters.failWhile((waiter) => waiter.ordinal <= own, failure.error);
+    for (const run of runs) {
+      // It ran before a request that was sent earlier, and its numbers come too late.
+      if (overlaps && this.lastRun && run.first <= this.lastRun.first) continue;
+      this.lastRun = run;
+      this.waiters.serve(run, count, ordinal);
     }
+  }
+
+  private restIfDone(): void {
+    if (!this.busy || this.waiters.head || this.flights.length > 0) return;
     this.busy = false;
+    this.lastCall = SETTLED;
     this.pending.unwatch(this);
-  }
-
-  private serve(run: Run, lastOrdinal: number): void {
-    while (this.head && this.head.ordinal <= lastOrdinal && run.used < run.count) {
-      const { formatter, count, resolve } = this.head;
-      try {
-        const result = count === undefined ? formatter.format(run, run.used++) : this.fill(this.head, run);
-        if (result === undefined) return;
-        this.issued.count += count ?? 1;
-        this.shift();
-        resolve(result);
-      } catch (error) {
-        this.fail(error);
-      }
-    }
-  }
-
-  /** Returns the array once it is full. */
-  private fill(waiter: Waiter, run: Run): Id[] | undefined {
-    const ids = (waiter.ids ??= new Array<Id>(waiter.missing));
-    const { formatter } = waiter;
-    const [from, count] = [run.used, Math.min(waiter.missing, run.count - run.used)];
-    const at = ids.length - waiter.missing;
-    run.used += count;
-    waiter.missing -= count;
-    for (let index = 0; index < count; index++) ids[at + index] = formatter.format(run, from + index);
-    return waiter.missing === 0 ? ids : undefined;
-  }
-
-  private fail(error: unknown): void {
-    this.shift().reject(this.monitor.failed(error));
-  }
-
-  private shift(): Waiter {
-    const waiter = this.head!;
-    this.head = waiter.next;
-    if (!this.head) this.tail = undefined;
-    this.pending.release();
-    return waiter;
   }
 }
 
-/** Whether a call's `atLeast` is met by a request that is sent with another's. */
-function isMet(own: bigint | undefined, sent: bigint | undefined): boolean {
-  return own === undefined || (sent !== undefined && own <= sent);
+/** Replies with no numbers go last, so that a failure takes no call with it that another reply can serve. */
+function byFirstNumber(a: Flight, b: Flight): number {
+  const [x, y] = [a.runs?.[0]?.first, b.runs?.[0]?.first];
+  return x === undefined || y === undefined
+    ? Number(x === undefined) - Number(y === undefined)
+    : Number(x - y);
 }

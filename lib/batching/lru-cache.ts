@@ -1,11 +1,15 @@
 /** Keeps the values that were asked for lately: at most twice `limit`, besides those that are busy. */
-export class LruCache<Value extends { readonly busy: boolean }> {
+export class LruCache<Value extends object & { readonly busy?: boolean }> {
   private young = new Map<string, Value>();
   private old = new Map<string, Value>();
   private turnAt: number;
 
   constructor(private readonly limit: number) {
     this.turnAt = limit;
+  }
+
+  values(): Value[] {
+    return [...this.old.values(), ...this.young.values()];
   }
 
   get(key: string, create: () => Value): Value {

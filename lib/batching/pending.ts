@@ -4,12 +4,13 @@ import { IdGenError } from '../errors.js';
 
 export interface Queue {
   /** Fails the calls that are due by `timeMs`, and returns the deadline of the next. */
-  expire(timeMs: number, error?: IdGenError): number;
+  expire(timeMs: number, error: IdGenError | undefined): number;
 }
 
 /** Bounds the calls that wait, in number and in time. One timer serves them all, and holds the process open for them. */
 export class PendingCalls {
   private count = 0;
+  private onNone: (() => void) | undefined = undefined;
   private readonly busy = new Set<Queue>();
   private timer: NodeJS.Timeout | undefined = undefined;
 
@@ -32,7 +33,12 @@ export class PendingCalls {
   }
 
   release(): void {
-    this.count--;
+    if (--this.count === 0) this.onNone?.();
+  }
+
+  /** Resolves when no call waits. Each ends by its deadline. */
+  async none(): Promise<void> {
+    if (this.count > 0) await new Promise<void>((resolve) => (this.onNone = resolve));
   }
 
   watch(queue: Queue): void {
@@ -59,7 +65,7 @@ export class PendingCalls {
     const slackMs = Math.min(10, this.timeoutMs / 20);
     const nowMs = performance.now();
     let nextMs = nowMs + this.timeoutMs;
-    for (const queue of this.busy) nextMs = Math.min(nextMs, queue.expire(nowMs + 2 * slackMs));
+    for (const queue of this.busy) nextMs = Math.min(nextMs, queue.expire(nowMs + 2 * slackMs, undefined));
     this.timer = setTimeout(() => this.sweep(), nextMs - slackMs - nowMs);
   }
 }

@@ -9,10 +9,16 @@ export interface Deadline {
   readonly atMs: number;
   /** What holds the work up now. Callers get this at their deadline, in place of a bare timeout. */
   lastError?: IdGenError;
+  /** Other work that this one waits for. What holds that up comes first. */
+  waitsFor?: Pick<Deadline, 'lastError' | 'waitsFor'>;
 }
 
 export function timeLeftMs(deadline: Deadline): number {
   return deadline.atMs - performance.now();
+}
+
+export function causeOf(work: Deadline['waitsFor']): IdGenError | undefined {
+  return work && (causeOf(work.waitsFor) ?? work.lastError);
 }
 
 /** What the callers get when their deadline passes. */
@@ -20,7 +26,7 @@ export function lateError(deadline: Deadline | undefined): IdGenError {
   const message =
     'No ID came within timeoutMs: the store is slow or waits for its clock, or more IDs are wanted than can be ' +
     'made in that time. Try again, or raise timeoutMs.';
-  return deadline?.lastError ?? new IdGenError('TIMEOUT', message);
+  return causeOf(deadline) ?? new IdGenError('TIMEOUT', message);
 }
 
 export function closedError(): IdGenError {

@@ -30,14 +30,20 @@ export class Generators {
     for (const [tag] of allDeclared(declarations)) {
       if (!this.declared.has(tag)) this.declared.set(tag, this.create(tag));
     }
+    services.safeguards.onChange = () => {
+      this.last = undefined;
+      for (const generator of [...this.declared.values(), ...this.undeclared.values()])
+        generator.checkSettings();
+    };
   }
 
   of(tag: unknown): Generator {
     if (tag === this.lastTag && this.last !== undefined) return this.last;
     if (this.closed) throw closedError();
-    this.last = this.declared.get(tag === undefined ? DEFAULT_TAG : tag) ?? this.find(readTag(tag));
+    const generator = this.declared.get(tag === undefined ? DEFAULT_TAG : tag) ?? this.find(readTag(tag));
+    if (generator.refusal) throw generator.refusal;
     this.lastTag = tag;
-    return this.last;
+    return (this.last = generator);
   }
 
   /** `nowMs` is the store's time. */
@@ -57,9 +63,12 @@ export class Generators {
     return covers.length > 0 ? Math.min(...covers) : undefined;
   }
 
-  close(): void {
+  refuseCalls(): void {
     this.closed = true;
     this.last = undefined;
+  }
+
+  close(): void {
     for (const generator of this.declared.values()) generator.close();
   }
 
@@ -78,7 +87,7 @@ export class Generators {
       batcher: (supplier) => new Batcher(supplier, pending, monitor, monitor.issuedBy(strategy.name)),
       shared: (key, create) => this.share(key, create),
     };
-    return strategy.create(settings, context);
+    return strategy.create(settings, context).checkSettings();
   }
 
   private share<Value>(key: unknown, create: () => Value): Value {

@@ -1,10 +1,18 @@
+import { keepAlive, withTimeout } from '../batching/clock.js';
+import { type Deadline, lateError } from '../batching/retrier.js';
+import type { CounterControls, CountersPage, RaiseResult } from '../strategies/counting/operations.js';
 import type { StoreCall } from '../batching/monitor.js';
 import { assignIds, type EntityClass } from '../entities/assign.js';
 import type { WriteOptions } from '../entities/source.js';
 import { quote } from '../errors.js';
-import type { Layout } from '../id/layout.js';
+import { type Layout, MAX_ID } from '../id/layout.js';
 import type { Id, IdType } from '../id/run.js';
 import {
+  type CounterOptions,
+  type CountersOptions,
+  readCounterCall,
+  readPage,
+  readWhole,
   type IdOf,
   type NextManyOptions,
   type NextOptions,
@@ -92,6 +100,23 @@ export class IdGen {
     return assignIds(this, objectOrObjects, entityClass, options);
   }
 
+  /** The ID that the next call with these options would get. It takes nothing, so another call may get it first. */
+  peek(tag?: IdTag, options?: CounterOptions): Promise<string> {
+    return this.#control(tag, (counters, deadline) => counters.peek(readCounterCall(options), deadline));
+  }
+
+  /** Tells a counter that `used` and all below it are in use. It never lowers one, and issues nothing. */
+  raise(tag: IdTag | undefined, used: Id, options?: CounterOptions): Promise<RaiseResult> {
+    return this.#control(tag, (counters, deadline) =>
+      counters.raise(readWhole('The number', used, MAX_ID), readCounterCall(options), deadline),
+    );
+  }
+
+  /** One page of the scopes and periods that a tag has counted in. */
+  counters(tag?: IdTag, options?: CountersOptions): Promise<CountersPage> {
+    return this.#control(tag, (counters, deadline) => counters.list(readPage(options), deadline));
+  }
+
   /** The parts of an `ordered`, `snowflake` or `timestamp` ID, or a UUID's time. An ID with a prefix needs no tag. */
   parseId(id: Id, tag?: IdTag): ParsedId {
     return this.#runtime.inspector.parse(id, tag);
@@ -126,7 +151,14 @@ export class IdGen {
   describe(tag?: IdTag): TagDescription {
     const { declaration, format } = this.#runtime.inspector.formatOf(tag);
     const { prefix, encoding, stored, caseSensitive } = format;
-    return { strategy: declaration.strategy.name, gapless: false, prefix, encoding, stored, caseSensitive };
+    return {
+      strategy: declaration.strategy.name,
+      gapless: 'gapless' in declaration.settings && declaration.settings.gapless === true,
+      prefix,
+      encoding,
+      stored,
+      caseSensitive,
+    };
   }
 
   stats(): IdGenStats {
@@ -141,6 +173,20 @@ export class IdGen {
   /** Tells the listener of each answered call to Redis or the ledger. Returns how to stop. */
   observe(listener: (call: StoreCall) => void): () => void {
     return this.#runtime.monitor.observe(listener);
+  }
+
+  async #control<T>(
+    tag: unknown,
+    work: (counters: CounterControls, deadline: Deadline) => Promise<T>,
+  ): Promise<T> {
+    const { retrier, monitor } = this.#runtime;
+    try {
+      const deadline = retrier.deadline();
+      const result = work(this.#generators.of(tag).controls(), deadline);
+      return await keepAlive(withTimeout(retrier.timeoutMs, result, () => lateError(deadline)));
+    } catch (error) {
+      throw monitor.failed(error);
+    }
   }
 
   #take(tag: unknown, as: IdType, options: NextOptions | undefined): Promise<Id | Id[]> {

@@ -7,6 +7,7 @@ import type { HostHealth, Store } from '../store/store.js';
 import type { Settings } from './settings.js';
 import type { RedisPool } from '../store/redis/pool.js';
 import { Router } from '../store/router.js';
+import { Safeguards } from '../strategies/safeguards/index.js';
 import { Generators } from './generators.js';
 import { Inspector } from './inspector.js';
 
@@ -28,7 +29,9 @@ export class Runtime {
   readonly generators: Generators;
   readonly pools: readonly RedisPool[];
   private readonly store: Store;
-  private readonly retrier: Retrier;
+  readonly retrier: Retrier;
+  private readonly safeguards: Safeguards;
+  private closing: Promise<void> | undefined = undefined;
   private readonly pending: PendingCalls;
   private readonly ledger: LedgerClient | undefined;
 
@@ -39,7 +42,7 @@ export class Runtime {
       await keepAlive(runtime.connect());
       return runtime;
     } catch (error) {
-      await runtime.close();
+      await runtime.abort();
       throw error;
     }
   }
@@ -60,8 +63,15 @@ export class Runtime {
     const roundRobin = 'entries' in chosen && chosen.roundRobin;
     this.pools = store instanceof Router ? store.pools : [];
     this.inspector = new Inspector(settings);
-    const services = { store, layout, ledger, retrier, pending, monitor, roundRobin };
-    this.generators = new Generators(settings, this.inspector, services);
+    const parts = { ...context, counters: store.counters, clock: store.clock, ledger };
+    const safeguards = (this.safeguards = new Safeguards(settings, parts));
+    this.generators = new Generators(settings, this.inspector, {
+      ...parts,
+      store,
+      safeguards,
+      pending,
+      roundRobin,
+    });
   }
 
   async health(): Promise<IdGenHealth> {
@@ -79,9 +89,22 @@ export class Runtime {
     };
   }
 
-  async close(): Promise<void> {
+  /** Refuses new calls, and lets those in flight finish. */
+  close(): Promise<void> {
+    this.generators.refuseCalls();
+    const finish = async (): Promise<void> => {
+      await this.pending.none();
+      await this.safeguards.close();
+      await this.abort();
+    };
+    return (this.closing ??= keepAlive(finish()));
+  }
+
+  /** Closes at once, and fails the calls that wait. */
+  async abort(): Promise<void> {
     if (this.retrier.closed) return;
     this.retrier.closed = true;
+    this.generators.refuseCalls();
     this.generators.close();
     this.pending.failAll(closedError());
     this.store.close();
@@ -91,7 +114,7 @@ export class Runtime {
   private async connect(): Promise<void> {
     const [nowMs] = await Promise.all([this.store.open(), this.settings.counts && this.ledger?.open()]);
     this.generators.checkTime(nowMs);
-    await this.store.admit?.();
+    await this.safeguards.open(async () => this.store.admit?.());
     await this.generators.open();
   }
 }

@@ -4,6 +4,7 @@ import type { Monitor } from '../batching/monitor.js';
 import { closedError, type Deadline, type Retrier, timeLeftMs } from '../batching/retrier.js';
 import { Semaphore } from '../batching/semaphore.js';
 import { IdGenError, isTransient, quote, reasonOf } from '../errors.js';
+import { LedgerIdentity } from './identity.js';
 import type { Ledger, Reservation } from './ledger.js';
 
 /** More wait here, where those whose deadline passes are dropped unsent. */
@@ -19,6 +20,11 @@ const NO_CALLER = new AsyncResource('nestjs-idgen:ledger');
 export class LedgerClient {
   /** Why the ledger is down, while it is. */
   lastError: IdGenError | undefined = undefined;
+  readonly identity = new LedgerIdentity(this);
+  /** For the `waitsFor` of whoever waits for the ledger. */
+  readonly delay = { lastError: LATE };
+  /** A read that succeeds does not end a failure to write: the database may be read-only. */
+  private failsWrites = false;
   private readonly semaphore = new Semaphore(MAX_AT_ONCE);
   private answers = 0;
   private opening: Promise<void> | undefined = undefined;
@@ -45,51 +51,76 @@ export class LedgerClient {
     return JSON.stringify([this.namespace, null, ...parts]);
   }
 
-  async reserve(row: string, reservation: Reservation, deadline: Deadline, batchSize = 0): Promise<bigint> {
+  reserve(
+    row: string,
+    reservation: Reservation,
+    deadline = this.retrier.deadline(),
+    batchSize = 0,
+  ): Promise<bigint> {
+    return this.retry(deadline, () => this.reserveOnce(row, reservation, batchSize, deadline));
+  }
+
+  /** `batchSize` is how many numbers it is for. */
+  async reserveOnce(
+    row: string,
+    reservation: Reservation,
+    batchSize: number,
+    deadline = this.retrier.deadline(),
+  ): Promise<bigint> {
     const send = async (): Promise<bigint> => this.ledger.reserve(row, { ...reservation });
-    const high = await this.call(deadline, () => this.monitor.storeCall('ledger', batchSize, send));
+    const writes = reservation.floor + reservation.size > 0n;
+    const high = await this.attempt(deadline, writes, () =>
+      this.monitor.storeCall('ledger', batchSize, send),
+    );
     return checkHigh(high, row, reservation);
   }
 
-  read(row: string, deadline: Deadline): Promise<bigint> {
+  read(row: string, deadline?: Deadline): Promise<bigint> {
     return this.reserve(row, { floor: 0n, size: 0n }, deadline);
   }
 
   /** Makes the row at least `floor`, and gives what it held. It reads first, so a row that is high enough is not locked. */
-  async raise(row: string, floor: bigint, deadline: Deadline): Promise<bigint> {
+  async raise(row: string, floor: bigint, deadline?: Deadline): Promise<bigint> {
     const high = await this.read(row, deadline);
     if (high < floor) await this.reserve(row, { floor, size: 0n }, deadline);
     return high;
   }
 
-  /** Resolves once the ledger takes a write. All who ask meanwhile share that write. */
-  probe(deadline = this.retrier.deadline()): Promise<unknown> {
-    const write = (): Promise<bigint> => this.reserve(this.row('probe'), { floor: 0n, size: 1n }, deadline);
-    return (this.probing ??= write().finally(() => (this.probing = undefined)));
+  /** Resolves once the ledger takes a write. All who wait meanwhile share their tries. */
+  async untilUp(deadline: Deadline): Promise<void> {
+    await this.retry(deadline, () => this.probe());
   }
 
-  /** Whether the ledger takes a write now. Tries once, and never rejects. */
+  /** Whether the ledger takes a write now. Never rejects. */
   async health(): Promise<{ up: boolean }> {
-    const { atMs } = this.retrier.deadline(this.retrier.timeoutMs / 3);
-    const write = async (): Promise<unknown> =>
-      this.ledger.reserve(this.row('probe'), { floor: 0n, size: 1n });
-    const up = await keepAlive(this.attempt({ atMs }, write).then(Boolean, () => false));
-    return { up };
+    return { up: await keepAlive(this.probe().then(Boolean, () => false)) };
+  }
+
+  /** For the ledger's other methods. */
+  call<T>(deadline: Deadline, work: () => Promise<T>): Promise<T> {
+    return this.retry(deadline, () => this.attempt(deadline, false, work));
+  }
+
+  private probe(): Promise<bigint> {
+    const deadline = this.retrier.deadline(this.retrier.timeoutMs / 2);
+    this.probing ??= this.reserveOnce(this.row('probe'), { floor: 0n, size: 1n }, 0, deadline).finally(
+      () => (this.probing = undefined),
+    );
+    return this.probing;
   }
 
   /** Tries until the deadline, unless the app has turned retries off. */
-  async call<T>(deadline: Deadline, work: () => Promise<T>): Promise<T> {
+  private async retry<T>(deadline: Deadline, attempt: () => Promise<T>): Promise<T> {
     for (let tries = 0; !this.retrier.closed; tries++) {
       try {
-        deadline.lastError = this.lastError ?? LATE;
-        const result = await this.semaphore.pass(() => this.attempt(deadline, work));
-        deadline.lastError = undefined;
+        deadline.waitsFor = this.delay;
+        const result = await attempt();
+        deadline.waitsFor = undefined;
         return result;
       } catch (error) {
-        if (!isTransient(error) || this.retrier.retries === 0) throw error;
-        deadline.lastError = error;
         const backoffMs = BACKOFF_MS[tries] ?? LAST_BACKOFF_MS;
-        if (timeLeftMs(deadline) <= backoffMs + this.retrier.marginMs) throw error;
+        const isLate = timeLeftMs(deadline) <= backoffMs + this.retrier.marginMs;
+        if (!isTransient(error) || this.retrier.retries === 0 || isLate) throw error;
         await systemClock.sleep(backoffMs);
         this.monitor.counts.retries++;
       }
@@ -97,26 +128,34 @@ export class LedgerClient {
     throw closedError();
   }
 
-  private async attempt<T>(deadline: Deadline, work: () => Promise<T>): Promise<T> {
-    const [leftMs, answers] = [timeLeftMs(deadline), this.answers];
-    if (leftMs <= 0) throw this.lastError ?? LATE;
-    try {
-      const result = await withTimeout(leftMs, NO_CALLER.runInAsyncScope(work), () => this.lastError ?? LATE);
-      this.answers++;
-      this.report(undefined);
-      return result;
-    } catch (cause) {
-      const error = cause instanceof IdGenError ? cause : unavailable(reasonOf(cause));
-      // While other requests are answered, the fault lies with this one.
-      if (this.answers === answers && !error.facts.locked) this.report(error);
-      throw error;
-    }
+  private attempt<T>(deadline: Deadline, writes: boolean, work: () => Promise<T>): Promise<T> {
+    return this.semaphore.pass(async () => {
+      const [leftMs, answers] = [timeLeftMs(deadline), this.answers];
+      if (leftMs <= 0) throw this.delay.lastError;
+      try {
+        const result = await withTimeout(leftMs, NO_CALLER.runInAsyncScope(work), () => this.delay.lastError);
+        this.answers++;
+        if (this.lastError && (writes || !this.failsWrites)) this.noteUp();
+        return result;
+      } catch (cause) {
+        const error = cause instanceof IdGenError ? cause : unavailable(reasonOf(cause));
+        // Silence while other requests are answered, or a lock, concerns this row alone.
+        const isOwnFault = (error === LATE && this.answers > answers) || error.facts.locked;
+        if (!isOwnFault) this.noteDown(error, writes);
+        throw error;
+      }
+    });
   }
 
-  private report(error: IdGenError | undefined): void {
-    if (error && !this.lastError && !this.retrier.closed) this.monitor.log.warn(error.message);
-    if (!error && this.lastError) this.monitor.log.log('The ledger is back.');
-    this.lastError = error;
+  private noteDown(error: IdGenError, writes: boolean): void {
+    if (!this.lastError && !this.retrier.closed) this.monitor.log.warn(error.message);
+    this.lastError = this.delay.lastError = error;
+    this.failsWrites ||= writes;
+  }
+
+  private noteUp(): void {
+    this.monitor.log.log('The ledger is back.');
+    [this.lastError, this.delay.lastError, this.failsWrites] = [undefined, LATE, false];
   }
 }
 

@@ -1,4 +1,3 @@
-import type { Deadline } from '../batching/retrier.js';
 import type { LedgerClient } from './client.js';
 
 /** With a leading 1, which keeps leading zeros, seven bytes stay below 2^63. */
@@ -11,23 +10,19 @@ const PART_BYTES = 7;
 export class LedgerNotes {
   constructor(private readonly ledger: LedgerClient) {}
 
-  async read(deadline: Deadline): Promise<string[]> {
-    const notes = await this.readEach(deadline, async (note) => {
-      const parts = await this.readEach(
-        deadline,
-        (part) => this.ledger.read(this.row(note, part), deadline),
-        note,
-      );
+  async read(): Promise<string[]> {
+    const notes = await this.readEach(async (note) => {
+      const parts = await this.readEach((part) => this.ledger.read(this.row(note, part)), note);
       return Buffer.from(parts.map((part) => part.toString(16).slice(1)).join(''), 'hex').toString();
     });
     // A note is empty while it is being written, and for ever if its writer died.
     return notes.filter(Boolean);
   }
 
-  async add(text: string, deadline: Deadline): Promise<void> {
+  async add(text: string): Promise<void> {
     const write = (row: string, floor: bigint): Promise<bigint> =>
-      this.ledger.reserve(row, { floor, size: 0n }, deadline);
-    const note = Number(await this.ledger.reserve(this.row(), { floor: 0n, size: 1n }, deadline));
+      this.ledger.reserve(row, { floor, size: 0n });
+    const note = Number(await this.ledger.reserve(this.row(), { floor: 0n, size: 1n }));
     const parts =
       Buffer.from(text)
         .toString('hex')
@@ -37,12 +32,8 @@ export class LedgerNotes {
   }
 
   /** Reads a row that counts, and then items 1 to that count. */
-  private async readEach<T>(
-    deadline: Deadline,
-    read: (item: number) => Promise<T>,
-    ...path: number[]
-  ): Promise<T[]> {
-    const length = Number(await this.ledger.read(this.row(...path), deadline));
+  private async readEach<T>(read: (item: number) => Promise<T>, ...path: number[]): Promise<T[]> {
+    const length = Number(await this.ledger.read(this.row(...path)));
     return Promise.all(Array.from({ length }, (_, at) => read(at + 1)));
   }
 

@@ -1,6 +1,8 @@
 import type { Id, IdType } from '../id/run.js';
-import type { IdOf, NextManyOptions, NextOptions } from '../options/call.js';
-import type { ParsedId, Time } from '../core/inspector.js';
+import type { CounterOptions, CountersOptions, IdOf, NextManyOptions, NextOptions } from '../options/call.js';
+import type { TagDescription } from '../core/id-gen.js';
+import type { CountersPage, RaiseResult } from '../strategies/counting/operations.js';
+import type { IdInput, ParsedId, Time } from '../core/inspector.js';
 import type { IdGenService } from './id-gen.service.js';
 import type { IdTag } from '../options/tags.js';
 
@@ -29,6 +31,34 @@ export class IdGenerator {
 
   nextSync(options?: NextOptions): string {
     return this.ids.nextSync(this.tag, options);
+  }
+
+  getId(options?: NextOptions): Promise<string> {
+    return this.ids.getId(this.tag, options);
+  }
+
+  peek(options?: CounterOptions): Promise<string> {
+    return this.ids.peek(this.tag, options);
+  }
+
+  raise(used: Id, options?: CounterOptions): Promise<RaiseResult> {
+    return this.ids.raise(this.tag, used, options);
+  }
+
+  counters(options?: CountersOptions): Promise<CountersPage> {
+    return this.ids.counters(this.tag, options);
+  }
+
+  describe(): TagDescription {
+    return this.ids.describe(this.tag);
+  }
+
+  normalizeId(id: Id): string {
+    return this.ids.normalizeId(id, this.tag);
+  }
+
+  buildId(parts: IdInput): string {
+    return this.ids.buildId(parts, this.tag);
   }
 
   parseId(id: Id): ParsedId {

@@ -29,6 +29,22 @@ export interface NextManyOptions<As extends IdType = IdType> extends NextOptions
   as?: As;
 }
 
+/** Which counter of a tag is meant. `values` only fills the text that `peek` shows. */
+export type CounterOptions = Pick<NextOptions, 'scope' | 'date' | 'timeZone' | 'values'>;
+
+export interface CountersOptions {
+  /** The `after` of the page before. */
+  after?: string;
+  /** From 1 to 1,000. Default: 100. */
+  limit?: number | string;
+}
+
+/** `CountersOptions`, checked. */
+export interface Page {
+  readonly after: string | undefined;
+  readonly limit: number;
+}
+
 export type IdOf<As extends IdType> = { string: string; bigint: bigint; number: number }[As];
 
 /** `NextOptions`, checked. */
@@ -60,12 +76,12 @@ export function readTag(tag: unknown): string {
   return name;
 }
 
-export function readWhole(name: string, value: unknown, max: bigint): bigint {
+export function readWhole(name: string, value: unknown, max: bigint, min = 0n): bigint {
   const whole = toBigInt(value) ?? -1n;
-  if (whole >= 0n && whole <= max) return whole;
+  if (whole >= min && whole <= max) return whole;
   throw wrongArgument(
     name,
-    `a whole number from 0 to ${max}${max === MAX_ID ? ', as text above 2^53' : ''}`,
+    `a whole number from ${min} to ${max}${max === MAX_ID ? ', as text above 2^53' : ''}`,
     value,
   );
 }
@@ -113,4 +129,21 @@ export function readCall(options: NextOptions | undefined, alsoTakes?: string): 
     values,
     lacksScope: scope === undefined && 'scope' in options,
   };
+}
+
+export function readCounterCall(options: CounterOptions | undefined): Call {
+  const call = readCall(options);
+  const stray = (['atLeast', 'partition', 'transaction'] as const).find((name) => call[name] !== undefined);
+  if (stray) throw wrongArgument('An option', 'scope or date or timeZone or values', stray);
+  return call;
+}
+
+export function readPage(options: CountersOptions = {}): Page {
+  if (typeof options !== 'object' || options === null) throw wrongArgument('options', 'an object', options);
+  const { after, limit = 100, ...others } = options;
+  for (const name in others) throw wrongArgument('An option', 'after or limit', name);
+  if (after !== undefined && (typeof after !== 'string' || after.length > 2048)) {
+    throw wrongArgument('after', 'the after of the page before', after);
+  }
+  return { after: after || undefined, limit: Number(readWhole('limit', limit, 1000n, 1n)) };
 }

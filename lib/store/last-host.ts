@@ -3,7 +3,7 @@ import { systemClock } from '../batching/clock.js';
 import { IdGenError } from '../errors.js';
 import { describeLayout, lastHostOf, type Layout } from '../id/layout.js';
 import type { LedgerClient } from '../ledger/client.js';
-import { LedgerIdentity } from '../ledger/identity.js';
+import type { LedgerIdentity } from '../ledger/identity.js';
 import { Rows } from './ledger/rows.js';
 import { clockKey } from './redis/clock-script.js';
 import { hostError } from './redis/failures.js';
@@ -31,12 +31,12 @@ export class LastHostClaim {
   ) {
     this.layout = context.layout;
     this.key = clockKey(context.namespace);
-    this.ledger = ledger && { rows: new Rows(ledger), identity: new LedgerIdentity(ledger) };
+    this.ledger = ledger && { rows: new Rows(ledger), identity: ledger.identity };
   }
 
   /** The ledger's random name, which it gets now if it has none. */
   private async ledgerName(): Promise<string> {
-    return (await this.ledger?.identity.open(this.context.retrier.deadline())) ?? '';
+    return (await this.ledger?.identity.open()) ?? '';
   }
 
   /**
@@ -80,8 +80,7 @@ export class LastHostClaim {
     const stored = String((await runner.run(CLAIM, [this.key], [own]))[0]);
     if (stored === own) return;
     const [holder, name = ''] = stored.split(' ');
-    if (holder === this.holder && (await this.ledger?.identity.has(name, this.context.retrier.deadline())))
-      return;
+    if (holder === this.holder && (await this.ledger?.identity.has(name))) return;
     const other = holder === 'redis' ? 'a Redis' : holder === this.holder ? 'another ledger' : 'a ledger';
     throw hostError(runner, 'STATE_MISMATCH', this.conflict(other, `run HDEL ${this.key} lastHost`));
   }

@@ -8,13 +8,13 @@ import { LastHostClaim } from './last-host.js';
 import { Rows } from './ledger/rows.js';
 import { LedgerStore } from './ledger/store.js';
 import { LedgerTime } from './ledger/time.js';
-import { CounterScript } from './redis/counter-script.js';
+import { RedisCounters } from './redis/counters.js';
 import type { RedisPool } from './redis/pool.js';
 import { dryRunner, type ScriptHost, type ScriptHosts } from './redis/runner.js';
 import { RedisStore } from './redis/store.js';
 import type { RedisSettings } from './redis/target.js';
 import { chooseSetUp, type SetUp, unfitnessOf } from './set-up.js';
-import type { CountReply, CountRequest, Grant, HostHealth, Store, StoreContext, Stream } from './store.js';
+import type { Grant, HostHealth, Store, StoreContext, Stream } from './store.js';
 
 /** On the fallback, the ledger also serves while Redis waits longer than this for its clock. */
 const MAX_WAIT_MS = 50;
@@ -22,14 +22,13 @@ const MAX_WAIT_MS = 50;
 /** An app's Redis hosts and its ledger as one store. The boot decides which of them serves what. */
 export class Router implements Store, ScriptHosts {
   readonly clock = systemClock;
-  readonly hosts: ScriptHosts = this;
+  readonly counters: RedisCounters;
   readonly pools: readonly RedisPool[];
   setUp: SetUp;
   private readonly redis: RedisStore;
   private claim: LastHostClaim | undefined = undefined;
   private ledgerStore: LedgerStore | undefined = undefined;
   private onFallback = false;
-  private readonly counterScript: CounterScript;
 
   constructor(
     private readonly settings: RedisSettings,
@@ -39,8 +38,7 @@ export class Router implements Store, ScriptHosts {
     this.redis = new RedisStore(settings, context, async (runner) => this.claim?.checkRedis(runner));
     this.pools = this.redis.pools;
     this.setUp = chooseSetUp(settings, ledger !== undefined);
-    const leaseMs = Math.ceil(context.retrier.timeoutMs / 2);
-    this.counterScript = new CounterScript(context.namespace, systemClock, settings.skipInfo, leaseMs);
+    this.counters = new RedisCounters(this, context.namespace, systemClock);
   }
 
   async open(): Promise<number> {
@@ -86,17 +84,6 @@ export class Router implements Store, ScriptHosts {
         ? grant
         : ledgerStore.grant(stream, count, reachedMs, deadline),
     );
-  }
-
-  async count(request: CountRequest, deadline: Deadline): Promise<CountReply> {
-    const how = { batchSize: request.count, firstHostOnly: request.firstHostOnly };
-    const reply = await this.onFirst(
-      (host) => this.counterScript.count(host, host.seenMs, request),
-      how,
-      deadline,
-    );
-    if (reply) return reply;
-    throw new IdGenError('STORE_UNAVAILABLE', 'Counters need a Redis.');
   }
 
   onFirst<T>(

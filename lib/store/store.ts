@@ -1,6 +1,6 @@
 import type { Layout } from '../id/layout.js';
 import type { Clock } from '../batching/clock.js';
-import type { Block, CounterRule } from '../ledger/counter-row.js';
+import type { CounterStore } from './counters.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { Monitor } from '../batching/monitor.js';
 import type { Deadline, Retrier } from '../batching/retrier.js';
@@ -42,26 +42,6 @@ export interface Grant {
   clockMs: number;
 }
 
-/** See lua/counter.lua. */
-export interface CountRequest {
-  /** Names the counter within the namespace. */
-  key: string;
-  rule: CounterRule;
-  count: number;
-  /** The highest number that this process has had in the period, or 0. */
-  seen: bigint;
-  atLeast: bigint | undefined;
-  period: { label: string; untilMs: number; ttlMs: number } | undefined;
-  install: (Block & { token: string }) | undefined;
-  firstHostOnly: boolean;
-}
-
-export type CountReply =
-  | { kind: 'granted'; count: number; first: bigint }
-  | { kind: 'fetch'; token: string; last: bigint }
-  | { kind: 'wait' }
-  | { kind: 'period'; nowMs: number; stored: string };
-
 export interface HostHealth {
   /** Its host number. */
   host: number;
@@ -75,13 +55,13 @@ export interface HostHealth {
 
 export interface Store {
   readonly clock: Clock;
+  readonly counters: CounterStore;
   /** Checks the store, and resolves to its time. It leaves no trace that would refuse another app. */
   open(): Promise<number>;
   /** Called once nothing has refused the boot. Resolves once IDs can be had. */
   admit?(): Promise<void>;
   /** `reachedMs` is the time that the caller's IDs have reached: the store's clock catches up with it. */
   grant(stream: Stream, count: number, reachedMs: number, deadline: Deadline): Promise<Grant>;
-  count(request: CountRequest, deadline: Deadline): Promise<CountReply>;
   health(): Promise<HostHealth[]>;
   close(): void;
 }

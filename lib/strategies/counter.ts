@@ -1,6 +1,5 @@
 import { fields } from '../options/values.js';
-import { counterSetup, CountingGenerator } from './counting/generator.js';
-import { COUNT_OPTIONS } from './counting/options.js';
+import { COUNT_OPTIONS, countingGenerator, pinnedPrefix } from './counting/index.js';
 import { checkKeys, NUMBER_OPTIONS, numberFormat } from './number-format.js';
 import { defineStrategy } from './strategy.js';
 
@@ -10,6 +9,7 @@ export const counter = defineStrategy({
   options: fields({ ...NUMBER_OPTIONS, ...COUNT_OPTIONS }).superRefine(checkKeys),
   needs: 'ledger',
   takes: ['scope', 'atLeast'],
+  pinned: pinnedPrefix,
   format: (settings, _layout, tag) => numberFormat(settings, tag),
-  create: (settings, context) => new CountingGenerator(context, counterSetup(context, settings)),
+  create: (settings, context) => countingGenerator(settings, context),
 });

@@ -11,11 +11,14 @@ import {
   unsafeNumber,
 } from '../id/run.js';
 import { type Call, NO_OPTIONS, wrongArgument } from '../options/call.js';
+import type { CounterControls } from './counting/operations.js';
 import type { Context, IdFormat } from './strategy.js';
 
 /** Serves one tag: checks what a call asks for, and puts it in a batcher with the formatter for its IDs. */
 export class Generator {
   readonly format: IdFormat;
+  /** Set while the tag's settings clash with remembered ones. */
+  refusal: IdGenError | undefined = undefined;
   /** The formatter of a call for a string with no options, which most calls are. */
   private plain: Formatter | undefined = undefined;
 
@@ -47,6 +50,15 @@ export class Generator {
     );
   }
 
+  checkSettings(): this {
+    this.refusal = this.context.safeguards.refusalOf(this.context.tag);
+    return this;
+  }
+
+  controls(): CounterControls {
+    throw this.unfit('Reading or raising a counter', 'counter, segment and serial');
+  }
+
   /** For a declared tag, at boot. */
   async open(): Promise<void> {
     await this.batcher.supplier.open?.();
@@ -76,12 +88,16 @@ export class Generator {
     return this.makeFormatter(as, call);
   }
 
-  private makeFormatter(as: IdType, call: Call): Formatter {
+  protected checkOptions(call: Call): void {
     if (call.scope !== undefined) this.checkTakes('scope', 'counter and serial');
     if (call.atLeast !== undefined) this.checkTakes('atLeast', 'counter and serial');
     if (call.date !== undefined) this.checkTakes('date', 'serial');
     if (call.timeZone !== undefined) this.checkTakes('timeZone', 'serial');
     if (call.values !== undefined) this.checkTakes('values', 'serial');
+  }
+
+  private makeFormatter(as: IdType, call: Call): Formatter {
+    this.checkOptions(call);
     return this.partitioned(this.typed(as, call), call.partition);
   }
 

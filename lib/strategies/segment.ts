@@ -1,19 +1,48 @@
+import { Run } from '../id/run.js';
 import { fields } from '../options/values.js';
-import { counterSetup } from './counting/generator.js';
-import { COUNT_OPTIONS } from './counting/options.js';
+import { Counter } from './counting/counter.js';
+import { pinnedPrefix, RULE_OPTIONS } from './counting/index.js';
+import { type CounterControls, list, peek, raise } from './counting/operations.js';
 import { Ranges } from './counting/ranges.js';
+import { type CounterSetup, counterSetup } from './counting/setup.js';
 import { Generator } from './generator.js';
 import { checkKeys, NUMBER_OPTIONS, numberFormat } from './number-format.js';
 import { defineStrategy } from './strategy.js';
 
+class SegmentGenerator extends Generator {
+  constructor(
+    private readonly setup: CounterSetup,
+    private readonly ranges = new Ranges(setup),
+  ) {
+    super(setup, setup.batcher(ranges));
+  }
+
+  override controls(): CounterControls {
+    const { setup, ranges } = this;
+    const usesBlocks = !setup.ledger;
+    return {
+      peek: async (call, deadline) => {
+        const formatter = this.formatterFor('string', call);
+        const next = ranges.peek() ?? (await peek(new Counter(setup, '', ''), usesBlocks, deadline));
+        return String(formatter.format(new Run(next, 1, 1), 0));
+      },
+      raise: async (used, call, deadline) => {
+        this.checkOptions(call);
+        await raise(new Counter(setup, '', ''), used, usesBlocks, deadline);
+        ranges.skipTo(used);
+        return { everywhere: false };
+      },
+      list: (page, deadline) => list(setup, usesBlocks, page, deadline),
+    };
+  }
+}
+
 /** A counter whose numbers each process reserves in ranges, and hands out from memory. */
 export const segment = defineStrategy({
   name: 'segment',
-  options: fields({ ...NUMBER_OPTIONS, ...COUNT_OPTIONS }).superRefine(checkKeys),
+  options: fields({ ...NUMBER_OPTIONS, ...RULE_OPTIONS }).superRefine(checkKeys),
   needs: 'ledger',
+  pinned: pinnedPrefix,
   format: (settings, _layout, tag) => numberFormat(settings, tag),
-  create(settings, context) {
-    const ranges = new Ranges(counterSetup(context, settings), context.tag, context.retrier);
-    return new Generator(context, context.batcher(ranges));
-  },
+  create: (settings, context) => new SegmentGenerator(counterSetup(context, settings)),
 });

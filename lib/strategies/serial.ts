@@ -3,8 +3,7 @@ import { quote } from '../errors.js';
 import { CHECK_NAMES, isTimeZone, parsePattern, PatternError, RESETS } from '../id/pattern/index.js';
 import type { Id } from '../id/run.js';
 import { fields, invalid, matching, mustBe, oneOf, tidied } from '../options/values.js';
-import { counterSetup, CountingGenerator } from './counting/generator.js';
-import { COUNT_OPTIONS } from './counting/options.js';
+import { COUNT_OPTIONS, countingGenerator } from './counting/index.js';
 import { Periods } from './counting/periods.js';
 import { type Context, defineStrategy } from './strategy.js';
 
@@ -61,6 +60,10 @@ export const serial = defineStrategy({
       `${problem}. Name the zone whose dates the numbers show: "Asia/Shanghai", "UTC"`,
     );
   },
+  pinned(settings) {
+    const { shape, space } = parsePattern(settings);
+    return { option: 'pattern', value: settings.pattern, shape, space };
+  },
   format(settings) {
     const pattern = parsePattern(settings);
     const normalize = (id: Id): string | undefined =>
@@ -79,6 +82,6 @@ export const serial = defineStrategy({
     const { showsDate, reset, space } = parsePattern(settings);
     warnOfTwin(space, settings, context);
     const periods = showsDate ? new Periods(reset, settings.timeZone) : undefined;
-    return new CountingGenerator(context, counterSetup(context, settings, periods));
+    return countingGenerator(settings, context, periods);
   },
 });

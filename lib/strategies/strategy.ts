@@ -1,5 +1,7 @@
 import type { z } from 'zod';
-import type { Batcher, Supplier } from '../batching/batcher.js';
+import type { Batcher } from '../batching/batcher.js';
+import type { Supplier } from '../batching/supplier.js';
+import type { CounterStore } from '../store/counters.js';
 import type { Clock } from '../batching/clock.js';
 import type { Monitor } from '../batching/monitor.js';
 import type { PendingCalls } from '../batching/pending.js';
@@ -12,6 +14,8 @@ import type { LedgerClient } from '../ledger/client.js';
 import type { Call } from '../options/call.js';
 import type { Store } from '../store/store.js';
 import type { Generator } from './generator.js';
+import type { Safeguards } from './safeguards/index.js';
+import type { Pinned } from './safeguards/pins.js';
 
 /** All that is particular to one way of making IDs. `index.ts` lists them. */
 export interface Strategy<Settings = object, Options = unknown, Name extends string = string> {
@@ -24,6 +28,8 @@ export interface Strategy<Settings = object, Options = unknown, Name extends str
   readonly takes?: readonly (keyof Call)[];
   /** Throws if the settings do not go together, or not with the layout. `path` names the declaration. */
   check?(settings: Settings, layout: Layout, path: string): void;
+  /** The setting that could repeat IDs if it changed between deploys. */
+  pinned?(settings: NoInfer<Settings>): Pinned | undefined;
   format(settings: Settings, layout: Layout, tag: string): IdFormat;
   create(settings: Settings, context: Context): Generator;
 }
@@ -66,7 +72,10 @@ export interface IdFormat {
 
 /** What all generators of an app share. */
 export interface Services {
+  readonly namespace: string;
   readonly store: Store;
+  readonly counters: CounterStore;
+  readonly safeguards: Safeguards;
   readonly layout: Layout;
   /** Left out for `ledger: 'redis'`, and where nothing needs one. */
   readonly ledger: LedgerClient | undefined;
@@ -81,7 +90,7 @@ export interface Context extends Services {
   readonly tag: string;
   readonly strategy: Strategy;
   readonly format: IdFormat;
-  batcher(supplier: Supplier): Batcher;
+  readonly batcher: (supplier: Supplier) => Batcher;
   /** The app's one value for `key`. Tags whose IDs come from one space share their batcher in this way. */
-  shared<Value>(key: unknown, create: () => Value): Value;
+  readonly shared: <Value>(key: unknown, create: () => Value) => Value;
 }

@@ -4,6 +4,7 @@ import type { Scheme } from '../id/scheme.js';
 import { fields, invalid, matching, oneOf } from '../options/values.js';
 import { GrantGenerator } from './grant-generator.js';
 import { checkKeys, NUMBER_OPTIONS, numberFormat } from './number-format.js';
+import { offsetPinned } from './safeguards/pins.js';
 import { defineStrategy } from './strategy.js';
 
 const OFFSET = /^(?:Z|UTC|(?:UTC)?([+-])(0?\d|1[0-4])(?::?([0-5]\d))?)$/i;
@@ -38,6 +39,7 @@ export const timestamp = defineStrategy({
       throw invalid(`${path}.digits`, `leaves no room for ${layout.hostBits} host bits. Use 19`);
     }
   },
+  pinned: ({ utcOffset }) => offsetPinned(`${utcOffset} min`),
   format: (settings, layout, tag) => numberFormat(settings, tag, schemeOf(settings, layout)),
   create: (settings, context) => new GrantGenerator(context, schemeOf(settings, context.layout)),
 });

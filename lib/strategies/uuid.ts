@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import type { MemorySupplier } from '../batching/batcher.js';
+import type { MemorySupplier } from '../batching/supplier.js';
 import { quote } from '../errors.js';
 import { type Id, Run } from '../id/run.js';
 import type { IdParts } from '../id/scheme.js';

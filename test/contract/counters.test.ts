@@ -12,6 +12,8 @@ function watchedLedger(delayMs = 0) {
   const state = { isDown: false, inFlight: 0, mostInFlight: 0 };
   const reserve = async (name: string, reservation: any) => {
     if (state.isDown) throw new Error('no route to the database');
+    // Reads, and the rows in which the ledger keeps its own notes, are no refills.
+    if (reservation.size === 0n || JSON.parse(name)[1] === null) return ledger.reserve(name, reservation);
     state.mostInFlight = Math.max(state.mostInFlight, ++state.inFlight);
     await sleep(delayMs);
     state.inFlight--;
@@ -52,7 +54,7 @@ onEachStore((boot) => {
         ['\ud800'],
         ['\ud801'],
       ];
-      const round = () => Promise.all(keys.map(([tag, scope]) => ids.next(tag, { scope })));
+      const round = () => Promise.all(keys.map(([tag, scope]) => ids.next(tag, scope ? { scope } : {})));
       expect([...(await round()), ...(await round())]).toEqual([
         ...keys.map(() => '1'),
         ...keys.map(() => '2'),
@@ -103,7 +105,7 @@ onEachStore((boot) => {
 
     it("names a ledger's failure and its wrong answer, and resumes", async () => {
       const ledger = Object.assign(watchedLedger(), { isDown: true });
-      const { ids } = await boot({ ...counter(), ledger, retries: 1 });
+      const { ids } = await boot({ ...counter(), ledger, timeoutMs: 1500 });
       await expect(ids.next()).rejects.toThrow(/ledger cannot reserve.*no route/);
       ledger.isDown = false;
       expect(await ids.next()).toBe('1');

@@ -5,16 +5,17 @@ import { systemClock } from '../../lib/batching/clock.js';
 import { memoryStore } from '../../lib/store/memory/index.js';
 import { checkOptions } from '../../lib/core/settings.js';
 import { ClockScript } from '../../lib/store/redis/clock-script.js';
-import { CounterScript } from '../../lib/store/redis/counter-script.js';
+import { RedisCounters } from '../../lib/store/redis/counters.js';
 import { IdGen } from '../../lib/core/id-gen.js';
 import { Runtime } from '../../lib/core/runtime.js';
 import { seeded, Timeline } from './timeline.js';
 
 const SHIM = `
-local real = redis
+local real, TIME, INFO = redis, { ARGV[#ARGV - 2], ARGV[#ARGV - 1] }, ARGV[#ARGV]
+for _ = 1, 3 do table.remove(ARGV) end
 local function call(name, ...)
-  if name == 'TIME' then return { KEYS[2], KEYS[3] } end
-  if name == 'INFO' then return KEYS[4] end
+  if name == 'TIME' then return TIME end
+  if name == 'INFO' then return INFO end
   return real.call(name, ...)
 end
 local redis = { call = call, pcall = call }
@@ -77,7 +78,7 @@ export class World {
   }
 
   async close() {
-    for (const runtime of this.runtimes) await runtime.close();
+    for (const runtime of this.runtimes) await runtime.abort();
   }
 
   async snapshot(server = this.primary): Promise<Snapshot> {
@@ -104,15 +105,21 @@ export class World {
     };
   }
 
-  private async execute(server: SimServer, source: string, key: string, args: (string | number)[]) {
+  private async execute(server: SimServer, source: string, keys: string[], args: (string | number)[]) {
     if (!this.shas.has(source)) {
       this.shas.set(source, (await this.redis.script('LOAD', SHIM + this.edit(source))) as string);
     }
     const micros = Math.floor((this.time.nowMs + server.offsetMs) * 1000);
     const info = `role:master\r\nmaster_replid:${server.replid}\r\nrun_id:${server.runid}\r\n`;
-    const keys = [server.prefix + key, Math.floor(micros / 1e6), micros % 1e6, info];
-    server.keys.add(key);
-    const reply = (await this.redis.evalsha(this.shas.get(source)!, 4, ...keys, ...args)) as unknown[];
+    for (const key of keys) server.keys.add(key);
+    const all = [
+      ...keys.map((key) => server.prefix + key),
+      ...args,
+      Math.floor(micros / 1e6),
+      micros % 1e6,
+      info,
+    ];
+    const reply = (await this.redis.evalsha(this.shas.get(source)!, keys.length, ...all)) as unknown[];
     this.onReply?.(args, reply);
     return reply;
   }
@@ -129,10 +136,10 @@ export class World {
       later: (ms: number, work: () => void) => time.later(ms, work),
       random: (limit: number) => Math.floor(this.random() * limit),
     };
-    const run = ({ source }: any, [key]: string[], args: any[]) =>
+    const run = ({ source }: any, keys: string[], args: any[]) =>
       new Promise<unknown[]>((resolve) => {
         const target = () => (process.server && !process.server.isRetired ? process.server : this.primary);
-        const send = () => this.execute(target(), source, key, args);
+        const send = () => this.execute(target(), source, keys, args);
         const echoMs = this.echoMs();
         if (echoMs !== undefined) time.later(echoMs, send);
         time.later(this.delayMs(), async () => {
@@ -142,12 +149,18 @@ export class World {
       });
     const runner = { host: 0, address: 'simulated', isCluster: false, run };
     const clockScript = new ClockScript(runner, clock, context, { skipInfo: false });
-    const counterScript = new CounterScript(context.namespace, clock, false, 200);
+    const host = Object.defineProperty({ ...runner, skipInfo: false }, 'seenMs', {
+      get: () => clockScript.seenMs,
+    });
+    const hosts: any = {
+      onFirst: (work: any) => work(host),
+      onEach: (work: any) => Promise.all([work(host)]),
+    };
     return {
       clock,
       open: async () => (await clockScript.probe()).nowMs,
       grant: (stream: any, count: number, reachedMs: number) => clockScript.grant(stream, count, reachedMs),
-      count: (request: any) => counterScript.count(runner, clockScript.seenMs, request),
+      counters: new RedisCounters(hosts, context.namespace, clock),
       health: async () => [],
       close: () => undefined,
     };

@@ -1,9 +1,8 @@
 import { performance } from 'node:perf_hooks';
 import { IdGenError, quote } from '../../errors.js';
 import { type Clock, systemClock } from '../../batching/clock.js';
-import type { Ledger } from '../../ledger/ledger.js';
-import { max } from '../../ledger/counter-row.js';
 import type { StoreFactory } from '../store.js';
+import { memoryLedger } from './ledger.js';
 import { repeatableClock } from './repeatable-clock.js';
 import { MemoryStore, type Namespace } from './store.js';
 
@@ -17,17 +16,6 @@ export interface MemoryStoreOptions {
 
 /** Jest's fake timers can stop `hrtime`, and leave this clock running. */
 const realClock: Clock = { ...systemClock, monotonicMs: () => performance.now() };
-
-function memoryLedger(): Ledger {
-  const highs = new Map<string, bigint>();
-  return {
-    async reserve(name, { floor, size }) {
-      const high = max(highs.get(name) ?? 0n, floor) + size;
-      highs.set(name, high);
-      return high;
-    },
-  };
-}
 
 /** A store for tests and single-process demos. It forgets all when the process ends, and has a ledger of its own. */
 export function memoryStore({ seed, now }: MemoryStoreOptions = {}): StoreFactory {
@@ -50,6 +38,7 @@ export function memoryStore({ seed, now }: MemoryStoreOptions = {}): StoreFactor
         clockMs: 0,
         streams: new Map(),
         counters: new Map(),
+        pins: new Map(),
       };
       namespaces.set(namespace, state);
       return new MemoryStore(state, layout, clock);

@@ -1,35 +1,26 @@
 import { IdGenError } from '../../errors.js';
 import type { Clock } from '../../batching/clock.js';
-import { max } from '../../ledger/counter-row.js';
-import type { CountReply, CountRequest, Grant, HostHealth, Store, Stream } from '../store.js';
+import type { Grant, HostHealth, Store, Stream } from '../store.js';
 import { describeLayout, type Layout } from '../../id/layout.js';
+import { type CounterState, MemoryCounters } from './counters.js';
 
-interface CounterState {
-  period: string;
-  last: bigint;
-  limit: bigint;
-  /** The start and step that `last` follows. */
-  rule: string;
-  /** Who is fetching a block, and until when the others leave that to it. */
-  fetch?: { store: Store; untilMs: number };
-}
-
-export interface Namespace {
+export interface Namespace extends CounterState {
   layout: Layout;
   clockMs: number;
   streams: Map<string, { tick: number; position: number }>;
-  counters: Map<string, CounterState>;
 }
-
-const LEASE_MS = 2500;
 
 /** What the Lua scripts do, for state that cannot be lost. With no loss to prepare for, it borrows time freely. */
 export class MemoryStore implements Store {
+  readonly counters: MemoryCounters;
+
   constructor(
     private readonly state: Namespace,
     private readonly layout: Layout,
     readonly clock: Clock,
-  ) {}
+  ) {
+    this.counters = new MemoryCounters(state, clock);
+  }
 
   async open(): Promise<number> {
     if (describeLayout(this.layout) === describeLayout(this.state.layout)) return this.clock.wallMs();
@@ -59,35 +50,6 @@ export class MemoryStore implements Store {
       nowMs,
       clockMs,
     };
-  }
-
-  async count({ key, rule, count, atLeast, period, install }: CountRequest): Promise<CountReply> {
-    const [label, nowMs] = [period?.label ?? '', this.clock.wallMs()];
-    let counter = this.state.counters.get(key);
-    if (period && (nowMs >= period.untilMs || (counter && counter.period > label))) {
-      return { kind: 'period', nowMs, stored: counter?.period ?? '0' };
-    }
-    if (counter?.period !== label) {
-      this.state.counters.set(key, (counter = { period: label, last: 0n, limit: 0n, rule: '' }));
-    }
-    if (install && install.above >= counter.limit) {
-      if (install.above > counter.limit) Object.assign(counter, { last: install.above, rule: '' });
-      Object.assign(counter, { limit: install.limit, fetch: undefined });
-    }
-
-    const [step, name] = [BigInt(rule.step), `${rule.start}+${rule.step}`];
-    const last = max(counter.last, rule.start - 1n);
-    let first = last + step - (counter.rule === name ? 0n : (last - rule.start + step) % step);
-    if (atLeast !== undefined && atLeast > last) first = atLeast;
-    if (first <= counter.limit) {
-      const granted = Math.min(count, Number((counter.limit - first) / step) + 1);
-      Object.assign(counter, { last: first + BigInt(granted - 1) * step, rule: name });
-      return { kind: 'granted', count: granted, first };
-    }
-    const at = this.clock.monotonicMs();
-    if (counter.fetch && counter.fetch.store !== this && at < counter.fetch.untilMs) return { kind: 'wait' };
-    counter.fetch = { store: this, untilMs: at + LEASE_MS };
-    return { kind: 'fetch', token: '', last: counter.last };
   }
 
   async health(): Promise<HostHealth[]> {

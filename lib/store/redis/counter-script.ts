@@ -1,53 +1,88 @@
+// The arguments and the replies of lua/counter.lua.
 import { randomUUID } from 'node:crypto';
 import type { Clock } from '../../batching/clock.js';
-import type { CountReply, CountRequest } from '../store.js';
-import { leapError, type ScriptRunner } from './clock-script.js';
-import { explainRefusal } from './failures.js';
+import { type IdGenError, quote } from '../../errors.js';
+import type { CountReply, CountRequest, Fill } from '../counters.js';
+import type { ScriptHost } from './runner.js';
+import { leapError } from './clock-script.js';
+import { explainRefusal, hostError } from './failures.js';
 import { LUA } from './lua.generated.js';
 import { script } from './pool.js';
 
 const COUNTER = script(LUA.counter);
 const MAX_LEAP_MS = 86_400_000;
 
-/** One process's dealings with lua/counter.lua. */
+export type Action = 'take' | 'fill' | 'release' | 'raise';
+/** Requests that differ only in their key, count and `seen`. */
+export type Requests = readonly [CountRequest, ...CountRequest[]];
+
 export class CounterScript {
   private readonly caller = randomUUID();
+  private readonly keyPrefix: string;
 
-  /** `leaseMs` is how long other processes leave a fetch to this one. */
   constructor(
-    private readonly namespace: string,
+    namespace: string,
     private readonly clock: Clock,
-    private readonly skipInfo: boolean,
-    private readonly leaseMs: number,
-  ) {}
+  ) {
+    this.keyPrefix = `${namespace}:counter:`;
+  }
 
-  /** `seenMs` is the latest clock that this host has told. */
-  async count(runner: ScriptRunner, seenMs: number, request: CountRequest): Promise<CountReply> {
-    const { rule, count, seen, atLeast, period, install } = request;
-    const key = `${this.namespace}:counter:${request.key}`;
-    const args = [String(rule.start), rule.step, count, String(seen)];
-    // Nearly every call finds numbers at hand, and needs no more than these.
-    const plain = !this.skipInfo && atLeast === undefined && !period && !install;
-    let reply = plain ? await runner.run(COUNTER, [key], args) : undefined;
-    if (!reply || reply[0] === 'empty') {
-      args.push(
-        this.skipInfo ? 'skipInfo' : '',
-        String(atLeast ?? ''),
-        period?.label ?? '',
-        period?.untilMs ?? 0,
-      );
-      args.push(this.caller, this.leaseMs, period?.ttlMs ?? 0);
-      if (install) args.push(install.token, String(install.above), String(install.limit));
-      reply = await runner.run(COUNTER, [key], args);
+  /** Resolves to a line of the reply for each request. */
+  async run(host: ScriptHost, action: Action, requests: Requests, fill?: Fill): Promise<string[]> {
+    const [{ group, period, untilMs = '', atLeast = '', knownHigh = '' }] = requests;
+    const { tag, rule, ledgerNames = [] } = group;
+    const skipInfo = host.skipInfo ? 'skipInfo' : '';
+    const args = [action, `${rule.start}`, rule.step, ledgerNames.join(' '), period, untilMs, skipInfo];
+    args.push(`${atLeast}`, `${knownHigh}`);
+    const keys: string[] = [];
+    for (const { key, count, seen } of requests) {
+      keys.push(this.keyPrefix + key);
+      args.push(count, seen.toString());
     }
+    if (action !== 'take') args.push(this.caller, fill?.leaseMs ?? 0, fill?.ttlMs ?? 0);
+    if (fill?.install) args.push(fill.install.token, `${fill.install.above}`, `${fill.install.limit}`);
 
-    const [kind, first, second] = reply;
-    if (Number(kind) > 0) return { kind: 'granted', count: Number(kind), first: BigInt(first as string) };
-    if (kind === 'wait') return { kind };
-    if (kind === 'fetch') return { kind, token: String(first), last: BigInt(second as string) };
-    if (kind !== 'period') throw explainRefusal(runner, reply);
-    const [nowMs, wallMs] = [Number(first), this.clock.wallMs()];
-    if (nowMs - Math.max(seenMs, wallMs) > MAX_LEAP_MS) throw leapError(runner, nowMs, wallMs);
-    return { kind, nowMs, stored: String(second) };
+    // A tag keeps to one connection, so its requests are answered in the order in which they ran.
+    const reply = await host.run(COUNTER, keys, args, tag.length + tag.charCodeAt(0));
+    if (reply.length > 1) throw explainRefusal(host, reply);
+    const lines = String(reply[0]).split('\n');
+    this.checkClock(
+      host,
+      lines.find((line) => line.startsWith('period')),
+    );
+    return lines;
+  }
+
+  /** A line as a reply, or as the error that concerns this counter alone. */
+  read(line = '', host: ScriptHost, { key }: CountRequest): CountReply | IdGenError {
+    const [kind = '', first = '', second = ''] = line.split(' ');
+    switch (kind) {
+      case 'empty':
+        return { kind, last: BigInt(first) };
+      case 'fetch':
+        return { kind, last: BigInt(first), token: second };
+      case 'wait':
+        return { kind };
+      case 'period':
+        return { kind, nowMs: Number(first), stored: second };
+      case 'unbacked':
+        return { kind, limit: BigInt(first) };
+      case 'foreign':
+        return { kind, ledgerName: first };
+      case 'format':
+        return explainRefusal(host, [kind, first]);
+      case 'damaged': {
+        const problem = `holds something other than a counter in the key ${quote(this.keyPrefix + key)}.`;
+        return hostError(host, 'STATE_MISMATCH', `${problem} With a ledger, it is safe to delete that key.`);
+      }
+      default:
+        return { kind: 'granted', count: Number(kind), first: BigInt(first), limit: second };
+    }
+  }
+
+  private checkClock(host: ScriptHost, periodLine: string | undefined): void {
+    if (periodLine === undefined) return;
+    const [nowMs, wallMs] = [Number(periodLine.split(' ')[1]), this.clock.wallMs()];
+    if (nowMs - Math.max(host.seenMs, wallMs) > MAX_LEAP_MS) throw leapError(host, nowMs, wallMs);
   }
 }

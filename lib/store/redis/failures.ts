@@ -7,7 +7,11 @@ export const LEAST_ACL = '+evalsha +eval +time +info +hmget +hget +hset +pexpire
 type Cause = NonNullable<HostHealth['cause']>;
 
 const REFUSALS: readonly [RegExp, IdGenErrorCode, string][] = [
-  [/WRONGPASS|NOAUTH|invalid password|unauthenticated/, 'AUTH_FAILED', 'Check the user name and the password.'],
+  [
+    /WRONGPASS|NOAUTH|invalid password|unauthenticated/,
+    'AUTH_FAILED',
+    'Check the user name and the password.',
+  ],
   [
     /NOPERM|ACL failure|user executing the script/,
     'PERMISSION_DENIED',

@@ -1,128 +1,169 @@
+import type { Deadline } from '../../batching/retrier.js';
 import { IdGenError, quote } from '../../errors.js';
 import { MAX_ID } from '../../id/layout.js';
 import { Run } from '../../id/run.js';
-import type { Supplier } from '../../batching/batcher.js';
-import type { Semaphore } from '../../batching/semaphore.js';
-import { RangeSize } from './range-size.js';
 import type { LedgerClient } from '../../ledger/client.js';
-import { type Block, counterRow, type CounterRule, max, reservationOf } from '../../ledger/counter-row.js';
-import { type Deadline, lateError, timeLeftMs } from '../../batching/retrier.js';
-import type { Periods } from './periods.js';
-import type { CountRequest, Store } from '../../store/store.js';
+import { type Block, counterRow, max, numberAbove, reservationOf } from '../../ledger/counter-row.js';
+import type { Reservation } from '../../ledger/ledger.js';
+import type { CountReply, CountRequest, Fill, Granted } from '../../store/counters.js';
+import type { CounterSetup } from './setup.js';
 
-const POLL_MS = 5;
-const MIN_GAP = 10_000;
-const GAP_BATCHES = 100;
-/** Above every ID. */
-const ENDLESS = 10n ** 19n;
+/** The replies that are left once Redis and the ledger agree. */
+export type Reply = Exclude<CountReply, { kind: 'unbacked' | 'foreign' }>;
 
-export interface CounterSetup {
-  store: Store;
-  rule: CounterRule;
-  /** Without one, Redis is its own ledger. */
-  ledger: LedgerClient | undefined;
-  periods?: Periods;
-  /** Shared by all counters. Without it, a burst over many scopes would advance in step, and all would be late. */
-  semaphore: Semaphore;
-}
-
-/** The part of a run that is within 2^63 - 1. */
-export function boundedRun(tag: string, first: bigint, step: number, count: number, period = ''): Run {
-  if (first > MAX_ID) throw exhausted(tag);
-  const room = (MAX_ID - first) / BigInt(step) + 1n;
-  return new Run(first, step, room < count ? Number(room) : count, period);
-}
-
-/** One tag and scope of `counter` or `serial`: Redis hands out the numbers, and a caller refills it from the ledger. */
-export class Counter implements Supplier {
-  readonly maxCount = 1_000_000;
-  private readonly key: string;
-  private readonly blockSize = new RangeSize(100, this.maxCount, 10_000);
-  private period = '';
-  private seen = 0n;
-  private largestBatch = 0;
+/** One tag, scope and period: where it is stored, and what this process knows of it. */
+export class Counter {
+  row = '';
+  /** The highest number that is known to be in use. */
+  seen = 0n;
+  /** The end of the latest block that the ledger is known to have reserved. */
+  limit = 0n;
+  isAdopted = false;
+  private key = '';
+  private limitText = '';
+  private spelling: Promise<void> | undefined = undefined;
 
   constructor(
-    private readonly setup: CounterSetup,
-    private readonly tag: string,
+    readonly setup: CounterSetup,
     private readonly scope: string,
+    readonly period: string,
   ) {
-    this.key = JSON.stringify([tag, scope, setup.periods?.unit ?? '']);
+    this.storeAs(scope.normalize());
   }
 
-  supply(count: number, deadline: Deadline, atLeast: bigint | undefined): Promise<readonly Run[]> {
-    return this.setup.semaphore.pass(() => this.take(count, deadline, atLeast));
-  }
-
-  private async take(
-    count: number,
-    deadline: Deadline,
-    atLeast: bigint | undefined,
-  ): Promise<readonly Run[]> {
-    const { store, rule, periods, ledger } = this.setup;
-    this.largestBatch = Math.max(this.largestBatch, count);
-    let install: CountRequest['install'];
-    while (timeLeftMs(deadline) > 0) {
-      const present = periods?.present;
-      const period = periods &&
-        present && { label: present.period, untilMs: present.untilMs, ttlMs: periods.ttlMs };
-      if (period && period.label !== this.period)
-        [this.period, this.seen, install] = [period.label, 0n, undefined];
-      const { key, seen } = this;
-      const request = { key, rule, count, seen, atLeast, period, install, firstHostOnly: !ledger };
-      const reply = await store.count(request, deadline);
-      if (reply.kind === 'granted') {
-        const run = boundedRun(this.tag, reply.first, rule.step, reply.count, present?.localTime);
-        this.seen = run.at(run.count - 1);
-        return [run];
-      }
-      if (reply.kind === 'period') {
-        periods?.learn(reply.nowMs, reply.stored);
-      } else if (reply.kind === 'fetch') {
-        install = { token: reply.token, ...(await this.fetch(reply.last, count, atLeast, deadline)) };
-      } else {
-        deadline.lastError = othersFetch(this.tag);
-        await store.clock.sleep(POLL_MS);
-      }
-    }
-    throw lateError(deadline);
-  }
-
-  private async fetch(
-    last: bigint,
-    count: number,
-    atLeast: bigint | undefined,
-    deadline: Deadline,
-  ): Promise<Block> {
-    const { store, rule, ledger } = this.setup;
-    const known = max(last, this.seen);
-    if (known >= MAX_ID) throw exhausted(this.tag);
-    if (ledger) {
-      const { tag, scope, period } = this;
-      const floor = max(known, (atLeast ?? 1n) - 1n);
-      return this.blockSize.take(store.clock.monotonicMs(), count, async (size) => {
-        const reservation = reservationOf(rule, floor, size);
-        const limit = await ledger.reserve(
-          counterRow(ledger.namespace, tag, scope, period),
-          reservation,
-          deadline,
-          size,
-        );
-        return { above: limit - reservation.size, limit };
+  /** To be awaited before anything else is done with it. */
+  async prepare(deadline: Deadline): Promise<void> {
+    deadline.waitsFor = this.setup.ledger?.delay;
+    await this.setup.admit();
+    const spellings = new Set([this.scope.normalize(), this.scope.normalize('NFD'), this.scope]);
+    if (spellings.size > 1) {
+      await (this.spelling ??= this.chooseSpelling([...spellings], deadline)).catch((error: unknown) => {
+        this.spelling = undefined;
+        throw error;
       });
     }
-    // Redis only asks when its state is in doubt. Other callers may have gone a few batches past what is known.
-    const gap = BigInt(Math.max(MIN_GAP, GAP_BATCHES * this.largestBatch)) * BigInt(rule.step);
-    return { above: known === 0n ? 0n : known + gap, limit: ENDLESS };
+    deadline.waitsFor = undefined;
   }
-}
 
-function othersFetch(tag: string): IdGenError {
-  const message = `Another process is fetching numbers for ${quote(tag)} from the ledger, and is not back yet.`;
-  return new IdGenError('LEDGER_UNAVAILABLE', message, { tag });
-}
+  request(count: number, untilMs: number | undefined, atLeast?: bigint, knownHigh?: bigint): CountRequest {
+    const { setup: group, key, period, seen } = this;
+    return { group, key, period, untilMs, count, seen, atLeast, knownHigh };
+  }
 
-function exhausted(tag: string): IdGenError {
-  const message = `The counter ${quote(tag)} has reached 2^63 - 1, and has no more numbers. Use a new tag.`;
-  return new IdGenError('COUNTER_EXHAUSTED', message, { tag });
+  /** Asks the store, and first settles any doubt whether this app's ledger backs its block. */
+  async ask(request: CountRequest, fill: Fill | undefined, deadline: Deadline): Promise<Reply> {
+    const { counters, safeguards, tag } = this.setup;
+    for (;;) {
+      const reply = await (fill ? counters.fill(request, fill, deadline) : counters.take(request, deadline));
+      if (reply.kind === 'foreign') {
+        await safeguards.binding.accept(tag, reply.ledgerName);
+      } else if (reply.kind === 'unbacked') {
+        await safeguards.auditor?.check(this.row, reply.limit, deadline);
+        request = { ...request, knownHigh: reply.limit };
+      } else {
+        return reply;
+      }
+    }
+  }
+
+  /** The numbers that the store has granted. */
+  runOf({ first, count, limit }: Granted, localTime: string | undefined): Run {
+    if (limit !== this.limitText && this.setup.ledger) this.hold(BigInt((this.limitText = limit)), false);
+    return this.use(this.boundedRun(first, count, localTime));
+  }
+
+  reservation(count: number, atLeast = 1n): Reservation {
+    if (this.seen >= MAX_ID) throw this.exhausted();
+    const floor = max(max(this.seen, this.limit), atLeast - 1n);
+    return reservationOf(this.setup.rule, floor < MAX_ID ? floor : MAX_ID, count);
+  }
+
+  /** The block that the ledger has answered a reservation with. */
+  blockOf(high: bigint, { size }: Reservation): Block {
+    this.hold(high, true);
+    return { above: high - size, limit: high };
+  }
+
+  /** Takes exactly `count` numbers from the ledger, past Redis. */
+  async reserve(
+    ledger: LedgerClient,
+    count: number,
+    deadline: Deadline,
+    atLeast?: bigint,
+    localTime?: string,
+  ): Promise<Run> {
+    await this.adopt();
+    const reservation = this.reservation(count, atLeast);
+    const { above } = this.blockOf(await ledger.reserve(this.row, reservation, deadline, count), reservation);
+    const first = above + 1n === atLeast ? atLeast : numberAbove(this.setup.rule, above);
+    return this.use(this.boundedRun(first, count, localTime));
+  }
+
+  /** For those who go past Redis: learns what it has handed out under `ledger: 'redis'`, and ends that. */
+  async adopt(): Promise<void> {
+    if (!this.isAdopted) await this.tellHosts();
+    this.isAdopted = true;
+  }
+
+  /** Tells each Redis of `seen`, and learns its last number. Resolves to the error of each host, if it has one. */
+  async tellHosts(): Promise<(IdGenError | undefined)[]> {
+    const { counters, safeguards, tag } = this.setup;
+    const replies = await counters.raise(this.request(0, undefined));
+    for (const reply of replies) {
+      if (reply instanceof IdGenError) continue;
+      if (reply.kind === 'empty') this.seen = max(this.seen, reply.last);
+      if (reply.kind !== 'foreign') continue;
+      await safeguards.binding.accept(tag, reply.ledgerName);
+      return this.tellHosts();
+    }
+    return replies.map((reply) => (reply instanceof IdGenError ? reply : undefined));
+  }
+
+  /** The part of `count` numbers from `first` that is within 2^63 - 1. */
+  boundedRun(first: bigint, count: number, localTime?: string): Run {
+    const { step } = this.setup.rule;
+    if (first > MAX_ID) throw this.exhausted();
+    const fitting = count === 1 ? 1 : Math.min(count, Number((MAX_ID - first) / BigInt(step)) + 1);
+    return new Run(first, step, fitting, localTime);
+  }
+
+  exhausted(): IdGenError {
+    const { tag } = this.setup;
+    const message = `The counter ${quote(tag)} has reached 2^63 - 1, and has no more numbers. Use a new tag.`;
+    return new IdGenError('COUNTER_EXHAUSTED', message, { tag });
+  }
+
+  private use(run: Run): Run {
+    this.seen = max(this.seen, run.count === 1 ? run.first : run.at(run.count - 1));
+    this.setup.safeguards.auditor?.use(this.row);
+    return run;
+  }
+
+  private hold(limit: bigint, isOwn: boolean): void {
+    this.limit = max(this.limit, limit);
+    this.setup.safeguards.auditor?.hold(this.row, limit, isOwn);
+  }
+
+  private storeAs(scope: string): void {
+    const { tag, periods, namespace } = this.setup;
+    this.key = JSON.stringify([tag, scope, periods?.unit ?? '']);
+    this.row = counterRow(namespace, tag, scope, this.period);
+  }
+
+  /**
+   * Unicode can spell `é` in two ways, and all spellings of a scope are one counter. It is stored composed, unless
+   * another spelling is stored already. Of several, the highest goes on, above the others.
+   */
+  private async chooseSpelling(spellings: string[], deadline: Deadline): Promise<void> {
+    const highs: [string, bigint][] = [];
+    for (const spelling of spellings) {
+      const other = new Counter(this.setup, '', this.period);
+      other.storeAs(spelling);
+      await other.tellHosts();
+      highs.push([spelling, max(other.seen, (await this.setup.ledger?.read(other.row, deadline)) ?? 0n)]);
+    }
+    const [highest, second] = highs.sort(([, a], [, b]) => Number(b - a));
+    if (highest) this.storeAs(highest[0]);
+    this.seen = max(this.seen, second?.[1] ?? 0n);
+  }
 }

@@ -35,15 +35,11 @@ export class Periods {
   /** In every zone a period starts on a whole minute, so the answer holds until the next one. */
   learn(nowMs: number, storedPeriod = ''): Present {
     const { reset, present } = this;
+    if (nowMs < present.untilMs && storedPeriod <= present.period) return present;
     const stored = reset && Number(storedPeriod) > 0 ? reset.startOf(storedPeriod) : '';
     const times = [present.localTime, stored, localTime(nowMs, this.timeZone)];
     const untilMs = (Math.floor(nowMs / MINUTE_MS) + 1) * MINUTE_MS;
     return (this.present = { ...this.at(times.reduce((a, b) => (a > b ? a : b))), untilMs });
-  }
-
-  /** The present by this process's own clock, for calls that do not go through the store. */
-  presentAt(nowMs: number): Present {
-    return nowMs < this.present.untilMs ? this.present : this.learn(nowMs);
   }
 
   /** The moment that a call names with `date` or `timeZone`, if it does. */

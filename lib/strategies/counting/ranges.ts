@@ -1,10 +1,12 @@
+import { withTimeout } from '../../batching/clock.js';
+import { causeOf, type Deadline, lateError, timeLeftMs } from '../../batching/retrier.js';
+import type { MemorySupplier } from '../../batching/supplier.js';
 import { IdGenError, quote, reasonOf } from '../../errors.js';
 import { Run } from '../../id/run.js';
-import type { MemorySupplier } from '../../batching/batcher.js';
-import { boundedRun, Counter, type CounterSetup } from './counter.js';
-import { counterRow, numberAbove, reservationOf } from '../../ledger/counter-row.js';
+import { max } from '../../ledger/counter-row.js';
 import { RangeSize } from './range-size.js';
-import type { Deadline, Retrier } from '../../batching/retrier.js';
+import type { CounterSetup } from './setup.js';
+import { CounterSupplier } from './supplier.js';
 
 const MIN_RANGE = 10_000;
 const MAX_RANGE = 100_000_000;
@@ -15,7 +17,7 @@ const RETRY_MS = 200;
 
 /** A counter cached in two ranges: the one in use, and the next, which is fetched while nine tenths of the first are left. */
 export class Ranges implements MemorySupplier {
-  readonly maxCount = 1_000_000;
+  readonly maxCount = 65_536;
   private run = new Run(0n, 1, 0);
   /** Below this many used numbers, there is nothing to do but hand out the next. */
   private quietUntil = 0;
@@ -23,17 +25,26 @@ export class Ranges implements MemorySupplier {
   private refill: { done: Promise<void>; deadline: Deadline } | undefined = undefined;
   private lastError: unknown = undefined;
   private retryAt = 0;
-  private limit = 0n;
+  /** No number up to this one is handed out. */
+  private raisedTo = 0n;
   private readonly size: RangeSize;
-  private readonly counter: Counter;
+  private readonly supplier: CounterSupplier;
 
-  constructor(
-    private readonly setup: CounterSetup,
-    private readonly tag: string,
-    private readonly retrier: Retrier,
-  ) {
+  constructor(private readonly setup: CounterSetup) {
     this.size = new RangeSize(MIN_RANGE, setup.ledger ? MAX_RANGE : MAX_REDIS_RANGE, RANGE_LASTS_MS);
-    this.counter = new Counter(setup, tag, '');
+    this.supplier = new CounterSupplier(setup, '');
+  }
+
+  /** The next number, if it is in memory. */
+  peek(): bigint | undefined {
+    const run = this.run.used < this.run.count ? this.run : this.spare;
+    return run?.at(run.used);
+  }
+
+  skipTo(used: bigint): void {
+    this.raisedTo = max(this.raisedTo, used);
+    this.run = this.trim(this.run) ?? new Run(0n, 1, 0);
+    [this.spare, this.quietUntil] = [this.trim(this.spare), 0];
   }
 
   open(): Promise<void> {
@@ -47,19 +58,19 @@ export class Ranges implements MemorySupplier {
   require(): Run {
     if (this.lastError instanceof IdGenError && this.lastError.code === 'COUNTER_EXHAUSTED')
       throw this.lastError;
-    const lastError = this.refill?.deadline.lastError ?? this.lastError;
+    const lastError = causeOf(this.refill?.deadline) ?? this.lastError;
     throw new IdGenError(
       'NOT_READY',
-      `The segment ${quote(this.tag)} has no numbers in memory, and is fetching more. nextSync cannot wait for them: ` +
+      `The segment ${quote(this.setup.tag)} has no numbers in memory, and is fetching more. nextSync cannot wait for them: ` +
         `let the event loop turn, or use next(). ${lastError ? reasonOf(lastError) : ''}`.trim(),
-      { tag: this.tag },
+      { tag: this.setup.tag },
     );
   }
 
   async supply(count: number, deadline: Deadline): Promise<readonly Run[]> {
     if (this.run.used === this.run.count && !this.spare) {
       const refill = this.refill ?? this.startRefill(count);
-      deadline.lastError = refill.deadline.lastError;
+      deadline.waitsFor = refill.deadline;
       await refill.done;
     }
     const run = this.current();
@@ -67,11 +78,11 @@ export class Ranges implements MemorySupplier {
   }
 
   private advance(): Run | undefined {
-    if (this.run.used === this.run.count && this.spare) {
-      [this.run, this.spare] = [this.spare, undefined];
-      this.quietUntil = Math.ceil(this.run.count / 10);
-      return this.run;
-    }
+    if (this.run.used === this.run.count && this.spare) [this.run, this.spare] = [this.spare, undefined];
+    // After each audit, the next call comes here again, and so tells the auditor that the range is still in use.
+    this.setup.safeguards.auditor?.use(this.supplier.counter.row, this.onAudit);
+    this.quietUntil = Math.ceil(this.run.count / 10);
+    if (this.run.used < this.quietUntil) return this.run;
     const mayRefill = !this.spare && !this.refill && this.setup.store.clock.monotonicMs() >= this.retryAt;
     if (mayRefill) this.startRefill(0);
     if (this.spare || this.refill) this.quietUntil = this.run.count;
@@ -80,12 +91,13 @@ export class Ranges implements MemorySupplier {
 
   private startRefill(wanted: number): { done: Promise<void>; deadline: Deadline } {
     const { clock } = this.setup.store;
-    const deadline = this.retrier.deadline();
+    const deadline = this.setup.retrier.deadline();
     const done = this.size
       .take(clock.monotonicMs(), wanted, (count) => this.fetch(count, deadline))
       .then(
         (run) => {
-          [this.spare, this.refill, this.lastError] = [run, undefined, undefined];
+          [this.spare, this.refill, this.lastError] = [this.trim(run), undefined, undefined];
+          this.quietUntil = 0;
         },
         (error: unknown) => {
           [this.refill, this.lastError, this.quietUntil] = [undefined, error, 0];
@@ -98,18 +110,24 @@ export class Ranges implements MemorySupplier {
     return (this.refill = { done, deadline });
   }
 
-  private async fetch(count: number, deadline: Deadline): Promise<Run | undefined> {
-    const { rule, ledger } = this.setup;
-    if (!ledger) return (await this.counter.supply(count, deadline, undefined))[0];
-    const reservation = reservationOf(rule, this.limit, count);
-    const limit = await ledger.reserve(
-      counterRow(ledger.namespace, this.tag, '', ''),
-      reservation,
-      deadline,
-      count,
-    );
-    const run = boundedRun(this.tag, numberAbove(rule, limit - reservation.size), rule.step, count);
-    this.limit = run.at(run.count - 1);
+  private readonly onAudit = (): void => void (this.quietUntil = 0);
+
+  private async fetch(count: number, deadline: Deadline): Promise<Run> {
+    const { supplier, setup } = this;
+    while (!setup.ledger) {
+      const [run] = await supplier.supply(count, deadline);
+      if (run) return run;
+    }
+    await withTimeout(timeLeftMs(deadline), supplier.counter.prepare(deadline), () => lateError(deadline));
+    return supplier.counter.reserve(setup.ledger, count, deadline);
+  }
+
+  /** What is left of a run above `raisedTo`, if anything. */
+  private trim(run: Run | undefined): Run | undefined {
+    if (!run || run.first > this.raisedTo) return run;
+    const skipped = (this.raisedTo - run.first) / BigInt(run.step) + 1n;
+    if (skipped >= run.count) return undefined;
+    run.used = Math.max(run.used, Number(skipped));
     return run;
   }
 }

@@ -2,7 +2,7 @@ import { IdGenError, reasonOf } from '../../errors.js';
 import type { Layout } from '../../id/layout.js';
 import { Run } from '../../id/run.js';
 import { bitScheme, type Scheme } from '../../id/scheme.js';
-import type { MemorySupplier } from '../../batching/batcher.js';
+import type { MemorySupplier } from '../../batching/supplier.js';
 import type { Clock } from '../../batching/clock.js';
 import type { Monitor } from '../../batching/monitor.js';
 import { type Deadline, type Retrier, timeLeftMs } from '../../batching/retrier.js';

@@ -1,0 +1,36 @@
+import type { Run } from '../id/run.js';
+import type { Deadline } from './retrier.js';
+
+/** What a batcher asks of its supplier, besides the count. */
+export interface Request extends Deadline {
+  /** The lowest number that the first caller accepts. */
+  readonly atLeast?: bigint;
+  /** How many numbers its callers still lack, leaving out those whose deadline is less than `marginMs` away. */
+  stillWanted?(marginMs: number): number;
+}
+
+/** Where a batcher's numbers come from. */
+export interface Supplier {
+  /** The most to ask for at once. They are written as IDs without a pause. */
+  readonly maxCount: number;
+  /** How many requests may be in flight now. Default: 1. */
+  readonly maxInFlight?: number;
+  /** Gets some of `count` numbers, or none: the batcher then asks again. */
+  supply(count: number, request: Request): Promise<readonly Run[]>;
+  /** Gets ready at boot. Tags that share the supplier each call it. */
+  open?(): Promise<void>;
+  close?(): void;
+  /** How long it would go on if the store went away now. */
+  coverMs?(): number;
+}
+
+/** A supplier that holds numbers in memory. */
+export interface MemorySupplier extends Supplier {
+  /** A run with a number to spare now. */
+  current(): Run | undefined;
+  /** For a caller that cannot wait, after `current` had nothing: a run, or the reason why not. */
+  require(): Run;
+}
+
+/** Enough that no call waits for another's reply, at the rates and distances that one process meets. */
+export const MAX_IN_FLIGHT = 128;

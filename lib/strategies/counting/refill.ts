@@ -1,0 +1,130 @@
+import { type Deadline, lateError } from '../../batching/retrier.js';
+import type { Request } from '../../batching/supplier.js';
+import { IdGenError, isTransient, quote } from '../../errors.js';
+import { MAX_ID } from '../../id/layout.js';
+import { type Block, max } from '../../ledger/counter-row.js';
+import type { Fill } from '../../store/counters.js';
+import type { Counter, Reply } from './counter.js';
+import { RangeSize } from './range-size.js';
+import type { CounterSetup } from './setup.js';
+
+const POLL_MS = 5;
+const PAUSE_AFTER_FAILURE_MS = 50;
+const MAX_LEASE_MS = 5000;
+const [MIN_GAP, GAP_BATCHES] = [10_000, 100];
+/** Above every ID. */
+const ENDLESS = 10n ** 19n;
+
+/** Where a counter under `ledger: 'redis'` goes on when its state may be stale: others may have gone past `known`. */
+export function aboveGap({ rule }: CounterSetup, known: bigint, largestBatch = 0): bigint {
+  return known === 0n
+    ? 0n
+    : known + BigInt(Math.max(MIN_GAP, GAP_BATCHES * largestBatch)) * BigInt(rule.step);
+}
+
+/** Under `ledger: 'redis'`, gives a counter its block without taking a number. */
+export async function ensureEndlessBlock(counter: Counter, deadline: Deadline): Promise<void> {
+  const { periods, safeguards, tag } = counter.setup;
+  await safeguards.binding.check(tag, safeguards.isDeclared(tag));
+  const request = counter.request(0, periods && Number.MAX_SAFE_INTEGER);
+  const fill = { leaseMs: 0, ttlMs: periods?.ttlMs ?? 0 };
+  const reply = await counter.ask(request, fill, deadline);
+  if (reply.kind !== 'fetch') return;
+  const install = { token: reply.token, above: aboveGap(counter.setup, reply.last), limit: ENDLESS };
+  await counter.ask(request, { ...fill, install }, deadline);
+}
+
+/** How many numbers are still worth asking for. */
+export function stillWanted({ retrier }: CounterSetup, count: number, request: Request): number {
+  return request.stillWanted?.(retrier.marginMs) ?? count;
+}
+
+/** Gets a counter in Redis its next block, or waits for the process that does. */
+export class Refiller {
+  largestBatch = 0;
+  /** A block holds about 10 s of demand. */
+  private readonly blockSize = new RangeSize(100, 1_000_000, 10_000);
+
+  constructor(private readonly setup: CounterSetup) {}
+
+  /** Resolves to the numbers that were asked for, or to the reply that says why another try is needed. */
+  async refill(counter: Counter, last: bigint, count: number, request: Request): Promise<Reply> {
+    const { store, periods, retrier, tag } = this.setup;
+    const { clock } = store;
+    const leaseMs = Math.ceil(Math.min(retrier.timeoutMs / 3, MAX_LEASE_MS));
+    let waitingSince = Infinity;
+    let install: Fill['install'];
+    if (stillWanted(this.setup, count, request) > 0) await this.checkLedger(counter, last, request);
+    // A block that has been reserved is brought to Redis even if its callers have gone: it is the next ones'.
+    for (
+      let wanted, work: Deadline = request;
+      (wanted = stillWanted(this.setup, count, request)) > 0 || install;
+    ) {
+      // Another app may renew its claim for ever, so this one counts the time itself.
+      const takesOver = clock.monotonicMs() - waitingSince >= leaseMs;
+      const fill = { leaseMs: takesOver ? 0 : leaseMs, ttlMs: periods?.ttlMs ?? 0, install };
+      const reply = await counter.ask(
+        counter.request(wanted, periods?.present.untilMs, request.atLeast),
+        fill,
+        work,
+      );
+      if (reply.kind === 'period' && periods?.learn(reply.nowMs, reply.stored).period === counter.period)
+        continue;
+      install = undefined;
+      if (reply.kind === 'fetch') {
+        waitingSince = Infinity;
+        const block = await this.fetch(counter, reply.last, wanted, request);
+        install = block && { token: reply.token, ...block };
+        request.waitsFor = work = retrier.deadline();
+      } else if (reply.kind === 'wait') {
+        waitingSince = Math.min(waitingSince, clock.monotonicMs());
+        request.lastError = othersFetch(tag);
+        await clock.sleep(POLL_MS);
+      } else if (wanted > 0) {
+        return reply;
+      }
+    }
+    throw lateError(request);
+  }
+
+  /** An app that cannot reach its ledger must not offer to fetch, or the healthy ones would wait for it. */
+  private async checkLedger(counter: Counter, last: bigint, request: Request): Promise<void> {
+    const { ledger, safeguards, tag } = this.setup;
+    if (!ledger) return safeguards.binding.check(tag, safeguards.isDeclared(tag));
+    if (ledger.lastError) await ledger.untilUp(request);
+    const known = max(last, counter.limit);
+    if (known > 0n) await safeguards.auditor?.check(counter.row, known, request);
+  }
+
+  /** Gives `undefined` if the ledger failed, once it is worth trying again. */
+  private async fetch(
+    counter: Counter,
+    last: bigint,
+    wanted: number,
+    request: Request,
+  ): Promise<Block | undefined> {
+    const { store, counters, ledger, retrier } = this.setup;
+    counter.seen = max(counter.seen, last);
+    if (counter.seen >= MAX_ID) throw counter.exhausted();
+    if (!ledger) return { above: aboveGap(this.setup, counter.seen, this.largestBatch), limit: ENDLESS };
+    try {
+      request.waitsFor = ledger.delay;
+      return await this.blockSize.take(store.clock.monotonicMs(), wanted, async (size) => {
+        const reservation = counter.reservation(size, request.atLeast);
+        return counter.blockOf(await ledger.reserveOnce(counter.row, reservation, size), reservation);
+      });
+    } catch (error) {
+      await counters.release(counter.request(0, undefined));
+      if (!isTransient(error) || retrier.retries === 0) throw error;
+      request.lastError = error;
+      await store.clock.sleep(PAUSE_AFTER_FAILURE_MS);
+      await this.checkLedger(counter, last, request);
+      return undefined;
+    }
+  }
+}
+
+function othersFetch(tag: string): IdGenError {
+  const message = `Another process is fetching numbers for ${quote(tag)} from the ledger, and is not back yet.`;
+  return new IdGenError('LEDGER_UNAVAILABLE', message, { tag });
+}

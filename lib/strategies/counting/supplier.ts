@@ -1,0 +1,117 @@
+import { lateError } from '../../batching/retrier.js';
+import { Semaphore } from '../../batching/semaphore.js';
+import { MAX_IN_FLIGHT, type Request, type Supplier } from '../../batching/supplier.js';
+import type { Run } from '../../id/run.js';
+import type { LedgerClient } from '../../ledger/client.js';
+import { Counter } from './counter.js';
+import { Refiller, stillWanted } from './refill.js';
+import type { CounterSetup } from './setup.js';
+
+/** How many counters may be at the ledger at once. New ones queue apart, so that a flood of them holds up no other. */
+const [NEW_AT_ONCE, USED_AT_ONCE] = [2048, 1024];
+
+/** The numbers of one scope of a `counter` or `serial`: from Redis while it has a block, else by way of the ledger. */
+export class CounterSupplier implements Supplier {
+  readonly maxCount = 65_536;
+  counter: Counter;
+  /** Whether the last reply came from a block. Only then may requests overlap: two would fetch two blocks. */
+  private hasBlock = false;
+  private isUsed = false;
+  private refiller: Refiller | undefined = undefined;
+
+  /** With `fixedPeriod`, it counts in that period for ever, and fetches no blocks. */
+  constructor(
+    private readonly setup: CounterSetup,
+    private readonly scope: string,
+    private readonly fixedPeriod?: string,
+  ) {
+    this.counter = new Counter(setup, scope, fixedPeriod ?? setup.periods?.present.period ?? '');
+  }
+
+  get maxInFlight(): number {
+    return this.isAtHand() ? MAX_IN_FLIGHT : 1;
+  }
+
+  supply(count: number, request: Request): Promise<readonly Run[]> {
+    if (!this.isAtHand() || request.atLeast !== undefined) return this.supplyAlone(count, request);
+    const { counter, setup } = this;
+    const present = this.fixedPeriod === undefined ? setup.periods?.present : undefined;
+    if (this.refiller && count > this.refiller.largestBatch) this.refiller.largestBatch = count;
+    return setup.counters.take(counter.request(count, present?.untilMs), request).then((reply) => {
+      if (reply.kind === 'granted') return [counter.runOf(reply, present?.localTime)];
+      this.hasBlock = false;
+      return [];
+    });
+  }
+
+  private isAtHand(): boolean {
+    return (
+      this.hasBlock && this.counter.period === (this.fixedPeriod ?? this.setup.periods?.present.period ?? '')
+    );
+  }
+
+  /** No other request of this counter is in flight, or is sent until this one ends. */
+  private async supplyAlone(count: number, request: Request): Promise<readonly Run[]> {
+    const { ledger, store, safeguards } = this.setup;
+    const periods = this.fixedPeriod === undefined ? this.setup.periods : undefined;
+    this.hasBlock = false;
+    if (periods && periods.present.period !== this.counter.period) {
+      this.counter = new Counter(this.setup, this.scope, periods.present.period);
+    }
+    const { counter } = this;
+    await counter.prepare(request);
+    const wanted = stillWanted(this.setup, count, request);
+    if (wanted === 0) throw lateError(request);
+    // The present may have moved on during the wait. The batcher asks again.
+    const present = periods?.present;
+    if (present && present.period !== counter.period) return [];
+
+    let reply = await counter.ask(
+      counter.request(wanted, present?.untilMs, request.atLeast),
+      undefined,
+      request,
+    );
+    if (reply.kind === 'empty' && this.fixedPeriod === undefined) {
+      if (reply.last <= counter.seen && counter.seen < counter.limit - BigInt(this.setup.rule.step))
+        safeguards.recheck();
+      const [refiller, { last }] = [(this.refiller ??= new Refiller(this.setup)), reply];
+      refiller.largestBatch = Math.max(refiller.largestBatch, count);
+      reply = await this.inTurn(request, () => refiller.refill(counter, last, count, request));
+    }
+    if (reply.kind === 'granted') {
+      this.hasBlock = this.isUsed = true;
+      return [counter.runOf(reply, this.localTimeOf(counter, present?.localTime))];
+    }
+    if (reply.kind === 'period') periods?.learn(reply.nowMs, reply.stored);
+    if (reply.kind === 'period' || !ledger) return [];
+    const now = periods?.learn(store.clock.wallMs());
+    if (now && now.period !== counter.period) return [];
+    return this.inTurn(request, () => this.reserve(ledger, count, request, now?.localTime));
+  }
+
+  /** The latest time that is known to lie in the counter's period. */
+  private localTimeOf({ period }: Counter, before: string | undefined): string | undefined {
+    const present = this.setup.periods?.present;
+    return present?.period === period ? present.localTime : before;
+  }
+
+  private async reserve(
+    ledger: LedgerClient,
+    count: number,
+    request: Request,
+    localTime?: string,
+  ): Promise<Run[]> {
+    await this.counter.adopt();
+    const wanted = stillWanted(this.setup, count, request);
+    if (wanted === 0) throw lateError(request);
+    const run = await this.counter.reserve(ledger, wanted, request, request.atLeast, localTime);
+    this.isUsed = true;
+    return [run];
+  }
+
+  private inTurn<T>(request: Request, work: () => Promise<T>): Promise<T> {
+    const size = this.isUsed ? USED_AT_ONCE : NEW_AT_ONCE;
+    request.waitsFor = this.setup.ledger?.delay;
+    return this.setup.shared(`counters at once: ${size}`, () => new Semaphore(size)).pass(work);
+  }
+}

@@ -1,0 +1,163 @@
+import type { Clock } from '../../batching/clock.js';
+import { memoize } from '../../batching/memoize.js';
+import type { Monitor } from '../../batching/monitor.js';
+import type { Retrier } from '../../batching/retrier.js';
+import { type IdGenError, isTransient } from '../../errors.js';
+import type { LedgerClient } from '../../ledger/client.js';
+import type { LedgerIdentity } from '../../ledger/identity.js';
+import { DEFAULT_TAG } from '../../options/names.js';
+import type { CounterStore } from '../../store/counters.js';
+import type { Declaration } from '../strategy.js';
+import { Auditor } from './auditor.js';
+import { LedgerBinding } from './ledger-binding.js';
+import { PinnedSettings } from './pinned-settings.js';
+
+const RECHECK_MS = 1000;
+
+interface Parts {
+  readonly namespace: string;
+  readonly counters: CounterStore;
+  readonly clock: Clock;
+  readonly ledger: LedgerClient | undefined;
+  readonly retrier: Retrier;
+  readonly monitor: Monitor;
+}
+
+/** Keeps an app's settings, its Redis and its ledger from disagreeing in a way that could repeat an ID. */
+export class Safeguards {
+  readonly identity: LedgerIdentity | undefined;
+  readonly binding: LedgerBinding;
+  readonly auditor: Auditor | undefined;
+  /** Called when `refusalOf` may answer differently. */
+  onChange = (): void => undefined;
+  private readonly pins: PinnedSettings;
+  private readonly counting: string[];
+  private refusals = new Map<string, IdGenError>();
+  private cancelRecheck: (() => void) | undefined = undefined;
+  private recheckedAt = -Infinity;
+  private isOpen = false;
+
+  /** Each declared tag, and under `''` the option `default`. */
+  private readonly declarations: ReadonlyMap<string, Declaration>;
+
+  constructor(
+    declared: { generators: ReadonlyMap<string, Declaration>; default: Declaration | undefined },
+    private readonly parts: Parts,
+  ) {
+    const { namespace, counters, clock, ledger } = parts;
+    const declarations = new Map(declared.generators);
+    this.declarations = declared.default ? declarations.set('', declared.default) : declarations;
+    const pinned = [...declarations].flatMap(([tag, { strategy, settings }]) => {
+      const pin = strategy.pinned?.(settings);
+      return pin ? [[tag, pin] as const] : [];
+    });
+    this.counting = [...declarations].flatMap(([tag, { strategy }]) =>
+      strategy.needs === 'ledger' ? tag : [],
+    );
+    this.pins = new PinnedSettings(new Map(pinned), namespace, counters, clock, ledger);
+    this.identity = ledger?.identity;
+    this.binding = new LedgerBinding(counters, this.identity);
+    this.auditor = ledger && new Auditor(ledger, clock, () => this.recheck());
+  }
+
+  /** Throws what would refuse this app. It writes nothing. */
+  async check(): Promise<void> {
+    const tags = this.counting.filter((tag) => tag || !this.identity);
+    await Promise.all([
+      this.pins.load(),
+      ...tags.map((tag) => this.binding.check(tag || DEFAULT_TAG, tag !== '')),
+    ]);
+    this.throwRefusal();
+  }
+
+  /**
+   * Checks, lets the store make its first writes with `admitStore`, and then makes its own. So a refused boot changes
+   * nothing. A ledger that is away does not stop the boot here: counters wait for it.
+   */
+  async open(admitStore: () => Promise<void>): Promise<void> {
+    const deferIfAway = (error: unknown): false => {
+      if (!isTransient(error)) throw error;
+      this.recheck();
+      return false;
+    };
+    const isChecked = await this.checked().then(() => true, deferIfAway);
+    await admitStore();
+    if (isChecked) await this.ready().catch(deferIfAway);
+    this.parts.monitor.onStateLoss = () => {
+      this.recheck();
+      this.auditor?.checkAll();
+    };
+  }
+
+  /** Resolves once a tag that counts may be served. */
+  async admit(tag: string): Promise<void> {
+    await this.ready();
+    const refusal = this.refusalOf(tag);
+    if (refusal) throw refusal;
+    if (this.declarations.has(tag)) return;
+    // Two services may each have a default that counts, and the boot alone uses the tag `default`.
+    if (!this.identity) await this.binding.check(tag, false);
+    else if (tag !== DEFAULT_TAG) await this.binding.bind(tag);
+  }
+
+  isDeclared(tag: string): boolean {
+    return this.declarations.has(tag);
+  }
+
+  refusalOf(tag: string): IdGenError | undefined {
+    if (this.declarations.has(tag)) return this.refusals.get(tag);
+    return this.refusals.get('') ?? this.pins.refusalOfUndeclared(tag);
+  }
+
+  /** Soon puts back what Redis or the ledger has lost, and refuses the tags that now clash. */
+  recheck(): void {
+    const { clock, retrier } = this.parts;
+    if (this.cancelRecheck || retrier.closed) return;
+    this.cancelRecheck = clock.later(Math.max(0, this.recheckedAt + RECHECK_MS - clock.monotonicMs()), () => {
+      [this.cancelRecheck, this.recheckedAt] = [undefined, clock.monotonicMs()];
+      this.restore().then(
+        () => this.refusals.size > 0 && this.recheck(),
+        (error: unknown) => isTransient(error) && this.recheck(),
+      );
+    });
+  }
+
+  async close(): Promise<void> {
+    await this.auditor?.close();
+    // The audit has found a loss, or Redis has had one, and nothing has been put back yet.
+    const isDue = this.cancelRecheck !== undefined && this.isOpen && !this.parts.ledger?.lastError;
+    if (isDue) await this.restore().catch(() => undefined);
+    this.cancelRecheck?.();
+  }
+
+  private readonly checked = memoize(() => this.check());
+
+  private readonly ready = memoize(async (): Promise<void> => {
+    await this.checked();
+    await Promise.all([this.pins.save(), this.bindAll()]);
+    this.throwRefusal();
+    this.isOpen = true;
+    this.onChange();
+  });
+
+  private async restore(): Promise<void> {
+    await this.ready();
+    await this.identity?.restore();
+    await this.pins.load();
+    await this.pins.save();
+    const refusals = this.pins.refusals();
+    for (const [tag, { message }] of refusals)
+      if (!this.refusals.has(tag)) this.parts.monitor.log.warn(message);
+    this.refusals = refusals;
+    this.onChange();
+    await this.bindAll();
+  }
+
+  private async bindAll(): Promise<void> {
+    await Promise.all(this.counting.map((tag) => this.binding.bind(tag || undefined)));
+  }
+
+  private throwRefusal(): void {
+    for (const refusal of this.pins.refusals().values()) throw refusal;
+  }
+}

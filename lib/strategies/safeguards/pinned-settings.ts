@@ -1,0 +1,115 @@
+import type { Clock } from '../../batching/clock.js';
+import type { IdGenError } from '../../errors.js';
+import type { LedgerClient } from '../../ledger/client.js';
+import { LedgerNotes } from '../../ledger/notes.js';
+import { DEFAULT_TAG } from '../../options/names.js';
+import type { CounterStore } from '../../store/counters.js';
+import {
+  clash,
+  clashError,
+  isSamePin,
+  mergePins,
+  offsetPinned,
+  parsePins,
+  type Pin,
+  type Pinned,
+  printPins,
+} from './pins.js';
+
+const REDIS_PIN = 'settings';
+
+/** Remembers every pattern, prefix and offset that each tag has had, in Redis and in the ledger, and refuses a clash. */
+export class PinnedSettings {
+  /** This app's pins, from when they were first saved. */
+  private own: Pin[] = [];
+  private inLedger: Pin[] = [];
+  private all: Pin[] = [];
+  private readonly notes: LedgerNotes | undefined;
+
+  /** `declared` has what this app pins for each tag, and under `''` for the option `default`. */
+  constructor(
+    private readonly declared: ReadonlyMap<string, Pinned>,
+    private readonly namespace: string,
+    private readonly store: CounterStore,
+    private readonly clock: Clock,
+    private readonly ledger: LedgerClient | undefined,
+  ) {
+    this.notes = ledger && new LedgerNotes(ledger);
+  }
+
+  /** Reads what is remembered. It writes nothing. */
+  async load(): Promise<void> {
+    if (this.declared.size === 0) return;
+    const [notes = [], inRedis, offsets] = await Promise.all([
+      this.ledger?.open().then(() => this.notes?.read()),
+      this.store.pin(REDIS_PIN),
+      this.loadOffsets(),
+    ]);
+    this.inLedger = notes.flatMap(parsePins);
+    this.all = mergePins(this.own, this.inLedger, inRedis.flatMap(parsePins), offsets);
+  }
+
+  /** Why each of this app's declarations must not be served, for those that must not. */
+  refusals(): Map<string, IdGenError> {
+    const refusals = new Map<string, IdGenError>();
+    for (const [tag, pinned] of this.declared) {
+      const sinceMs = this.all.find((pin) => isSamePin({ ...pinned, tag }, pin))?.sinceMs ?? Infinity;
+      // Nobody records which tags the default has served, so a tag that is new may be one of them.
+      const isNew = !this.all.some((pin) => pin.tag === tag);
+      const concerns = (pin: Pin): boolean =>
+        pin.tag === tag || (isNew && !pin.tag && pin.option === pinned.option);
+      const older = this.all.find((pin) => concerns(pin) && pin.sinceMs < sinceMs && clash(pin, pinned));
+      if (older) refusals.set(tag, this.refuse(tag, pinned, older));
+    }
+    return refusals;
+  }
+
+  /** For a tag that the default serves here, and that may have had a declaration of its own. */
+  refusalOfUndeclared(tag: string): IdGenError | undefined {
+    const pinned = this.declared.get('');
+    const older = pinned && this.all.find((pin) => pin.tag === tag && clash(pin, pinned));
+    return older && this.refuse(tag, pinned, older);
+  }
+
+  /** Writes this app's pins to wherever they are missing, but not those that are refused. */
+  async save(): Promise<void> {
+    const refusals = this.refusals();
+    const sinceMs = Math.max(this.clock.wallMs(), (this.all.at(-1)?.sinceMs ?? 0) + 1);
+    const accepted = [...this.declared].flatMap(([tag, pinned]) =>
+      refusals.has(tag) ? [] : { ...pinned, tag, sinceMs },
+    );
+    if (accepted.length === 0) return;
+    this.all = mergePins(this.all, accepted);
+    this.own = this.all.filter((pin) => accepted.some((own) => isSamePin(own, pin)));
+    const missing = this.own.filter((own) => !this.inLedger.some((pin) => isSamePin(own, pin)));
+    if (missing.length > 0) await this.notes?.add(printPins(missing));
+    if (this.notes) this.inLedger.push(...missing);
+    const inRedis = await this.store.pin(REDIS_PIN, (stored) =>
+      printPins(mergePins(parsePins(stored), this.own)),
+    );
+    // Another app may have been quicker.
+    this.all = mergePins(this.all, inRedis.flatMap(parsePins));
+  }
+
+  /** State in format 1 has a pin for each `timestamp` tag's offset. */
+  private async loadOffsets(): Promise<Pin[]> {
+    if (![...this.declared.values()].some(({ option }) => option === 'utcOffset')) return [];
+    const offsets = [...new Set(['', ...this.declared.keys()])].map(async (tag) => {
+      const values = await this.store.pin(offsetPinOf(tag));
+      return values.filter(Boolean).map((minutes) => ({ ...offsetPinned(minutes), tag, sinceMs: 0 }));
+    });
+    return (await Promise.all(offsets)).flat();
+  }
+
+  private refuse(tag: string, pinned: Pinned, older: Pin): IdGenError {
+    const fields = `pin:${REDIS_PIN}${older.sinceMs === 0 ? ` ${JSON.stringify(`pin:${offsetPinOf(older.tag)}`)}` : ''}`;
+    const wayBack = this.inLedger.some((pin) => isSamePin(older, pin))
+      ? ''
+      : `If it is the remembered one that was a mistake, stop its apps and run: HDEL ${this.namespace}:clock ${fields}`;
+    return clashError(tag, pinned, older, wayBack);
+  }
+}
+
+function offsetPinOf(tag: string): string {
+  return `utcOffset:${tag || DEFAULT_TAG}`;
+}
