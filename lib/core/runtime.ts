@@ -35,11 +35,11 @@ export class Runtime {
   private readonly pending: PendingCalls;
   private readonly ledger: LedgerClient | undefined;
 
-  /** Resolves once every declared tag can be served. */
-  static async open(settings: Settings, log: Log): Promise<Runtime> {
+  /** Resolves once every declared tag can be served. Without `preload`, tickets and ranges wait for a first call. */
+  static async open(settings: Settings, log: Log, { preload = true } = {}): Promise<Runtime> {
     const runtime = new Runtime(settings, log);
     try {
-      await keepAlive(runtime.connect());
+      await keepAlive(runtime.connect(preload));
       return runtime;
     } catch (error) {
       await runtime.abort();
@@ -111,10 +111,10 @@ export class Runtime {
     await this.ledger?.close();
   }
 
-  private async connect(): Promise<void> {
+  private async connect(preload: boolean): Promise<void> {
     const [nowMs] = await Promise.all([this.store.open(), this.settings.counts && this.ledger?.open()]);
     this.generators.checkTime(nowMs);
     await this.safeguards.open(async () => this.store.admit?.());
-    await this.generators.open();
+    if (preload) await this.generators.open();
   }
 }
