@@ -1,92 +1,102 @@
-import { Document, Model, type Query, type Schema } from 'mongoose';
+import { type Document, Model, type Query, type Schema } from 'mongoose';
+import type { EntityClass } from '../../entities/assign.js';
+import type { IdService } from '../../entities/source.js';
 import { IdGenError, quote } from '../../errors.js';
-import { emptySlotsOf, type EntityClass, fillSlots } from '../../entities/assign.js';
-import { type GeneratedField, generatedFieldsOf, misuse } from '../../entities/generated-id.decorator.js';
-import type { IdGenService } from '../../nest/id-gen.service.js';
-import { checkReplacement, fillUpserts, type Write } from './upsert.js';
+import { watchCollection } from './collection.js';
+import { fillDocument } from './documents.js';
+import { Marks, schemasByPrototype } from './marks.js';
+import { type NestedClasses, setClasses, Shape } from './shape.js';
+import { checkReplacement, type Write } from './updates.js';
 
-const SCHEMA_TYPES = { string: 'String', bigint: 'BigInt', number: 'Number' };
+/** Mongoose runs a hook with this mark even under `middleware: false`. */
+const ALWAYS = { [Symbol.for('mongoose:built-in-middleware')]: true };
 
-type BulkOperation = Partial<
-  Record<'updateOne' | 'updateMany' | 'replaceOne', Write> & { insertOne: { document: object } }
->;
-
-/** A copy of the schema whose writes fill the `@GeneratedId()` fields of the class that it was made from. */
+/**
+ * A copy of the schema whose writes fill the `@GeneratedId()` fields of the class that it was made from.
+ * `nested` names the classes of subdocuments by path, and those of discriminators by name.
+ */
 export function withGeneratedIds<S extends Schema>(
   original: S,
   entityClass: EntityClass,
-  ids: IdGenService,
+  ids: IdService,
+  nested: NestedClasses = {},
 ): S {
-  const fields = fieldsOf(original, entityClass);
   // A schema is usually a module's constant, and two apps in one process must not share a service.
   const schema = original.clone() as Schema;
-  const fill = (objects: object[]): Promise<void> =>
-    fillSlots(
-      ids,
-      objects.flatMap((object) => emptySlotsOf(object, fields)),
+  const marks = new Marks(ids);
+  setClasses(schema, entityClass, nested);
+  checkClasses(marks, new Shape(schema), entityClass, nested);
+  schemasByPrototype.set(entityClass.prototype as object, original);
+
+  const shapes = new WeakMap<Schema, Shape>();
+  function shapeOf(of: Schema): Shape {
+    const shape = shapes.get(of) ?? new Shape(of);
+    shapes.set(of, shape);
+    return shape;
+  }
+  function watch(model: Model<unknown>): Shape {
+    const root = shapeOf(
+      (model.baseModelName ? model.db.model(model.baseModelName) : model).schema as Schema,
     );
-
-  // Before `validate`, so that the field may be required; before `save`, because validation may be off.
-  schema.pre(['validate', 'save'], async function (this: Document) {
-    if (this.isNew) await fill([this]);
-  });
-
-  // A lean insert makes no documents to validate, and the hook of `insertMany` is not told that it is lean.
-  const insertMany = (schema.statics.insertMany ?? Model.insertMany) as (...args: unknown[]) => unknown;
-  schema.static('insertMany', async function (objects: object | object[], options?: { lean?: boolean }) {
-    if (options?.lean) await fill([objects].flat());
-    return insertMany.call(this, objects, options);
-  });
-
-  schema.pre(
-    ['updateOne', 'updateMany', 'findOneAndUpdate'],
-    { query: true, document: false },
-    async function (this: Query<unknown, unknown>) {
-      if (!this.getOptions().upsert) return;
-      const write: Write = { filter: this.getFilter(), update: this.getUpdate() ?? {} };
-      await fillUpserts(ids, fields, [write]);
-      this.setUpdate(write.update!);
+    watchCollection(model, marks, root);
+    return root;
+  }
+  schema.on('init', watch);
+  schema.static(
+    'discriminator',
+    function (this: Model<unknown>, ...args: Parameters<Model<unknown>['discriminator']>) {
+      const model = Model.discriminator.apply(this, args) as Model<unknown>;
+      watch(model);
+      return model;
     },
   );
 
-  schema.pre(['replaceOne', 'findOneAndReplace'], async function (this: Query<unknown, unknown>) {
-    const { upsert } = this.getOptions();
-    checkReplacement(fields, { filter: this.getFilter(), replacement: this.getUpdate() ?? {}, upsert });
-  });
+  function fill(this: Document): Promise<void> {
+    const model = this.constructor as Model<unknown>;
+    // A subdocument has no model.
+    return fillDocument(marks, this, model.modelName ? watch(model) : shapeOf(this.schema));
+  }
+  // Before `validate`, so that the field may be required; before `save`, because validation may be off.
+  schema.pre(['validate', 'save'], Object.assign(fill, ALWAYS));
 
-  // Mongoose 8 passes a `next` callback first.
-  schema.pre('bulkWrite', async function (first: unknown, second: unknown) {
-    const operations = (typeof first === 'function' ? second : first) as BulkOperation[];
-    for (const { replaceOne } of operations) if (replaceOne) checkReplacement(fields, replaceOne);
-    const inserts = operations.flatMap(({ insertOne }) => insertOne ?? []);
-    for (const insert of inserts) {
-      // Operations may share one plain object.
-      if (!(insert.document instanceof Document)) insert.document = { ...insert.document };
-    }
-    const updates = operations.flatMap(({ updateOne, updateMany }) => updateOne ?? updateMany ?? []);
-    const upserts = updates.filter(({ upsert }) => upsert);
-    await Promise.all([fill(inserts.map(({ document }) => document)), fillUpserts(ids, fields, upserts)]);
-  });
+  // A replacement is validated as a new document, which would give a stored one other IDs.
+  function checkQuery(this: Query<unknown, unknown>): void {
+    const { upsert } = this.getOptions();
+    checkReplacement(watch(this.model), {
+      filter: this.getFilter(),
+      replacement: this.getUpdate() ?? {},
+      upsert,
+    });
+  }
+  async function checkBulk(this: Model<unknown>, ...args: unknown[]): Promise<void> {
+    const root = watch(this);
+    // Mongoose 8 passes a `next` callback first.
+    const operations = (args.find(Array.isArray) ?? []) as { replaceOne?: Write }[];
+    for (const { replaceOne } of operations) if (replaceOne) checkReplacement(root, replaceOne);
+  }
+  schema.pre(['replaceOne', 'findOneAndReplace'], Object.assign(checkQuery, ALWAYS));
+  schema.pre('bulkWrite', Object.assign(checkBulk, ALWAYS));
 
   return schema as S;
 }
 
-function fieldsOf(schema: Schema, entityClass: EntityClass): readonly GeneratedField[] {
-  const isClass = typeof entityClass === 'function';
-  const fields = isClass ? generatedFieldsOf(entityClass.prototype as object) : [];
-  if (fields.length === 0) {
-    const given = isClass ? entityClass.name : quote(entityClass);
+function checkClasses(marks: Marks, root: Shape, entityClass: unknown, nested: NestedClasses): void {
+  const refuse = (what: unknown): never => {
+    const given = typeof what === 'function' ? what.name : quote(what);
     throw new IdGenError(
       'INVALID_ARGUMENT',
       `withGeneratedIds(schema, Class, ids) takes a class with a @GeneratedId() field, not ${given}.`,
     );
+  };
+  for (const given of [entityClass, ...Object.values(nested)]) if (typeof given !== 'function') refuse(given);
+  // The loop visits what it adds. A schema that holds itself is visited once.
+  const shapes = [root];
+  for (const shape of shapes) {
+    marks.check(shape);
+    const isRepeat = ({ schema, inner }: Shape): boolean =>
+      shapes.some((seen) => seen.schema === schema && seen.inner === inner);
+    shapes.push(...[...shape.children.values()].filter((child) => !isRepeat(child)));
   }
-  for (const { property, label, as } of fields) {
-    const found = schema.path(property)?.instance;
-    if (found !== SCHEMA_TYPES[as]) {
-      const state = found ? `stores it as ${found}` : 'has no such path';
-      throw misuse(label, `the schema ${state}. Declare it with @Prop({ type: ${SCHEMA_TYPES[as]} }).`);
-    }
-  }
-  return fields;
+  if (Object.keys(nested).length === 0 && shapes.every(({ fields }) => fields.length === 0))
+    refuse(entityClass);
 }

@@ -1,0 +1,74 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Document } from 'mongoose';
+import { fetchIds, fillField, isEmptyField } from '../../entities/fill.js';
+import { refusal } from '../../entities/generated-id.decorator.js';
+import { readOptions } from '../../entities/readers.js';
+import type { ReadOptions, Value } from '../../entities/source.js';
+import { asStored, type Found, type Marks } from './marks.js';
+import type { Shape } from './shape.js';
+
+/** An ID that depends on its document, and is not stored yet. */
+interface Draw {
+  ref: Found;
+  id: Value;
+  options: ReadOptions;
+}
+
+const draws = new WeakMap<Document, Draw[]>();
+/** The documents that have draws, by key: the collection is given only a plain copy of each. */
+const byKey = new Map<string, WeakRef<Document>>();
+const collected = new FinalizationRegistry<string>((key) => byKey.get(key)?.deref() ?? byKey.delete(key));
+
+/** Fills a document and its subdocuments. A number whose scope has changed since it was drawn is drawn again. */
+export async function fillDocument(marks: Marks, document: Document, shape: Shape): Promise<void> {
+  const unstored = (draws.get(document) ?? []).filter(({ ref }) => isNew(ref.object, document));
+  for (const { ref } of unstored.filter(isStale)) Reflect.set(ref.object, ref.field.property, undefined);
+  const made = unstored.filter(({ ref }) => !isEmptyField(ref));
+  draws.set(document, made);
+
+  const empty = marks.emptyIn(document, shape).filter((ref) => isWritten(document, ref));
+  const read = empty.map((ref) => ({ ...ref, options: readOptions(ref.field, asStored(ref.object)) }));
+  for (const [{ options, ...ref }, id] of await fetchIds(marks.source, read)) {
+    if (!isEmptyField(ref)) continue;
+    fillField(ref, id);
+    if (valueOf(ref) !== id) throw refusal(ref.field, 'a setter of the schema changes the ID. Remove it.');
+    if (ref.field.readsObject) made.push({ ref, id, options });
+  }
+  if (made.length === 0) return;
+  const key = String(document._id);
+  byKey.set(key, new WeakRef(document));
+  collected.register(document, key);
+}
+
+/** The last check before a document is sent: a hook may have run after the last fill. */
+export function refuseStaleDraws(id: unknown): void {
+  if (byKey.size === 0) return;
+  const key = String(id);
+  const document = byKey.get(key)?.deref();
+  byKey.delete(key);
+  const stale = document && draws.get(document)?.find(isStale);
+  if (!stale) return;
+  throw refusal(
+    stale.ref.field,
+    'a later hook changed what it was numbered by. Add that hook to the schema before withGeneratedIds.',
+  );
+}
+
+function isStale({ ref, id, options }: Draw): boolean {
+  return valueOf(ref) === id && !isDeepStrictEqual(options, readOptions(ref.field, asStored(ref.object)));
+}
+
+/** A stored subdocument that lacks its ID gets one when its path is written anyway, unless it was not loaded. */
+function isWritten(document: Document, { object, shape, field }: Found): boolean {
+  const path = shape.base?.name ?? shape.name;
+  if (isNew(object, document)) return true;
+  return path !== '' && document.isModified(path) && document.isSelected(`${path}.${field.property}`);
+}
+
+function isNew(object: object, document: Document): boolean {
+  return Boolean(Reflect.get(object, '$isNew') ?? document.isNew);
+}
+
+function valueOf({ object, field }: Found): unknown {
+  return Reflect.get(asStored(object), field.property);
+}

@@ -1,0 +1,118 @@
+// Finds the empty marked fields in a document, or in the plain data that stands for one.
+import { types } from 'node:util';
+import { Document, type Schema } from 'mongoose';
+import { emptyFieldsOf, type FieldRef } from '../../entities/fill.js';
+import {
+  type GeneratedField,
+  generatedFieldsOf,
+  markedPrototypes,
+  misuse,
+  refusal,
+} from '../../entities/generated-id.decorator.js';
+import type { IdService } from '../../entities/source.js';
+import { Shape } from './shape.js';
+
+const SCHEMA_TYPES = { string: 'String', bigint: 'BigInt', number: 'Number' };
+
+export interface Found extends FieldRef {
+  shape: Shape;
+}
+
+/** The schemas that classes were given with. A smaller one, such as an embedded summary, is not theirs. */
+export const schemasByPrototype = new WeakMap<object, Schema>();
+
+export class Marks {
+  private readonly unnamed = new WeakMap<Shape, readonly GeneratedField[]>();
+
+  constructor(readonly source: IdService) {}
+
+  /** In the order of the document, parents first. */
+  emptyIn(value: unknown, shape: Shape | undefined): Found[] {
+    if (!shape || typeof value !== 'object' || value === null) return [];
+    if (Array.isArray(value)) return Array.from(value).flatMap((element) => this.emptyIn(element, shape));
+    if (shape.isMap) {
+      return this.emptyIn(types.isMap(value) ? [...value.values()] : Object.values(value), shape.at(['']));
+    }
+    // A document shows a nested object even where it will store none.
+    if (shape.inner && Object.values(value).every((part) => part === undefined)) return [];
+    const variant = shape.variantFor(value);
+    const inside = [...variant.children].flatMap(([key, child]) =>
+      this.emptyIn(Reflect.get(value, key), child),
+    );
+    return [...this.emptyAt(value, variant), ...inside];
+  }
+
+  /** Refuses a mark that the schema cannot keep. */
+  check(shape: Shape): void {
+    for (const { property, label, as, tag } of shape.fields) {
+      const found = shape.typeOf(property)?.instance;
+      if (found !== SCHEMA_TYPES[as]) {
+        const state = found ? `stores it as ${found}` : 'has no such path';
+        throw misuse(label, `the schema ${state}. Declare it with @Prop({ type: ${SCHEMA_TYPES[as]} }).`);
+      }
+      const { gapless, caseSensitive } = this.source.describe(tag);
+      if (gapless) {
+        throw misuse(
+          label,
+          'a gapless number is drawn in a SQL transaction, which a MongoDB write is not part of.',
+        );
+      }
+      if (caseSensitive && as === 'string' && (shape.schema.get('collation')?.strength ?? 3) < 3) {
+        throw misuse(
+          label,
+          "its IDs differ by case, which the schema's collation ignores. Use the encoding 'base32'.",
+        );
+      }
+    }
+  }
+
+  private emptyAt(object: object, shape: Shape): Found[] {
+    let unnamed = this.unnamed.get(shape);
+    if (!unnamed) {
+      this.check(shape);
+      this.unnamed.set(shape, (unnamed = unnamedFieldsOf(shape)));
+    }
+    const [lost] = emptyFieldsOf(object, unnamed);
+    if (lost) {
+      const entry = `'${shape.name}': ${lost.field.label.replace(/\..*/, '')}`;
+      throw refusal(lost.field, `name its class, as in withGeneratedIds(schema, Class, ids, { ${entry} }).`);
+    }
+    return emptyFieldsOf(object, shape.fields).map((ref) => ({ ...ref, shape, row: asStored(object) }));
+  }
+}
+
+/** A document without its getters, which may show something other than what is stored. */
+export function asStored(object: object): object {
+  if (!(object instanceof Document)) return object;
+  return new Proxy(object, {
+    get: (document, key): unknown =>
+      typeof key === 'string' && ['real', 'nested'].includes(document.schema.pathType(key))
+        ? document.get(key, null, { getters: false })
+        : Reflect.get(document, key),
+  });
+}
+
+/**
+ * A schema does not know the class that it was made from. So where a marked class declares every field of a
+ * subdocument or a discriminator, it was probably forgotten. That is enough to refuse a write, but not to fill it.
+ */
+function unnamedFieldsOf(shape: Shape): GeneratedField[] {
+  if (!shape.name || shape.fields.length > (shape.base?.fields.length ?? 0)) return [];
+  const inherited = shape.base?.keys ?? [];
+  const keys = declaredKeysOf(shape).filter((key) => !inherited.includes(key));
+  const has = (key: string): boolean => keys.includes(key) || inherited.includes(key);
+  return [...markedPrototypes].flatMap((prototype) => {
+    const fields = generatedFieldsOf(prototype);
+    const given = schemasByPrototype.get(prototype);
+    const fits =
+      keys.every((key) => Reflect.hasMetadata('design:type', prototype, key)) &&
+      fields.every(({ property }) => has(property)) &&
+      (!given || declaredKeysOf(new Shape(given)).every(has));
+    return fits ? fields.filter(({ property }) => keys.includes(property)) : [];
+  });
+}
+
+/** Without those that Mongoose adds, such as timestamps. */
+function declaredKeysOf({ keys, inner, schema }: Shape): string[] {
+  return inner ? keys : keys.filter((key) => key in (schema.obj ?? {}));
+}

@@ -1,0 +1,116 @@
+import { types } from 'node:util';
+import { Document } from 'mongoose';
+import { emptyFieldsOf, type FieldRef, isEmpty } from '../../entities/fill.js';
+import { refusal } from '../../entities/generated-id.decorator.js';
+import type { Marks } from './marks.js';
+import { isPosition, join, type Shape } from './shape.js';
+
+type Fields = Record<string, unknown>;
+type Update = Record<string, Fields | undefined>;
+
+/** One write, as `bulkWrite` spells it. */
+export interface Write {
+  document?: object;
+  filter?: Fields;
+  update?: object;
+  replacement?: object;
+  upsert?: boolean;
+}
+
+/** The fields to fill for an update. It is replaced by a copy, because callers share one between writes. */
+export function prepareUpdate(marks: Marks, root: Shape, write: Write): FieldRef[] {
+  const fixed = equalitiesOf(write.filter);
+  if (Array.isArray(write.update)) {
+    const [empty] = write.upsert ? emptyFieldsOf(fixed, root.variantFor(fixed).fields) : [];
+    if (empty) throw refusal(empty.field, 'an upsert by pipeline needs its value in the filter.');
+    return [];
+  }
+  const given = (write.update ?? {}) as Update;
+  if (!write.upsert && inValues(marks, root, given).length === 0) return [];
+  const update = copyOf(given) as Update;
+  write.update = update;
+  return [...(write.upsert ? onInsert(marks, root, fixed, update) : []), ...inValues(marks, root, update)];
+}
+
+/** A replacement has no part that applies on insert only, so it must bring its own IDs. */
+export function checkReplacement(root: Shape, { filter, replacement = {}, upsert }: Write): void {
+  const keepsKey = !upsert || !isEmpty(equalitiesOf(filter)._id);
+  const needed = root
+    .variantFor({ ...filter, ...replacement })
+    .fields.filter(({ property }) => property !== '_id' || !keepsKey);
+  const [empty] = emptyFieldsOf(replacement, needed);
+  if (empty) throw refusal(empty.field, 'a replacement must hold its value. Give it, or use an update.');
+}
+
+/** The subdocuments that an update stores whole. */
+function inValues(marks: Marks, root: Shape, update: Update): FieldRef[] {
+  return ['$set', '$setOnInsert', '$push', '$addToSet'].flatMap((operator) =>
+    Object.entries(update[operator] ?? {}).flatMap(([path, value]) =>
+      marks.emptyIn((Object(value) as Fields).$each ?? value, root.at(path.split('.'))),
+    ),
+  );
+}
+
+/** Moves each marked field to `$setOnInsert`, where it cannot touch a stored document, to be filled there. */
+function onInsert(marks: Marks, root: Shape, fixed: Fields, update: Update): FieldRef[] {
+  const { $set: set = {}, $setOnInsert: inserted = {} } = update;
+  for (const { property } of root.variantFor({ ...fixed, ...set, ...inserted }).fields) {
+    const given = [inserted[property], set[property]].find((value) => !isEmpty(value));
+    delete set[property];
+    delete inserted[property];
+    if (given !== undefined) inserted[property] = given;
+  }
+  update.$setOnInsert = inserted;
+  const { document, paths } = expand({ ...fixed, ...set, ...inserted });
+  return marks.emptyIn(document, root).flatMap(({ object, field }) => {
+    const path = paths.get(object);
+    if (path === undefined) return [];
+    return [{ object: inserted, row: object, field: { ...field, property: join(path, field.property) } }];
+  });
+}
+
+/** The document that dotted keys describe, and the path of each object that they imply. */
+function expand(fields: Fields): { document: Fields; paths: Map<unknown, string> } {
+  const document = Object.create(null) as Fields;
+  const paths = new Map<unknown, string>([[document, '']]);
+  for (const [path, value] of Object.entries(fields)) {
+    const keys = path.split('.');
+    if (keys.some(isPosition)) continue;
+    let parent = document;
+    for (const [depth, key] of keys.entries()) {
+      if (depth === keys.length - 1) parent[key] = value;
+      else if (!paths.has(parent[key]))
+        paths.set((parent[key] = Object.create(null)), keys.slice(0, depth + 1).join('.'));
+      parent = parent[key] as Fields;
+    }
+  }
+  return { document, paths };
+}
+
+/** Copies documents, arrays and maps, and shares values such as dates and ObjectIds. */
+export function copyOf(value: unknown): unknown {
+  if (value instanceof Document) return copyOf(value.toBSON());
+  if (Array.isArray(value)) return Array.from(value, copyOf);
+  if (types.isMap(value)) return new Map([...value].map(([key, part]) => [key, copyOf(part)]));
+  if (Object.prototype.toString.call(value) !== '[object Object]') return value;
+  const object = value as Fields;
+  if ('_bsontype' in object || 'toBSON' in object) return value;
+  return Object.fromEntries(Object.entries(object).map(([key, part]) => [key, copyOf(part)]));
+}
+
+/** What MongoDB copies from a filter into the document that it inserts. */
+function equalitiesOf(filter: Fields = {}): Fields {
+  const entries = Object.entries(filter).flatMap(([path, condition]): [string, unknown][] => {
+    if (path === '$and' || path === '$or') {
+      const parts = condition as Fields[];
+      return path === '$or' && parts.length > 1
+        ? []
+        : parts.flatMap((part) => Object.entries(equalitiesOf(part)));
+    }
+    const operators = Object(condition) as Fields;
+    if (!Object.keys(operators).some((key) => key.startsWith('$'))) return [[path, condition]];
+    if ('$eq' in operators) return [[path, operators.$eq]];
+    return Array.isArray(operators.$in) && operators.$in.length === 1 ? [[path, operators.$in[0]]] : [];
+  });
+  return Object.fromEntries(entries);
+}

@@ -1,0 +1,270 @@
+import { Prop, Schema, SchemaFactory } from '@nestjs/mongoose';
+import mongoose from 'mongoose';
+import { GeneratedId } from 'nestjs-idgen';
+import { withGeneratedIds } from 'nestjs-idgen/mongoose';
+import { startMongo } from '../../scripts/servers/index.js';
+import { boot, failure, generators, ID, idGenModule, times } from './support.js';
+
+@Schema({ _id: false })
+class Tax {
+  @Prop() @GeneratedId() taxId: string;
+  @Prop() rate: number;
+}
+
+@Schema({ _id: false })
+class Line {
+  @Prop() @GeneratedId() lineId: string;
+  @Prop() sku: string;
+  @Prop({ type: [Tax], default: undefined }) taxes: Tax[];
+}
+const LineSchema = SchemaFactory.createForClass(Line);
+
+@Schema()
+class Address {
+  @Prop() @GeneratedId() code: string;
+  @Prop() city: string;
+}
+
+@Schema({ discriminatorKey: 'kind', versionKey: false })
+class Order {
+  @Prop() @GeneratedId() _id: string;
+  @Prop({ type: [LineSchema], default: undefined }) lines: Line[];
+  @Prop({ type: Map, of: LineSchema }) extras: Map<string, Line>;
+  @Prop() address: Address;
+}
+const OrderSchema = SchemaFactory.createForClass(Order);
+
+@Schema()
+class Rush {
+  @Prop() @GeneratedId() rushId: string;
+}
+
+@Schema()
+class Bill {
+  @Prop() @GeneratedId('invoice', { scope: (bill) => bill.branch }) invoice: string;
+  @Prop({ uppercase: true, default: 'HQ', get: (branch) => `${branch}!` }) branch: string;
+}
+const billSchema = () => SchemaFactory.createForClass(Bill);
+
+let mongo, app, ids, connection: mongoose.Connection, Orders, Rushes;
+let models = 0;
+const modelOf = (schema): any => connection.model(`Model${models++}`, schema);
+const rowsOf = (model) => model.collection.find().toArray();
+function orderModels(nested?) {
+  const base = modelOf(withGeneratedIds(OrderSchema, Order, ids, nested));
+  delete connection.models.Rush;
+  return [base, base.discriminator('Rush', SchemaFactory.createForClass(Rush))];
+}
+
+beforeAll(async () => {
+  mongo = await startMongo();
+  connection = await mongoose.createConnection(mongo.url, { autoCreate: false }).asPromise();
+}, 180_000);
+afterAll(async () => {
+  await connection?.close();
+  await mongo.stop();
+});
+beforeEach(async () => {
+  ({ app, ids } = await boot(idGenModule({ generators: { ...generators, short: { encoding: 'base62' } } })));
+  connection.deleteModel(/./);
+  [Orders, Rushes] = orderModels({
+    lines: Line,
+    'lines.taxes': Tax,
+    extras: Line,
+    'extras.taxes': Tax,
+    Rush,
+  });
+});
+afterEach(() => app.close());
+
+const upsert = true;
+const inserts: Record<string, (model, row) => any> = {
+  create: (model, row) => model.create(row),
+  'save without middleware': (model, row) => new model(row).save({ middleware: false }),
+  insertMany: (model, row) => model.insertMany([row]),
+  bulkSave: (model, row) => model.bulkSave([new model(row)]),
+  bulkWrite: (model, document) => model.bulkWrite([{ insertOne: { document } }], { skipValidation: true }),
+  upsert: (model, row) => model.updateOne({}, row, { upsert }),
+  'upsert without middleware': (model, row) => model.findOneAndUpdate({}, row, { upsert, middleware: false }),
+  'bulk upsert': (model, $set) => model.bulkWrite([{ updateOne: { filter: {}, update: { $set }, upsert } }]),
+};
+const uncast: typeof inserts = {
+  'lean insertMany': (model, row) => model.insertMany([row], { lean: true }),
+  'the collection': (model, row) => model.collection.insertOne(row),
+};
+const line = () => ({ sku: 'a', taxes: [{ rate: 1 }] });
+const LINE = { lineId: ID, sku: 'a', taxes: [{ taxId: ID, rate: 1 }] };
+
+describe.each(Object.entries({ ...inserts, ...uncast }))('%s', (name, write) => {
+  it('fills subdocuments, maps and nested objects', async () => {
+    await write(Orders, { lines: [line(), line()], extras: { gift: line() }, address: { city: 'x' } });
+    expect(await rowsOf(Orders)).toMatchObject([
+      { _id: ID, lines: [LINE, LINE], extras: { gift: LINE }, address: { code: ID } },
+    ]);
+  });
+
+  it('fills the fields of a discriminator', async () => {
+    await write(Rushes, { lines: [line()], ...(name in uncast && { kind: 'Rush' }) });
+    expect(await rowsOf(Orders)).toEqual([{ _id: ID, kind: 'Rush', rushId: ID, lines: [LINE] }]);
+  });
+
+  it('refuses a subdocument or a discriminator whose class was not named', async () => {
+    const [Bare, BareRush] = orderModels();
+    await expect(write(Bare, { lines: [{ sku: 'a' }] })).rejects.toThrow(/\{ 'lines': Line \}/);
+    await expect(write(BareRush, { kind: 'Rush', address: {} })).rejects.toThrow(/\{ 'Rush': Rush \}/);
+    expect(await rowsOf(Bare)).toEqual([]);
+  });
+});
+
+it.each<[object, object]>([
+  [{ $push: { lines: line() } }, { lines: [LINE, LINE] }],
+  [{ $push: { lines: { $each: [line(), line()] } } }, { lines: [LINE, LINE, LINE] }],
+  [{ $addToSet: { lines: line() } }, { lines: [LINE, LINE] }],
+  [{ 'lines.1': line() }, { lines: [LINE, LINE] }],
+  [{ $set: { 'lines.$[].taxes': [{ rate: 2 }] } }, { lines: [{ taxes: [{ taxId: ID, rate: 2 }] }] }],
+  [
+    { $set: { 'extras.gift': line(), address: { city: 'x' } } },
+    { extras: { gift: LINE }, address: { code: ID } },
+  ],
+])('fills the subdocuments of the update %j', async (update, expected) => {
+  for (const write of [
+    () => Orders.updateOne({}, update),
+    () => Orders.bulkWrite([{ updateMany: { filter: {}, update } }]),
+  ]) {
+    await Orders.deleteMany({});
+    await Orders.create({ lines: [line()] });
+    await write();
+    expect(await rowsOf(Orders)).toMatchObject([expected]);
+    expect(JSON.stringify(update)).not.toMatch(/lineId|taxId|code/);
+  }
+});
+
+it('gives each of many concurrent pushes of one object its own ID', async () => {
+  await Orders.create({});
+  const update = { $push: { lines: line() } };
+  await Promise.all(times(20, () => Orders.collection.updateOne({}, update)));
+  expect(new Set((await rowsOf(Orders))[0].lines.map(({ lineId }) => lineId)).size).toBe(20);
+});
+
+it('fills an object that the dotted keys of an upsert make, on insert only', async () => {
+  await Orders.updateOne({}, { 'address.city': 'x' }, { upsert });
+  const [first] = await rowsOf(Orders);
+  await Orders.updateOne({}, { 'address.city': 'x' }, { upsert });
+  expect([first, await rowsOf(Orders)]).toEqual([{ _id: ID, address: { city: 'x', code: ID } }, [first]]);
+});
+
+it('fills the subdocuments of a replacement', async () => {
+  await Orders.replaceOne({ _id: 'mine' }, { lines: [line()] }, { upsert });
+  expect(await rowsOf(Orders)).toEqual([{ _id: 'mine', lines: [LINE] }]);
+});
+
+it('gives a saved document the IDs that its row has, old subdocuments included', async () => {
+  await connection
+    .db!.collection<any>(Orders.collection.name)
+    .insertOne({ _id: 'old', lines: [{ sku: 'a' }] });
+  const order = await Orders.findOne();
+  order.lines.unshift(line());
+  await order.save();
+  expect(await rowsOf(Orders)).toEqual([order.toObject()]);
+  expect(order.lines.map(({ lineId }) => lineId)).toEqual([ID, ID]);
+});
+
+it('keeps the ID of a subdocument that was loaded without it', async () => {
+  const { lines } = await Orders.create({ lines: [line()] });
+  const order = await Orders.findOne().select('lines.sku');
+  order.lines[0].sku = 'b';
+  await order.save();
+  expect((await rowsOf(Orders))[0].lines).toMatchObject([{ sku: 'b', lineId: lines[0].lineId }]);
+});
+
+it('fills in another database and another collection', async () => {
+  const others = [
+    connection.useDb('other').model('Order', Orders.schema),
+    connection.model(Orders.modelName, undefined, 'other'),
+  ];
+  for (const model of others) {
+    await model.updateOne({}, { address: { city: 'x' } }, { upsert });
+    expect(await rowsOf(model)).toMatchObject([{ _id: ID }]);
+  }
+});
+
+it('fills each model of a shared collection by its own class', async () => {
+  const Bills = connection.model('Bill', withGeneratedIds(billSchema(), Bill, ids), Orders.collection.name);
+  await Bills.updateOne({}, {}, { upsert });
+  expect(await rowsOf(Orders)).toEqual([
+    { _id: expect.any(Object), __v: 0, branch: 'HQ', invoice: 'INV-HQ-001' },
+  ]);
+});
+
+describe('scope', () => {
+  const invoicesOf = async (model) => (await rowsOf(model)).map(({ invoice }) => invoice);
+
+  it.each(Object.entries(inserts))('sees setters and no getters in %s', async (_, write) => {
+    const [first, second] = times(2, () => modelOf(withGeneratedIds(billSchema(), Bill, ids)));
+    await write(first, { branch: 'ber' });
+    await write(second, { branch: 'BER' });
+    expect([await invoicesOf(first), await invoicesOf(second)]).toEqual([['INV-BER-001'], ['INV-BER-002']]);
+  });
+
+  it('sees the defaults and the cast filter of an upsert', async () => {
+    const Bills = modelOf(withGeneratedIds(billSchema(), Bill, ids));
+    await Bills.updateOne({}, {}, { upsert });
+    await Bills.updateOne({ branch: 'ber' }, {}, { upsert });
+    expect(await invoicesOf(Bills)).toEqual(['INV-HQ-001', 'INV-BER-001']);
+  });
+
+  function move(this: any) {
+    this.branch = 'muc';
+  }
+
+  it('sees what a hook sets after validation', async () => {
+    const Bills = modelOf(withGeneratedIds(billSchema().pre('save', move), Bill, ids));
+    expect((await Bills.create({ branch: 'ber' })).invoice).toBe('INV-MUC-001');
+    expect(await invoicesOf(Bills)).toEqual(['INV-MUC-001']);
+  });
+
+  it('refuses a change by a hook that runs last', async () => {
+    const Bills = modelOf(withGeneratedIds(billSchema(), Bill, ids).pre('save', move));
+    await expect(Bills.create({ branch: 'ber' })).rejects.toMatchObject(
+      failure('INVALID_ARGUMENT', /later hook/),
+    );
+    expect(await invoicesOf(Bills)).toEqual([]);
+  });
+
+  it('keeps the number of a stored document that moves', async () => {
+    const Bills = modelOf(withGeneratedIds(billSchema(), Bill, ids));
+    await (await Bills.create({ branch: 'ber' })).set({ branch: 'muc' }).save();
+    expect(await invoicesOf(Bills)).toEqual(['INV-BER-001']);
+  });
+
+  it('may be an ObjectId', async () => {
+    const schema = new mongoose.Schema({ invoice: String, branch: mongoose.Schema.Types.ObjectId });
+    const Bills = modelOf(withGeneratedIds(schema, Bill, ids));
+    const branch = new mongoose.Types.ObjectId();
+    await Bills.updateOne({ branch: String(branch) }, {}, { upsert });
+    await Bills.create({ branch });
+    expect(await invoicesOf(Bills)).toEqual([`INV-${branch}-001`, `INV-${branch}-002`]);
+  });
+});
+
+it('refuses a setter that changes the ID', async () => {
+  const schema = new mongoose.Schema({ invoice: { type: String, lowercase: true }, branch: String });
+  await expect(modelOf(withGeneratedIds(schema, Bill, ids)).create({ branch: 'a' })).rejects.toThrow(
+    /setter/,
+  );
+});
+
+it('refuses base62 under a collation that ignores case, and a gapless tag', () => {
+  class Link {
+    @GeneratedId('short') code: string;
+  }
+  const schema = new mongoose.Schema({ code: String }, { collation: { locale: 'en', strength: 2 } });
+  expect(() => withGeneratedIds(schema, Link, ids)).toThrow(/differ by case/);
+  const gapless = { describe: () => ({ gapless: true }) };
+  expect(() => withGeneratedIds(schema, Link, gapless as any)).toThrow(/SQL transaction/);
+});
+
+it('refuses a Mongoose that writes past the collection', () => {
+  const schema = billSchema().static('find', () => ({}));
+  expect(() => modelOf(withGeneratedIds(schema, Bill, ids))).toThrow(/does not write through/);
+});
