@@ -1,25 +1,32 @@
 import type { MikroORM } from '@mikro-orm/core';
 import { misuse } from '../../entities/generated-id.decorator.js';
-import type { IdGenService } from '../../nest/id-gen.service.js';
+import type { IdService } from '../../entities/source.js';
+import { checkCollations } from './collations.js';
+import { mapColumns } from './columns.js';
 import { FlushSubscriber } from './flush.js';
-import { marksOf } from './marks.js';
-import { watchNativeWrites } from './native.js';
+import { entitiesOf, marksOf } from './marks.js';
+import { NativeWrites } from './native.js';
+import { watchQueryBuilders } from './query-builder.js';
+import { Transactions } from './transactions.js';
 
 /** Makes an initialised MikroORM fill `@GeneratedId()` fields, in every fork of its entity manager. */
-export function fillGeneratedIds<Orm extends MikroORM>(orm: Orm, ids: IdGenService): Orm {
-  for (const meta of Object.values(orm.getMetadata().getAll())) {
-    for (const { property, label } of marksOf(meta)) {
+export function fillGeneratedIds<Orm extends MikroORM>(orm: Orm, ids: IdService): Orm {
+  for (const meta of entitiesOf(orm)) {
+    for (const { prop, label } of marksOf(meta)) {
       if (meta.embeddable) throw misuse(label, 'fields of a MikroORM embeddable are not filled.');
-      // The query builder has no hooks, and the database would give its rows 1, 2, 3 without a word.
-      if (meta.properties[property]!.autoincrement) {
+      // Raw SQL has no hooks, and the database would give its rows 1, 2, 3 without a word.
+      if (prop.autoincrement) {
         throw misuse(label, 'MikroORM makes this column auto-increment. Give it { autoincrement: false }.');
       }
     }
   }
-  const subscriber = new FlushSubscriber(ids);
+  const checkTable = checkCollations(orm, ids);
+  mapColumns(orm, ids);
+  const subscriber = new FlushSubscriber(ids, new Transactions(orm));
   orm.em.getEventManager().registerSubscriber(subscriber);
   // Forks with `freshEventManager` start from the configuration.
   orm.config.set('subscribers', [...orm.config.get('subscribers'), subscriber]);
-  watchNativeWrites(orm, ids);
+  new NativeWrites(orm, ids, checkTable).watch();
+  watchQueryBuilders(orm);
   return orm;
 }

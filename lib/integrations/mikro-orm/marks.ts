@@ -1,8 +1,88 @@
-import type { EntityMetadata } from '@mikro-orm/core';
-import { type GeneratedField, generatedFieldsOf } from '../../entities/generated-id.decorator.js';
+import type { EntityMetadata, EntityProperty, MikroORM, Platform } from '@mikro-orm/core';
+import { emptyFieldsOf, type FieldRef } from '../../entities/fill.js';
+import { type GeneratedField, generatedFieldsOf, refusal } from '../../entities/generated-id.decorator.js';
+
+type Properties = Partial<Record<string, EntityProperty>>;
+
+/** A marked field with its column. */
+export interface Mark extends GeneratedField {
+  prop: EntityProperty;
+}
+
+export interface MarkRef extends FieldRef {
+  field: Mark;
+}
+
+const marks = new WeakMap<EntityMetadata, Mark[]>();
+
+/** MikroORM 6 lists its entities in an object, and 7 in a map. */
+export function entitiesOf(orm: MikroORM): EntityMetadata[] {
+  const all: object = orm.getMetadata().getAll();
+  return (
+    Symbol.iterator in all ? [...(all as Map<unknown, unknown>).values()] : Object.values(all)
+  ) as EntityMetadata[];
+}
 
 /** The marked fields that MikroORM maps. Pivot tables have no class. */
-export function marksOf(meta: EntityMetadata | undefined): GeneratedField[] {
-  const fields = generatedFieldsOf(meta?.prototype as object | undefined);
-  return fields.filter(({ property }) => property in meta!.properties);
+export function marksOf(meta: EntityMetadata | undefined): Mark[] {
+  if (!meta) return [];
+  const found =
+    marks.get(meta) ??
+    generatedFieldsOf(meta.prototype as object | undefined).flatMap((field) => {
+      const prop = meta.properties[field.property];
+      return prop ? [{ ...field, prop }] : [];
+    });
+  marks.set(meta, found);
+  return found;
+}
+
+/** The empty marked fields of an entity or of plain data. `isConverted` data holds database values already. */
+export function emptyMarksOf(
+  object: object,
+  meta: EntityMetadata,
+  platform: Platform,
+  isConverted = false,
+): MarkRef[] {
+  return marksOf(meta)
+    .filter((field) => emptyFieldsOf(object, [field]).length > 0)
+    .map((field) => {
+      const row = field.readsObject
+        ? asStored(object, meta.properties, { field, platform, isConverted })
+        : object;
+      return { object, field, row };
+    });
+}
+
+/** In MikroORM 7 a subclass may have a table of its own, without the columns that it inherits. */
+export function isInTable(meta: EntityMetadata, { prop }: Mark): boolean {
+  const own = Reflect.get(meta, 'ownProps') as EntityProperty[] | undefined;
+  return !own || prop.primary === true || own.some(({ name }) => name === prop.name);
+}
+
+export function toDatabase({ customType }: EntityProperty, value: unknown, platform: Platform): unknown {
+  return customType ? customType.convertToDatabaseValue(value, platform) : value;
+}
+
+/** The object as it will be loaded again: a custom type may store something other than it was given. */
+function asStored(
+  object: object,
+  properties: Properties,
+  context: { field: Mark; platform: Platform; isConverted: boolean },
+): object {
+  const { field, platform, isConverted } = context;
+  const get = (_: object, key: string | symbol): unknown => {
+    const value: unknown = Reflect.get(object, key);
+    const prop = typeof key === 'string' ? properties[key] : undefined;
+    if (!prop || value === undefined || value === null) return value;
+    if (prop.embeddedProps && !prop.array) return asStored(value as object, prop.embeddedProps, context);
+    if (!prop.customType || prop.kind !== 'scalar') return value;
+    if (prop.hasConvertToDatabaseValueSQL) {
+      throw refusal(field, `it is numbered by ${prop.name}, whose type leaves the stored value to SQL.`);
+    }
+    return prop.customType.convertToJSValue(
+      isConverted ? value : toDatabase(prop, value, platform),
+      platform,
+    );
+  };
+  return new Proxy(Object.create(Object.getPrototypeOf(object) as object | null) as object, { get });
 }

@@ -7,83 +7,166 @@ import {
   type QueryResult,
   Utils,
 } from '@mikro-orm/core';
-import { emptySlotsOf, fetchIds, type IdSource, refusal, type Slot } from '../../entities/assign.js';
-import { marksOf } from './marks.js';
+import { fetchIds } from '../../entities/fill.js';
+import { refusal } from '../../entities/generated-id.decorator.js';
+import type { IdService } from '../../entities/source.js';
+import type { CheckTable } from './collations.js';
+import { emptyMarksOf, isInTable, type MarkRef, marksOf, toDatabase } from './marks.js';
+import { around } from './patch.js';
+import { isSqlDriver, storedRows } from './stored.js';
 
 type Rows = Dictionary | Dictionary[];
 
 interface Options {
+  ctx?: object;
+  schema?: string;
   upsert?: boolean;
   /** False where the rows were copied from entities, and so hold database values. */
   convertCustomTypes?: boolean;
+  onConflictAction?: 'merge' | 'ignore';
   onConflictFields?: string[];
   onConflictMergeFields?: string[];
 }
 
-type Insert = (name: string, rows: Rows, options?: Options, ...rest: unknown[]) => Promise<QueryResult>;
-type Update = (name: string, where: unknown, rows: Rows, options?: Options) => Promise<QueryResult>;
-type Driver = Record<'nativeInsert' | 'nativeInsertMany', Insert> &
-  Record<'nativeUpdate' | 'nativeUpdateMany', Update>;
+type Insert = [entity: string, rows: Rows, options?: Options, ...rest: unknown[]];
+type Update = [entity: string, where: unknown, rows: Rows, options?: Options, ...rest: unknown[]];
 
-export function watchNativeWrites(orm: MikroORM, source: IdSource): void {
-  const driver = orm.em.getDriver() as unknown as Driver;
+export class NativeWrites {
+  constructor(
+    private readonly orm: MikroORM,
+    private readonly source: IdService,
+    private readonly checkTable: CheckTable,
+  ) {}
 
-  /** Copies, so that an ID reaches an entity only by way of the table. */
-  async function filled(meta: EntityMetadata, rows: Rows, options?: Options): Promise<Rows> {
-    const copies = listOf(rows).map((row) => ({ ...row }));
-    for (const [{ object, field }, id] of await fetchIds(source, emptySlotsIn(meta, copies))) {
-      const type = options?.convertCustomTypes === false && meta.properties[field.property]!.customType;
-      Reflect.set(object, field.property, type ? type.convertToDatabaseValue(id, orm.em.getPlatform()) : id);
-    }
-    return Array.isArray(rows) ? copies : copies[0]!;
+  watch(): void {
+    const driver = this.orm.em.getDriver();
+    for (const name of ['nativeInsert', 'nativeInsertMany']) around(driver, name, this.insert.bind(this));
+    for (const name of ['nativeUpdate', 'nativeUpdateMany']) around(driver, name, this.update.bind(this));
+    // MikroORM 7 copies a row inside the database.
+    if ('nativeClone' in driver) around(driver, 'nativeClone', this.clone.bind(this));
   }
 
-  for (const method of ['nativeInsert', 'nativeInsertMany'] as const) {
-    const insert = driver[method].bind(driver);
-    driver[method] = async (name, rows, options, ...rest) => {
-      const meta = orm.getMetadata().find(name);
-      const [empty] = emptySlotsIn(meta, rows);
-      if (!meta || !empty) return insert(name, rows, options, ...rest);
-      if (options?.convertCustomTypes === false) {
-        throw refusal(empty.field, 'em.insert(entity) runs no hooks. Call ids.assign(entity) first.');
-      }
-      return insert(name, await filled(meta, rows), options, ...rest);
-    };
-  }
-
-  for (const method of ['nativeUpdate', 'nativeUpdateMany'] as const) {
-    const update = driver[method].bind(driver);
-    driver[method] = async (name, where, rows, options) => {
-      const meta = orm.getMetadata().find(name);
-      const marked = marksOf(meta).map(({ property }) => property);
-      if (!options?.upsert || !meta || marked.length === 0) return update(name, where, rows, options);
-
-      const matched = matchedFields(meta, where, options);
-      // With nothing to find the row by, MikroORM would load whichever comes first as the upserted entity.
-      const empty = emptySlotsIn(meta, rows).find(({ field }) => matched.includes(field.property));
+  private async insert(
+    insert: (...args: Insert) => Promise<QueryResult>,
+    ...args: Insert
+  ): Promise<QueryResult> {
+    const [entity, rows, options = {}, ...rest] = args;
+    const meta = this.markedMeta(entity);
+    if (!meta) return insert(...args);
+    await this.checkTable(meta, options);
+    if (options.convertCustomTypes === false) {
+      const empty = this.emptyIn(meta, rows).find(({ field }) => isInTable(meta, field));
       if (empty)
+        throw refusal(empty.field, 'em.insert(entity) runs no hooks. Call ids.assign(entity) first.');
+      return insert(...args);
+    }
+    const filled = await this.filled(meta, rows, options);
+    const result = await insert(entity, filled, options, ...rest);
+    // The database reports only keys that it made itself, or else a row number.
+    const key = marksOf(meta).find(({ prop }) => prop.primary && !meta.compositePK);
+    const insertedIds = key && listOf(filled).map((row) => row[key.property] as never);
+    return insertedIds ? Object.assign(result, { insertId: insertedIds[0], insertedIds }) : result;
+  }
+
+  private async update(
+    update: (...args: Update) => Promise<QueryResult>,
+    ...args: Update
+  ): Promise<QueryResult> {
+    const [entity, where, rows, options, ...rest] = args;
+    const meta = this.markedMeta(entity);
+    if (!options?.upsert || !meta) return update(...args);
+    await this.checkTable(meta, options);
+
+    const marked = marksOf(meta).map(({ property }) => property);
+    const matched = matchedFields(meta, where, options);
+    for (const { field } of this.emptyIn(meta, rows)) {
+      // With nothing to find the row by, MikroORM would load whichever comes first as the upserted entity.
+      if (matched.includes(field.property)) {
         throw refusal(
-          empty.field,
+          field,
           'the upsert cannot find its row without it. Give it, or name a unique field to match on.',
         );
-
-      const isFree = (property: string): boolean => !marked.includes(property);
-      const target = options.onConflictFields ?? matched;
-      const merged = getOnConflictFields(meta, listOf(rows)[0]!, target, options as object) as string[];
-      // A statement that sets nothing returns no row, so the matched fields are set to themselves.
-      const onConflictMergeFields = (merged.some(isFree) ? merged : matched).filter(isFree);
-      const result = await update(name, where, await filled(meta, rows, options), {
-        ...options,
-        onConflictMergeFields,
-      });
-      if (result.rows?.length === listOf(rows).length) return result;
-
-      // MikroORM would pair the returned rows with entities by position. It looks up what the rows lack.
-      for (const row of listOf(rows)) {
-        for (const property of marked) if (!matched.includes(property)) delete row[property];
       }
-      return { ...result, row: undefined, rows: [] };
-    };
+      if (this.source.describe(field.tag).gapless) {
+        throw refusal(
+          field,
+          'an upsert that finds its row would waste a gapless number. Find it first, or insert.',
+        );
+      }
+    }
+
+    const isFree = (property: string): boolean => !marked.includes(property);
+    const target = options.onConflictFields ?? matched;
+    const merged = getOnConflictFields(meta, listOf(rows)[0] ?? {}, target, options as object) as string[];
+    // A statement that sets nothing returns no row, so the matched fields are set to themselves.
+    const onConflictMergeFields = (merged.some(isFree) ? merged : matched).filter(isFree);
+    // An empty list would merge every field.
+    const onConflictAction = onConflictMergeFields.length > 0 ? options.onConflictAction : 'ignore';
+    const filled = await this.filled(meta, rows, options);
+    const result = await update(
+      entity,
+      where,
+      filled,
+      { ...options, onConflictMergeFields, onConflictAction },
+      ...rest,
+    );
+    if (result.rows?.length === listOf(rows).length) return result;
+
+    // `upsertMany` would load only the keys of the entities that it was given.
+    const driver = this.orm.em.getDriver();
+    if (Array.isArray(filled) && options.convertCustomTypes === false && isSqlDriver(driver)) {
+      return { ...result, rows: await storedRows(driver, meta, filled, { ...options, matched }) };
+    }
+    // MikroORM would pair the returned rows with entities by position. It looks up what the rows lack.
+    for (const row of listOf(rows)) {
+      for (const property of marked) if (!matched.includes(property)) delete row[property];
+    }
+    return { ...result, row: undefined, rows: [] };
+  }
+
+  private async clone(
+    clone: (...args: Update) => Promise<QueryResult>,
+    ...args: Update
+  ): Promise<QueryResult> {
+    const [entity, , overrides] = args;
+    const meta = this.markedMeta(entity);
+    const [empty] = meta ? this.emptyIn(meta, overrides ?? {}) : [];
+    if (empty) throw refusal(empty.field, 'a clone would repeat it. Give a new one among the overrides.');
+    return clone(...args);
+  }
+
+  private markedMeta(entity: string): EntityMetadata | undefined {
+    const meta = this.orm.getMetadata().find(entity);
+    const classes = Object.values(meta?.root.discriminatorMap ?? {}).map((name) =>
+      this.orm.getMetadata().find(name),
+    );
+    return [meta, ...classes].some((one) => marksOf(one).length > 0) ? meta : undefined;
+  }
+
+  /** In a table of several classes, each row has the marks of its own. */
+  private emptyIn(meta: EntityMetadata, rows: Rows, isConverted?: boolean): MarkRef[] {
+    return listOf(rows).flatMap((row) =>
+      emptyMarksOf(row, classOf(this.orm, meta, row), this.orm.em.getPlatform(), isConverted),
+    );
+  }
+
+  /** Copies, so that an ID reaches an entity only by way of the table. */
+  private async filled(
+    meta: EntityMetadata,
+    rows: Rows,
+    { ctx, convertCustomTypes }: Options,
+  ): Promise<Rows> {
+    const copies = listOf(rows).map((row) => ({ ...row }));
+    const isConverted = convertCustomTypes === false;
+    const refs = this.emptyIn(meta, copies, isConverted);
+    for (const [{ object, field }, id] of await fetchIds(this.source, refs, { transaction: ctx })) {
+      Reflect.set(
+        object,
+        field.property,
+        isConverted ? toDatabase(field.prop, id, this.orm.em.getPlatform()) : id,
+      );
+    }
+    return Array.isArray(rows) ? copies : (copies[0] ?? rows);
   }
 }
 
@@ -91,9 +174,10 @@ function listOf(rows: Rows): Dictionary[] {
   return Array.isArray(rows) ? rows : [rows];
 }
 
-function emptySlotsIn(meta: EntityMetadata | undefined, rows: Rows): Slot[] {
-  const fields = marksOf(meta);
-  return listOf(rows).flatMap((row) => emptySlotsOf(row, fields));
+function classOf(orm: MikroORM, meta: EntityMetadata, row: Dictionary): EntityMetadata {
+  const { discriminatorColumn, discriminatorMap } = meta.root;
+  const name = discriminatorColumn && discriminatorMap?.[row[discriminatorColumn] as string];
+  return (name && orm.getMetadata().find(name)) || meta;
 }
 
 /** The conflict target, as the driver derives it. One in raw SQL returns no IDs, so they must all be given. */

@@ -1,0 +1,20 @@
+import { IdGenError } from '../../errors.js';
+
+/** Wraps a method of one object of MikroORM. */
+export function around<Args extends unknown[], Result>(
+  object: object,
+  name: string,
+  wrapper: (method: (...args: Args) => Result, ...args: Args) => Result,
+): void {
+  const method: unknown = Reflect.get(object, name);
+  if (typeof method !== 'function') throw unsupported(`has no ${name}()`);
+  const bound = (method as (...args: Args) => Result).bind(object);
+  Reflect.set(object, name, (...args: Args) => wrapper(bound, ...args));
+}
+
+export function unsupported(finding: string): IdGenError {
+  return new IdGenError(
+    'INVALID_OPTIONS',
+    `This MikroORM ${finding}, so IDs could go unfilled. Use a version that nestjs-idgen supports.`,
+  );
+}

@@ -1,0 +1,273 @@
+import { BigIntType, Collection, Type, wrap } from '@mikro-orm/core';
+import { GeneratedId } from 'nestjs-idgen';
+import { fillGeneratedIds } from 'nestjs-idgen/mikro-orm';
+import { decorators, useDatabase } from './mikro-orm.js';
+import { boot, failure, generators, idGenModule, times } from './support.js';
+
+const { BeforeCreate, Entity, ManyToMany, ManyToOne, OneToMany, PrimaryKey, Property } = decorators;
+const key = () => ({ type: new BigIntType('string'), autoincrement: false });
+
+let app, ids;
+beforeEach(async () => {
+  const more = { public: { prefix: 'ord_', encoding: 'base62' }, short: { encoding: 'base62' } };
+  ({ app, ids } = await boot(idGenModule({ generators: { ...generators, ...more } })));
+});
+afterEach(() => app.close());
+
+@Entity()
+class Parent {
+  @PrimaryKey(key()) @GeneratedId() id: string;
+  @OneToMany(() => Child, 'parent') children: any = new Collection(this);
+}
+
+@Entity()
+class Child {
+  @PrimaryKey() id: number;
+  @ManyToOne(() => Parent) parent: any;
+}
+
+const BIG = '9007199254740993';
+const reads: Record<string, (em: any) => Promise<string>> = {
+  find: async (em) => (await em.find(Parent, {}))[0].id,
+  'a foreign key': async (em) => (await em.find(Child, {}))[0].parent.id,
+  'a join': async (em) =>
+    (await em.find(Child, {}, { populate: ['parent'], strategy: 'joined' }))[0].parent.id,
+  'the query builder': async (em) => (await em.qb(Child).select('*').execute())[0].parent,
+  'raw SQL': async (em) => (await em.execute('SELECT id FROM parent'))[0].id,
+};
+
+async function seeded(orm) {
+  const em = fillGeneratedIds(orm, ids).em.fork();
+  await em.insert(Parent, { id: BIG });
+  await em.insert(Child, { id: 1, parent: BIG });
+  return orm.em.fork();
+}
+
+class UpperCase extends Type<string, string> {
+  convertToDatabaseValue = (value) => value?.toUpperCase();
+  getColumnType = () => 'varchar(20)';
+}
+
+@Entity()
+class Bill {
+  @PrimaryKey(key()) @GeneratedId() id: string;
+  @Property() @GeneratedId('invoice', { scope: (bill) => bill.branch }) invoice: string;
+  @Property({ type: UpperCase }) branch: string;
+  @Property({ unique: true }) sku: string;
+
+  @BeforeCreate()
+  move() {
+    if (this.sku === 'moved') this.branch = 'muc';
+  }
+}
+
+@Entity()
+class Tag {
+  @PrimaryKey(key()) @GeneratedId('public') id: string;
+}
+
+@Entity()
+class Cart {
+  @PrimaryKey(key()) @GeneratedId('public') id: string;
+  @Property({ unique: true }) sku: string;
+  @Property({ nullable: true }) note: string;
+  @ManyToOne(() => Cart, { nullable: true }) previous: any;
+  @OneToMany(() => Item, 'cart', { orphanRemoval: true }) items: any = new Collection(this);
+  @ManyToMany(() => Tag) tags: any = new Collection(this);
+}
+
+@Entity()
+class Item {
+  @PrimaryKey(key()) @GeneratedId('short') id: string;
+  @ManyToOne(() => Cart) cart: any;
+}
+
+@Entity()
+class Slot {
+  @ManyToOne(() => Cart, { primary: true }) cart: any;
+  @PrimaryKey({ autoincrement: false }) position: number;
+  @Property() @GeneratedId('ticket', { scope: (slot) => slot.cart.id ?? slot.cart }) ticket: string;
+}
+
+@Entity()
+class Link {
+  @PrimaryKey() @GeneratedId('short') code: string;
+}
+
+@Entity()
+class BinaryLink {
+  @PrimaryKey({ columnType: 'varchar(20) collate utf8mb4_bin' }) @GeneratedId('short') code: string;
+}
+
+@Entity()
+class Serial {
+  @PrimaryKey() @GeneratedId() id: bigint;
+}
+
+@Entity({ discriminatorColumn: 'kind', discriminatorValue: 'paper' })
+class Paper {
+  @PrimaryKey(key()) @GeneratedId() id: string;
+}
+
+@Entity({ discriminatorValue: 'receipt' })
+class Receipt extends Paper {
+  @Property({ nullable: true }) @GeneratedId('ticket') ticket: string;
+}
+
+describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
+  const { open } = useDatabase(database);
+  const forkOf = async (...entities) => fillGeneratedIds(await open(entities), ids).em.fork();
+
+  it('loads keys exactly', async () => {
+    const em = await seeded(await open([Parent, Child]));
+    for (const read of Object.values(reads)) expect(String(await read(em.fork()))).toBe(BIG);
+  });
+
+  it('numbers by the scope that is stored, in every write', async () => {
+    const em = await forkOf(Bill);
+    const bill = (sku, branch = 'ber') => Object.assign(new Bill(), { sku, branch });
+    await em.persist([bill('a'), bill('b', 'BER'), bill('moved')]).flush();
+    await em.insert(Bill, { sku: 'c', branch: 'Ber' });
+    await em.upsert(Bill, { sku: 'd', branch: 'ber' });
+    await em.upsert(bill('e'));
+    const rows = await em.execute('SELECT invoice FROM bill ORDER BY sku');
+    expect(rows.map(({ invoice }) => invoice)).toEqual([
+      ...times(5, (i) => `INV-BER-00${i + 1}`),
+      'INV-MUC-001',
+    ]);
+  });
+
+  it('numbers again after a failed flush', async () => {
+    const em = await forkOf(Bill);
+    await em.insert(Bill, { sku: 'a', branch: 'ber' });
+    const bill = Object.assign(new Bill(), { sku: 'a', branch: 'ber' });
+    await expect(em.fork().persist(bill).flush()).rejects.toThrow(/duplicate/i);
+    await em.persist(Object.assign(bill, { sku: 'b', branch: 'muc' })).flush();
+    expect(bill.invoice).toBe('INV-MUC-001');
+  });
+
+  it('fills the fields of a subclass in a shared table', async () => {
+    const em = await forkOf(Paper, Receipt);
+    await em.persist([new Paper(), new Receipt()]).flush();
+    await em.insert(Paper, { kind: 'receipt' });
+    const rows = await em.execute('SELECT ticket FROM paper ORDER BY id');
+    expect(rows.map(({ ticket }) => ticket)).toEqual([null, '1', '2']);
+  });
+
+  describe('a bigint column of a tag with a prefix', () => {
+    let em, cart, item, tag;
+    beforeEach(async () => {
+      em = await forkOf(Cart, Item, Tag, Slot);
+      [cart, item, tag] = [Object.assign(new Cart(), { sku: 'a' }), new Item(), new Tag()];
+      cart.previous = Object.assign(new Cart(), { sku: 'before' });
+      cart.items.add(item);
+      cart.tags.add(tag);
+      await em.persist([cart, Object.assign(new Slot(), { cart, position: 1 })]).flush();
+      em = em.fork();
+    });
+
+    it('stores the number, in foreign keys too', async () => {
+      expect(cart.id).toMatch(/^ord_/);
+      const [{ id, cart_id }] = await em.execute('SELECT id, cart_id FROM item');
+      expect([String(id), String(cart_id)]).toEqual([
+        ids.decode(item.id, 'short'),
+        ids.decode(cart.id, 'public'),
+      ]);
+    });
+
+    it.each(['joined', 'select-in'])('shows the text in %s relations', async (strategy) => {
+      const found = await em.findOneOrFail(Cart, cart.id, {
+        populate: ['items', 'tags', 'previous'],
+        strategy,
+      });
+      expect(wrap(found).toJSON()).toMatchObject({
+        id: cart.id,
+        previous: { id: cart.previous.id },
+        items: [{ id: item.id }],
+        tags: [{ id: tag.id }],
+      });
+      await em.flush();
+    });
+
+    it('finds by the text', async () => {
+      for (const where of [{ cart: cart.id }, { cart: { id: { $in: [cart.id] } } }, { cart }, item.id]) {
+        const found = await em.fork().findOneOrFail(Item, where);
+        expect([found.id, found.cart.id]).toEqual([item.id, cart.id]);
+      }
+      expect((await em.findOneOrFail(Slot, { cart: cart.id, position: 1 })).cart.id).toBe(cart.id);
+      const loaded = await wrap(em.getReference(Cart, cart.id)).init();
+      expect((await loaded.items.loadItems()).map(({ id }) => id)).toEqual([item.id]);
+      expect((await loaded.tags.loadItems()).map(({ id }) => id)).toEqual([tag.id]);
+    });
+
+    it('refuses the bare number', async () => {
+      await expect(em.findOne(Cart, ids.decode(cart.id, 'public'))).rejects.toMatchObject({
+        code: 'INVALID_ID',
+      });
+    });
+
+    it('updates and deletes', async () => {
+      const [found, before] = await em.find(Cart, {}, { populate: ['items', 'tags'], orderBy: { sku: 1 } });
+      found.items.set([new Item()]);
+      found.tags.removeAll();
+      before.tags.add(em.getReference(Tag, tag.id));
+      found.note = before.note = 'x';
+      found.previous = null;
+      await em.flush();
+      expect(await em.fork().count(Item, { id: item.id })).toBe(0);
+      expect(await em.fork().count(Cart, { note: 'x', previous: null })).toBe(2);
+      expect((await em.fork().findOneOrFail(Cart, { tags: tag.id })).id).toBe(before.id);
+      expect(await em.nativeUpdate(Cart, { id: cart.id }, { previous: before.id })).toBe(1);
+      expect(await em.nativeDelete(Item, { cart: cart.id })).toBe(1);
+    });
+
+    it('inserts and upserts', async () => {
+      const id = await em.insert(Item, { cart: cart.id });
+      expect((await em.findOneOrFail(Item, id)).cart.id).toBe(cart.id);
+      const writes = [
+        (fork) => fork.upsert(Cart, { sku: 'a', note: 'x' }),
+        (fork) => fork.upsert(Cart, { id: cart.id, sku: 'a' }),
+        (fork) => fork.upsert(Object.assign(new Cart(), { sku: 'a' })),
+        async (fork) => (await fork.upsertMany(Cart, [{ sku: 'a' }, { sku: 'new' }]))[0],
+        async (fork) => (await fork.upsertMany([Object.assign(new Cart(), { sku: 'a' })]))[0],
+        async (fork) => (await fork.upsertMany(Cart, [{ id: cart.id, sku: 'a' }]))[0],
+      ];
+      for (const write of writes) expect((await write(em.fork())).id).toBe(cart.id);
+      const slot = await em.fork().upsert(Slot, { cart: cart.id, position: 1 });
+      expect([slot.cart.id, slot.ticket]).toEqual([cart.id, '1']);
+    });
+  });
+
+  if (database !== 'MariaDB') return;
+
+  it('refuses base62 text where the collation ignores case', async () => {
+    await expect(forkOf(Link)).rejects.toMatchObject(
+      failure('INVALID_OPTIONS', /Link.code: .*differ by case/),
+    );
+    await (await forkOf(BinaryLink)).insert(BinaryLink, {});
+    const em = await forkOf(BinaryLink);
+    await em.execute('ALTER TABLE binary_link MODIFY code varchar(20) COLLATE utf8mb4_general_ci');
+    await expect(em.persist(new BinaryLink()).flush()).rejects.toThrow(/utf8mb4_general_ci ignores/);
+  });
+});
+
+describe('SQLite', () => {
+  const { open } = useDatabase('SQLite');
+
+  it.each(Object.entries(reads))('never gives a rounded key in %s', async (_, read) => {
+    const em = await seeded(await open([Parent, Child]));
+    // One version of the driver rounds the key, and another refuses to.
+    await expect(read(em)).rejects.toThrow(/rounds it|too large/);
+  });
+
+  it('refuses an auto-increment column', async () => {
+    const orm = await open([Serial]);
+    expect(() => fillGeneratedIds(orm, ids)).toThrow(/Serial.id: .*autoincrement: false/);
+  });
+
+  it('refuses a MikroORM that lacks a method which it wraps', async () => {
+    const orm = await open([Link]);
+    orm.em.getDriver().nativeInsertMany = undefined;
+    expect(() => fillGeneratedIds(orm, ids)).toThrow(/has no nativeInsertMany/);
+  });
+});
