@@ -1,19 +1,19 @@
-import { cpSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { relations, sql } from 'drizzle-orm';
+import * as mysqlCore from 'drizzle-orm/mysql-core';
+import { drizzle as drizzleMysql } from 'drizzle-orm/mysql2';
 import { drizzle } from 'drizzle-orm/node-postgres';
-import type { IdGenService } from 'nestjs-idgen';
+import { pgTable } from 'drizzle-orm/pg-core';
+import mysql from 'mysql2/promise';
 import pg from 'pg';
 import { DataTypes, Sequelize } from 'sequelize';
-import { startPostgres } from '../../scripts/servers/index.js';
-import { COMMAND_TIMEOUT_MS, root, shell } from '../package/workspace.js';
-import { ordersTable } from './recipes/drizzle.js';
+import { startMariaDb, startPostgres } from '../../scripts/servers/index.js';
+import { idColumn, ordersTable } from './recipes/drizzle.js';
 import { fillIds } from './recipes/sequelize.js';
 import { boot, ID, idGenModule } from './support.js';
 
-let postgres, pool: pg.Pool, app, ids: IdGenService;
+let postgres, mariadb, pool: pg.Pool, app, ids;
 beforeAll(async () => {
-  postgres = await startPostgres();
+  [postgres, mariadb] = await Promise.all([startPostgres(), startMariaDb()]);
   pool = new pg.Pool({ connectionString: postgres.url });
   await pool.query(`
     CREATE TABLE orders (id bigint PRIMARY KEY, sku text NOT NULL UNIQUE, note text);
@@ -22,10 +22,11 @@ beforeAll(async () => {
 }, 180_000);
 afterAll(async () => {
   await Promise.all([app.close(), pool.end()]);
-  await postgres.stop();
+  await Promise.all([postgres.stop(), mariadb.stop()]);
 });
 beforeEach(() => pool.query('TRUNCATE orders, lines'));
 
+const BIG = 9007199254740993n;
 const stored = async (table = 'orders') =>
   (await pool.query(`SELECT id FROM ${table}`)).rows.map(({ id }) => id);
 
@@ -51,10 +52,15 @@ function writePaths(inserts: Writes, upserts: Writes) {
 }
 
 describe('Drizzle', () => {
+  const lines = pgTable('lines', { id: idColumn().primaryKey(), orderId: idColumn() });
   let db, orders;
   beforeAll(() => {
-    db = drizzle({ client: pool });
     orders = ordersTable(ids);
+    const ofOrders = relations(orders, ({ many }) => ({ lines: many(lines) }));
+    const ofLines = relations(lines, ({ one }) => ({
+      order: one(orders, { fields: [lines.orderId], references: [orders.id] }),
+    }));
+    db = drizzle({ client: pool, schema: { orders, lines, ofOrders, ofLines } });
   });
   const onConflict = () => ({ target: orders.sku, set: { note: 'again' } });
 
@@ -62,25 +68,66 @@ describe('Drizzle', () => {
     { insert: (row) => db.insert(orders).values([row]) },
     { upsert: (row) => db.insert(orders).values(row).onConflictDoUpdate(onConflict()).returning() },
   );
+
+  it('loads related keys exactly, or fails', async () => {
+    await db.insert(orders).values({ id: BIG, sku: 'a' });
+    await db.insert(lines).values({ id: 1n, orderId: BIG });
+    const load = (lines) => db.query.orders.findFirst({ with: { lines } });
+    await expect(load(true)).rejects.toThrow(/rounded/);
+    const extras = (line) => ({ orderId: sql`${line.orderId}::text`.as('orderId') });
+    expect((await load({ columns: { id: true }, extras })).lines).toEqual([{ id: 1n, orderId: `${BIG}` }]);
+    expect(
+      await db
+        .select({ id: lines.orderId })
+        .from(lines)
+        .innerJoin(orders, sql`true`),
+    ).toEqual([{ id: BIG }]);
+  });
+
+  it('loads keys from MariaDB exactly, or fails', async () => {
+    const id = mysqlCore.customType((idColumn() as any).config.customTypeParams)();
+    const keys = mysqlCore.mysqlTable('drizzle_keys', { id });
+    const [plain, exact] = [{}, { supportBigNumbers: true }].map((options) =>
+      drizzleMysql({ client: mysql.createPool({ uri: mariadb.url, ...options }) }),
+    );
+    try {
+      await plain.execute('CREATE TABLE drizzle_keys (id bigint)');
+      await plain.insert(keys).values({ id: BIG });
+      await expect(plain.select().from(keys)).rejects.toThrow(/rounded/);
+      expect(await exact.select().from(keys)).toEqual([{ id: BIG }]);
+    } finally {
+      await Promise.all([plain.$client.end(), exact.$client.end()]);
+    }
+  });
 });
+
+async function openSequelize(url: string, options = {}) {
+  const sequelize = new Sequelize(url, { logging: false, define: { timestamps: false }, ...options });
+  const id = () => ({ type: DataTypes.BIGINT, primaryKey: true, allowNull: false });
+  const sku = { type: DataTypes.STRING, unique: true };
+  const Order = sequelize.define('order', { id: id(), sku, note: DataTypes.TEXT });
+  const Line = sequelize.define('line', { id: id() });
+  Order.hasMany(Line);
+  try {
+    await fillIds(Order, 'order', ids);
+    await fillIds(Line, 'line', ids);
+  } catch (error) {
+    await sequelize.close();
+    throw error;
+  }
+  return { sequelize, Order, Line };
+}
 
 describe('Sequelize', () => {
   let sequelize, Order, Line;
-  beforeAll(() => {
-    sequelize = new Sequelize(postgres.url, { logging: false, define: { timestamps: false } });
-    const id = () => ({ type: DataTypes.BIGINT, primaryKey: true, allowNull: false });
-    const sku = { type: DataTypes.TEXT, unique: true };
-    Order = sequelize.define('order', { id: id(), sku, note: DataTypes.TEXT });
-    Line = sequelize.define('line', { id: id() });
-    Order.hasMany(Line);
-    fillIds(Order, 'order', ids);
-    fillIds(Line, 'line', ids);
-  });
+  beforeAll(async () => void ({ sequelize, Order, Line } = await openSequelize(postgres.url)));
   afterAll(() => sequelize.close());
 
   writePaths(
     {
       create: (row) => Order.create(row),
+      'create with a null key': (row) => Order.create({ id: null, ...row }),
+      'create without validation': (row) => Order.create(row, { validate: false }),
       save: (row) => Order.build(row).save(),
       bulkCreate: (row) => Order.bulkCreate([row]),
     },
@@ -114,48 +161,43 @@ describe('Sequelize', () => {
 
   it.each<[string, () => any]>([
     ['upsert', () => Order.upsert({ sku: 'a' })],
-    ['create without validation', () => Order.create({ sku: 'a' }, { validate: false })],
     ['bulkCreate without hooks', () => Order.bulkCreate([{ sku: 'a' }], { hooks: false })],
   ])('%s fails', async (_, write) => {
     await expect(write()).rejects.toThrow(/null/);
   });
+
+  it.each([{ ignoreDuplicates: true }, { updateOnDuplicate: ['note'], returning: false }])(
+    'gives back no key that may not be stored, with %j',
+    async (options) => {
+      await Order.create({ sku: 'a' });
+      const orders = await Order.bulkCreate([{ sku: 'a' }, { sku: 'b' }], options);
+      expect([orders.map(({ id }) => id), await stored()]).toEqual([
+        [undefined, undefined],
+        [ID, ID],
+      ]);
+    },
+  );
 });
 
-describe('Prisma', () => {
-  let folder: string, prisma;
-  beforeAll(async () => {
-    folder = mkdtempSync(join(tmpdir(), 'idgen-prisma-'));
-    cpSync(new URL('prisma-app', import.meta.url), folder, { recursive: true });
-    cpSync(new URL('recipes/prisma.ts', import.meta.url), join(folder, 'recipe.ts'));
-    const paths = { 'nestjs-idgen': [join(root, 'dist/esm/index.d.ts')] };
-    const compilerOptions = { module: 'nodenext', strict: true, skipLibCheck: true, rootDir: '.', paths };
-    writeFileSync(join(folder, 'tsconfig.json'), JSON.stringify({ compilerOptions, files: ['client.ts'] }));
-    // Generating a client needs no engine. Naming one stops the command from downloading it all the same.
-    const offline = { PRISMA_SCHEMA_ENGINE_BINARY: process.execPath, CHECKPOINT_DISABLE: '1' };
-    const tsc = JSON.stringify(join(root, 'node_modules/typescript/bin/tsc'));
-    await shell(folder, `npm install --ignore-scripts && npx prisma generate && node ${tsc}`, offline);
-    prisma = (await import(join(folder, 'client.js'))).connect(postgres.url, ids);
-  }, COMMAND_TIMEOUT_MS);
-  afterAll(async () => {
-    await prisma?.$disconnect();
-    rmSync(folder, { recursive: true, force: true });
+describe('Sequelize on MariaDB', () => {
+  it('never overwrites a key', async () => {
+    const { sequelize, Order } = await openSequelize(mariadb.url);
+    try {
+      await sequelize.sync();
+      const id = (await Order.create({ sku: 'a' })).get('id');
+      const again = { id: '2', sku: 'a', note: 'again' };
+      await expect(Order.upsert(again)).rejects.toThrow(/overwrite/);
+      await expect(Order.bulkCreate([again], { updateOnDuplicate: ['id'] })).rejects.toThrow(/overwrite/);
+      const [order] = await Order.bulkCreate([again], { updateOnDuplicate: ['note'] });
+      expect(order.get('id')).toBeUndefined();
+      expect(await Order.findAll({ raw: true })).toEqual([{ ...again, id }]);
+    } finally {
+      await sequelize.close();
+    }
   });
 
-  writePaths(
-    {
-      create: (data) => prisma.order.create({ data }),
-      createMany: (row) => prisma.order.createMany({ data: [row] }),
-      createManyAndReturn: (data) => prisma.order.createManyAndReturn({ data }),
-      'a transaction': (data) => prisma.$transaction((tx) => tx.order.create({ data })),
-      'a batch transaction': (data) => prisma.$transaction([prisma.order.create({ data })]),
-    },
-    { upsert: (create) => prisma.order.upsert({ where: { sku: 'a' }, create, update: { note: 'again' } }) },
-  );
-
-  it('fails a nested create unless it is given an ID', async () => {
-    const create = (line) => prisma.order.create({ data: { sku: 'a', lines: { create: line } } });
-    await expect(create({})).rejects.toThrow(/Null constraint/i);
-    await create({ id: await ids.nextBigInt('line') });
-    expect(await stored('lines')).toEqual([ID]);
+  it('refuses a driver that rounds', async () => {
+    const dialectOptions = { supportBigNumbers: false };
+    await expect(openSequelize(mariadb.url, { dialectOptions })).rejects.toThrow(/rounds/);
   });
 });

@@ -2,6 +2,6 @@ import { readFileSync } from 'node:fs';
 
 const read = (path: string) => readFileSync(new URL(path, import.meta.url), 'utf8');
 
-it.each(['drizzle', 'prisma', 'sequelize'])('the manual shows the %s recipe that is tested', (name) => {
+it.each(['drizzle', 'sequelize'])('the manual shows the %s recipe that is tested', (name) => {
   expect(read('../../docs/recipes.md')).toContain(read(`recipes/${name}.ts`));
 });

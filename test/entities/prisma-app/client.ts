@@ -1,9 +1,27 @@
+// Compiled under `strict`, to show that the extension keeps the client's types.
+import { PrismaMariaDb } from '@prisma/adapter-mariadb';
 import { PrismaPg } from '@prisma/adapter-pg';
-import type { IdGenService } from 'nestjs-idgen';
-import { PrismaClient } from './generated/client.js';
-import { idHooks } from './recipe.js';
+import type { IdGen } from 'nestjs-idgen/core';
+import type { generatedIds } from 'nestjs-idgen/prisma';
+import { PrismaClient as MySqlClient } from './generated/mysql/client.js';
+import { PrismaClient } from './generated/postgresql/client.js';
 
-export function connect(connectionString: string, ids: IdGenService) {
-  const client = new PrismaClient({ adapter: new PrismaPg({ connectionString }) });
-  return client.$extends({ query: { order: idHooks('order', ids), line: idHooks('line', ids) } });
+export const connect = {
+  PostgreSQL: (connectionString: string) => new PrismaClient({ adapter: new PrismaPg({ connectionString }) }),
+  MariaDB: (url: string) => new MySqlClient({ adapter: new PrismaMariaDb(url) }),
+};
+
+export async function typed(extension: typeof generatedIds, ids: IdGen): Promise<bigint | undefined> {
+  const prisma = connect
+    .PostgreSQL('')
+    .$extends(
+      extension(ids, { Order: 'order', Bill: { invoice: { tag: 'invoice', scope: (bill) => bill.branch } } }),
+    );
+  // @ts-expect-error A misspelt field is still an error.
+  await prisma.order.create({ data: { skew: 'a' } });
+  const order = await prisma.order.create({
+    data: { sku: 'a', lines: { create: {} } },
+    include: { lines: true },
+  });
+  return order.lines[0]?.key;
 }

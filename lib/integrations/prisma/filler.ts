@@ -1,0 +1,95 @@
+import { inspect } from 'node:util';
+import { checkCollation } from '../../entities/columns.js';
+import { type FieldRef, fillFields, isEmptyField } from '../../entities/fill.js';
+import { refusal } from '../../entities/generated-id.decorator.js';
+import { readOptions } from '../../entities/readers.js';
+import type { IdService } from '../../entities/source.js';
+import { MYSQL_COLLATION } from '../../entities/mysql-collation.js';
+import type { Create } from './creates.js';
+import type { Mark, Marks } from './marks.js';
+import type { Model, Schema } from './schema.js';
+
+export interface RawClient {
+  $queryRawUnsafe(sql: string, ...values: unknown[]): PromiseLike<unknown>;
+}
+
+interface Ref extends FieldRef {
+  field: Mark;
+  create: Create;
+}
+
+/** Refuses the rows of a call if they no longer fit the IDs that they were given. */
+export type Recheck = (creates: Create[]) => void;
+
+export class Filler {
+  private readonly collationsChecked = new Set<Mark>();
+
+  constructor(
+    private readonly client: RawClient,
+    private readonly schema: Schema,
+    private readonly marks: Marks,
+    private readonly ids: IdService,
+  ) {}
+
+  /** Fills all rows of one call in one batch. */
+  async fill(creates: Create[], transaction: RawClient | undefined): Promise<Recheck> {
+    const refs = this.refsOf(creates);
+    const empty = refs.filter(isEmptyField);
+    for (const { field, create } of empty.filter(({ field }) => field.gapless)) {
+      if (create.mayBeSkipped) {
+        throw refusal(
+          field,
+          'upsert, connectOrCreate and skipDuplicates would waste a gapless number. Use create.',
+        );
+      }
+      if (!transaction) {
+        throw refusal(
+          field,
+          'a gapless number needs a transaction. Write inside $transaction(async (tx) => ...).',
+        );
+      }
+    }
+    for (const { field, create } of refs) {
+      if (field.needsCase && !this.collationsChecked.has(field))
+        await this.checkColumn(create.model, field, transaction);
+    }
+    await fillFields(this.ids, empty, { transaction });
+
+    const drawn = empty.filter(({ field }) => field.readsObject);
+    const [ids, readings] = [new Set(drawn.map(keyOf)), new Set(drawn.map(readingOf))];
+    const isLost = (ref: Ref): boolean =>
+      isEmptyField(ref) || (ids.size > 0 && ids.has(keyOf(ref)) && !readings.has(readingOf(ref)));
+    return (later) => {
+      const lost = this.refsOf(later).find(isLost);
+      if (lost) throw refusal(lost.field, 'a later extension changed its row. Add generatedIds() last.');
+    };
+  }
+
+  private refsOf(creates: Create[]): Ref[] {
+    return creates.flatMap((create) =>
+      (this.marks.get(create.model) ?? []).map((field) => ({ object: create.data, field, create })),
+    );
+  }
+
+  /** A Prisma schema cannot name a collation, so the database is asked before the first write. */
+  private async checkColumn(model: Model, mark: Mark, transaction: RawClient | undefined): Promise<void> {
+    if (this.schema.provider === 'mysql') {
+      const rows = await (transaction ?? this.client).$queryRawUnsafe(
+        MYSQL_COLLATION,
+        null,
+        model.table,
+        mark.column,
+      );
+      for (const { name } of rows as { name: string | null }[]) checkCollation(mark, name ?? '');
+    }
+    this.collationsChecked.add(mark);
+  }
+}
+
+function keyOf({ object, field }: Ref): string {
+  return `${field.label} ${String(Reflect.get(object, field.property))}`;
+}
+
+function readingOf(ref: Ref): string {
+  return `${keyOf(ref)} ${inspect(readOptions(ref.field, ref.object), { sorted: true })}`;
+}

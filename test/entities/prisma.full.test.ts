@@ -1,0 +1,191 @@
+import { jest } from '@jest/globals';
+import { createIdGen } from 'nestjs-idgen/core';
+import { memoryStore } from 'nestjs-idgen/memory';
+import { generatedIds } from 'nestjs-idgen/prisma';
+import { startMariaDb, startPostgres } from '../../scripts/servers/index.js';
+import { usePrismaApp } from './prisma.js';
+import { failure, generators, ID, times } from './support.js';
+
+const app = usePrismaApp();
+
+const TABLES = {
+  orders: 'id bigint PRIMARY KEY, sku varchar(20) NOT NULL UNIQUE, note text',
+  order_lines: 'id bigint PRIMARY KEY, order_id bigint NOT NULL',
+  taxes: 'id varchar(40) PRIMARY KEY, line_id bigint NOT NULL',
+  bills: 'id bigint PRIMARY KEY, invoice text, branch text NOT NULL, order_id bigint',
+};
+const invoice = { tag: 'invoice', scope: (bill) => bill.branch };
+const MODELS = { Order: 'order', line: 'order', Tax: 'tax', Bill: { id: 'order', invoice } };
+const more = { public: { prefix: 'ord_', encoding: 'base62' }, short: { encoding: 'base62' } };
+
+describe.each([
+  ['PostgreSQL', startPostgres],
+  ['MariaDB', startMariaDb],
+])('%s', (database, start) => {
+  let server, client, prisma, ids;
+  beforeAll(async () => {
+    server = await start();
+    client = app.connect[database](server.url);
+    for (const [name, columns] of Object.entries(TABLES)) {
+      await client.$executeRawUnsafe(`CREATE TABLE ${name} (${columns})`);
+    }
+  }, 180_000);
+  afterAll(async () => {
+    await client?.$disconnect();
+    await server.stop();
+  });
+  beforeEach(async () => {
+    for (const name of Object.keys(TABLES)) await client.$executeRawUnsafe(`DELETE FROM ${name}`);
+    ids = await createIdGen({ store: memoryStore(), generators: { ...generators, ...more } } as any);
+    prisma = client.$extends(generatedIds(ids, MODELS));
+  });
+  afterEach(() => ids.close());
+
+  const stored = async (table = 'orders') =>
+    (await client.$queryRawUnsafe(`SELECT CONCAT(id) AS id FROM ${table} ORDER BY id`)).map(({ id }) => id);
+  const where = { sku: 'a' };
+  const json = (value) => JSON.parse(JSON.stringify(value));
+
+  const writes: Record<string, (row: any) => any> = {
+    create: (data) => prisma.order.create({ data }),
+    createMany: (row) => prisma.order.createMany({ data: [row], skipDuplicates: true }),
+    upsert: (create) => prisma.order.upsert({ where, create, update: {} }),
+    'a transaction': (data) => prisma.$transaction((tx) => tx.order.create({ data })),
+    'a batch transaction': (data) => prisma.$transaction([prisma.order.create({ data })]),
+    'the create of a parent': (create) => prisma.line.create({ data: { order: { create } } }),
+    connectOrCreate: (create) =>
+      prisma.line.create({ data: { order: { connectOrCreate: { where, create } } } }),
+    ...(database === 'PostgreSQL' && {
+      createManyAndReturn: (data) => prisma.order.createManyAndReturn({ data }),
+    }),
+  };
+
+  describe.each(Object.entries(writes))('%s', (_, write) => {
+    it('fills the ID, and not in the given object', async () => {
+      const row = { sku: 'a' };
+      await write(row);
+      expect([await stored(), row]).toEqual([[ID], { sku: 'a' }]);
+    });
+
+    it('keeps a given ID', async () => {
+      await write({ sku: 'a', id: 9223372036854775807n });
+      expect(await stored()).toEqual(['9223372036854775807']);
+    });
+  });
+
+  it('keeps the key of a row that an upsert or connectOrCreate finds', async () => {
+    const { id } = await writes.create(where);
+    expect([(await writes.upsert(where)).id, (await writes.connectOrCreate(where)).orderId]).toEqual([
+      id,
+      id,
+    ]);
+    expect(await stored()).toEqual([String(id)]);
+  });
+
+  it('fills rows at any depth, with one call for each tag', async () => {
+    const nextMany = jest.spyOn(ids, 'nextMany');
+    const line = { taxes: { create: {}, createMany: { data: [{}, {}] } } };
+    const order = await prisma.order.create({
+      data: { sku: 'a', lines: { create: [line, line] } },
+      include: { lines: { include: { taxes: true } } },
+    });
+    expect(nextMany.mock.calls.map(([tag, count]) => [tag, count])).toEqual([
+      ['order', 3],
+      ['tax', 6],
+    ]);
+    expect(order.lines.flatMap(({ taxes }) => taxes.map(({ id }) => id)).sort()).toEqual(
+      await stored('taxes'),
+    );
+  });
+
+  it('fills the creates inside updates', async () => {
+    const { key } = await writes.connectOrCreate(where);
+    const data = { taxes: { create: {} } };
+    const bills = { create: { branch: 'b' } };
+    await prisma.order.update({ where, data: { lines: { update: { where: { key }, data } } } });
+    await prisma.order.update({
+      where,
+      data: { lines: { upsert: [{ where: { key }, create: {}, update: data }] } },
+    });
+    await prisma.order.upsert({ where, create: where, update: { lines: { create: data } } });
+    await prisma.line.update({ where: { key }, data: { order: { update: { bills } } } });
+    await prisma.line.update({ where: { key }, data: { order: { update: { data: { bills } } } } });
+    expect([await stored('taxes'), await stored('bills')]).toEqual([
+      [ID, ID, ID],
+      [ID, ID],
+    ]);
+  });
+
+  it('gives rows that can be sent as JSON', async () => {
+    await writes.connectOrCreate(where);
+    const [[id], [key]] = [await stored(), await stored('order_lines')];
+    const line = { key, orderId: id };
+    const found = await prisma.order.findMany({ select: { id: true, lines: true } });
+    expect([found[0].id, json(found)]).toEqual([BigInt(id), [{ id, lines: [line] }]]);
+    expect(json(await prisma.order.findUnique({ where }).lines())).toEqual([line]);
+    expect(json(await prisma.line.aggregate({ _max: { key: true } }))).toEqual({ _max: { key } });
+    const computed = prisma.$extends({ result: { line: { kind: { compute: () => 'line' } } } });
+    expect(json(await computed.line.findFirst())).toEqual({ ...line, kind: 'line' });
+  });
+
+  it('shows the text of a prefixed tag in JSON, in foreign keys too', async () => {
+    expect(() => client.$extends(generatedIds(ids, { Order: 'public' }))).toThrow(/as: 'bigint'/);
+    prisma = client.$extends(
+      generatedIds(ids, { ...MODELS, Order: { id: { tag: 'public', as: 'bigint' } } }),
+    );
+    const line = await prisma.line.create({ data: { order: { create: where } }, include: { order: true } });
+    const id = ids.encode((await stored())[0], 'public');
+    expect(json(line)).toMatchObject({ key: ID, orderId: id, order: { id } });
+  });
+
+  it('numbers each row in its own scope', async () => {
+    await prisma.bill.createMany({ data: ['a', 'b', 'a'].map((branch) => ({ branch })) });
+    await Promise.all(times(2, () => prisma.bill.create({ data: { branch: 'b' } })));
+    const numbers = (await prisma.bill.findMany()).map((bill) => bill.invoice).sort();
+    expect(numbers).toEqual(['INV-a-001', 'INV-a-002', 'INV-b-001', 'INV-b-002', 'INV-b-003']);
+  });
+
+  it('numbers by what an earlier extension sets, and refuses a change by a later one', async () => {
+    const create = ({ args, query }) =>
+      query({ data: { ...args.data, branch: args.data.branch.toUpperCase() } });
+    const upperCase = { query: { bill: { create } } };
+    const write = (extended, branch) => extended.bill.create({ data: { branch } });
+    expect((await write(client.$extends(upperCase).$extends(generatedIds(ids, MODELS)), 'ber')).invoice).toBe(
+      'INV-BER-001',
+    );
+    expect((await write(prisma.$extends(upperCase), 'BER')).invoice).toBe('INV-BER-002');
+    await expect(write(prisma.$extends(upperCase), 'ber')).rejects.toThrow(/later extension/);
+  });
+
+  it('stores nothing of a batch transaction when an ID cannot be had', async () => {
+    const calls = [prisma.order.create({ data: where }), prisma.bill.create({ data: { branch: '' } })];
+    await expect(prisma.$transaction(calls)).rejects.toMatchObject(failure('INVALID_ARGUMENT', /scope/));
+    expect(await stored()).toEqual([]);
+  });
+
+  it('stores base62 text only where case matters', async () => {
+    prisma = client.$extends(generatedIds(ids, { ...MODELS, Tax: 'short' }));
+    const write = () => prisma.tax.create({ data: { lineId: 1 } });
+    if (database === 'MariaDB') {
+      await expect(write()).rejects.toMatchObject(failure('INVALID_OPTIONS', /differ by case/));
+      await client.$executeRawUnsafe('ALTER TABLE taxes MODIFY id varchar(40) COLLATE utf8mb4_bin');
+    }
+    expect((await write()).id).toHaveLength(11);
+  });
+
+  it.each([
+    [{ Ordre: 'order' }, /no model "Ordre"/],
+    [{ Order: { key: 'order' } }, /no field "key"/],
+    [{ Order: undefined }, /needs a tag/],
+    [{ Order: { lines: 'order' } }, /its type is Line/],
+    [{ Order: { id: { scop: () => 1 } } }, /not an option/],
+    [{ Order: 'random' }, /cannot hold/],
+    [{ Counted: 'ticket' }, /dbgenerated/],
+  ])('refuses %j at boot', (models: any, message) => {
+    expect(() => client.$extends(generatedIds(ids, models))).toThrow(message);
+  });
+
+  it('refuses a client that does not describe its models', () => {
+    expect(() => generatedIds(ids, MODELS)({ $extends() {} })).toThrow(/does not describe/);
+  });
+});
