@@ -1,88 +1,15 @@
-import { inspect } from 'node:util';
-import { afterEach, beforeEach, describe, expect, test } from '@jest/globals';
-import type { SqlLedger } from 'nestjs-idgen/sql';
+import { describe, expect, test } from '@jest/globals';
 import { sleep } from '../support/wait.js';
-import { READ, TEN } from './contract.js';
-import { ALL_DATABASES, PASSWORD, useDatabase } from './databases.js';
+import { ALL_DATABASES, PASSWORD } from './databases.js';
 import { expectFailure } from './failure.js';
-import { driver, LIBRARIES, type Library } from './libraries.js';
-
-const UNDO = new Error('Roll back.');
-const undone = (transaction: Promise<unknown>) => expect(transaction).rejects.toThrow(UNDO.message);
+import { LIBRARIES } from './libraries.js';
+import { transactionContract, UNDO, undone, useTransactions } from './transaction-contract.js';
 
 describe.each(ALL_DATABASES)('reserveIn on $name', (kind) => {
-  const db = useDatabase(kind);
-  const opened: Library[] = [];
-  let ledger: SqlLedger;
+  const context = useTransactions(kind);
+  const { db, connect, draw } = context;
 
-  const connect = async (library = driver, url = db.server.url) =>
-    opened[opened.push(await library(url)) - 1];
-  const draw = (transaction: unknown, ...names: string[]) =>
-    ledger.reserveIn(
-      transaction,
-      names.map((name) => ({ name, floor: 0n, size: 1n })),
-      'proof',
-    );
-
-  beforeEach(async () => void (await (ledger = db.ledger()).reserve('proof', TEN)));
-  afterEach(() => Promise.all(opened.splice(0).map((library) => library.end())));
-
-  describe.each(Object.entries(LIBRARIES))('with %s', (_, library) => {
-    test('gives exact numbers, and a rollback gives them back', async () => {
-      const { transact } = await connect(library);
-      const wanted = [
-        { name: "a'?$1", floor: 2n ** 63n, size: 1n },
-        { name: '😀', floor: 0n, size: 3n },
-        { name: '\uffff', floor: 5n, size: 2n },
-      ];
-      const reserve = (transaction: unknown) => ledger.reserveIn(transaction, wanted, 'proof');
-      await undone(transact((transaction) => reserve(transaction).then(() => Promise.reject(UNDO))));
-      expect(await ledger.list('a', { limit: 9 })).toEqual([]);
-      expect(await transact(reserve)).toEqual([2n ** 63n + 1n, 3n, 7n]);
-      expect(await transact(reserve)).toEqual([2n ** 63n + 2n, 6n, 9n]);
-      expect(await transact((transaction) => draw(transaction, '😀'))).toEqual([7n]);
-    });
-
-    test('refuses what is not an open transaction, and takes no number', async () => {
-      const { transact, outside } = await connect(library);
-      for (const value of outside) await expectFailure(() => draw(value, 'a'), 'INVALID_ARGUMENT', PASSWORD);
-      const { ended } = await transact(async (ended) => ({ ended }));
-      await expect(draw(ended, 'a')).rejects.toThrow(/transaction/i);
-      expect(await ledger.reserve('a', READ)).toBe(0n);
-    });
-
-    test('refuses a database with another ledger, or with none', async () => {
-      const { transact } = await connect(library);
-      const refusal = async () => {
-        const call = () => transact((transaction) => draw(transaction, 'a'));
-        return (await expectFailure(call, 'STATE_MISMATCH', PASSWORD)).message;
-      };
-      await transact((transaction) => draw(transaction, 'a'));
-      await db.run(`DELETE FROM idgen_ledger WHERE name = 'proof'`);
-      expect(await refusal()).toContain('another ledger');
-      expect(await ledger.reserve('a', READ)).toBe(1n);
-      await db.run('DROP TABLE idgen_ledger');
-      expect(await refusal()).toContain('no such table');
-    });
-
-    test("leaves a deadlock as the library's own error", async () => {
-      const both = [await connect(library), await connect(library)];
-      let holding = 0;
-      const results = await Promise.allSettled(
-        both.map(({ transact }, i) =>
-          transact(async (transaction) => {
-            await draw(transaction, 'ab'[i]);
-            for (holding++; holding < 2;) await sleep(5);
-            return draw(transaction, 'ba'[i]);
-          }),
-        ),
-      );
-      const errors = results.flatMap((result) => (result.status === 'rejected' ? [result.reason] : []));
-      expect(errors.map(({ name }) => name === 'IdGenError')).toEqual([false]);
-      expect(inspect(errors[0], { depth: 6 })).toMatch(/40P01|1213/);
-      expect(await ledger.reserve('a', READ)).toBe(1n);
-    });
-  });
+  describe.each(Object.entries(LIBRARIES))('with %s', (_, library) => transactionContract(context, library));
 
   test.each([undefined, null, 'tx', {}])('refuses %j', async (value) => {
     await expectFailure(() => draw(value, 'a'), 'INVALID_ARGUMENT', PASSWORD);

@@ -56,10 +56,13 @@ export class Gapless {
   async #createRow(nameHex: string): Promise<void> {
     const { reader, writer } = this.parts;
     if ((await reader.read(nameHex)) === undefined) {
-      await writer.write({ nameHex, floor: 0n, size: 0n }, 0).catch((error: unknown) => {
-        // Then another process has just created it.
-        if (!isLocked(error)) throw error;
-      });
+      try {
+        await writer.write({ nameHex, floor: 0n, size: 0n }, 0);
+      } catch (error) {
+        // Another process has just created it, and is using it.
+        if (isLocked(error)) return;
+        throw error;
+      }
     }
     if (this.#known.size === MAX_KNOWN_ROWS) this.#known.clear();
     this.#known.add(nameHex);

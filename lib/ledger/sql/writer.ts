@@ -74,11 +74,21 @@ export class Writer {
       const { nameHex, floor, size } = entry;
       const waiter = { nameHex, floor, size, giveUpAt: performance.now() + patienceMs, resolve, reject };
       if (nameHex === this.#trying || this.#locked.has(nameHex)) return addWaiter(this.#locked, waiter);
-      addWaiter(this.#queue, waiter);
-      if (this.#isDraining) return;
-      this.#isDraining = true;
-      queueMicrotask(() => void this.#drain());
+      this.#enqueue(waiter);
     });
+  }
+
+  #enqueue(waiter: Waiter): void {
+    addWaiter(this.#queue, waiter);
+    if (this.#isDraining) return;
+    this.#isDraining = true;
+    queueMicrotask(() => void this.#drain());
+  }
+
+  /** Sends those who came while a row was being tried back to the main connection, now that the row is free. */
+  #release({ nameHex }: Job): void {
+    for (const waiter of this.#locked.get(nameHex)?.waiters ?? []) this.#enqueue(waiter);
+    this.#locked.delete(nameHex);
   }
 
   async #send(session: Session, batch: readonly Job[], lockWaitMs: number): Promise<void> {
@@ -140,6 +150,7 @@ export class Writer {
   async #retryBatch(batch: readonly Job[], lockWaitMs: number): Promise<void> {
     try {
       await this.#send(this.spare, batch, lockWaitMs);
+      for (const job of batch) this.#release(job);
     } catch (error) {
       if (isLocked(error)) return this.#setAside(batch, error);
       rejectAll([...batch, ...this.#suspects.splice(0).flat(), ...this.#locked.values()], error);

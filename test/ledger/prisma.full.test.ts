@@ -1,0 +1,18 @@
+import { describe } from '@jest/globals';
+import { usePrismaApp } from '../entities/prisma.js';
+import { ALL_DATABASES } from './databases.js';
+import { transactionContract, useTransactions } from './transaction-contract.js';
+
+const app = usePrismaApp();
+
+describe.each(ALL_DATABASES)('reserveIn with Prisma on $name', (kind) => {
+  transactionContract(useTransactions(kind), async (url) => {
+    const plain = app.connect[kind.name === 'PostgreSQL' ? kind.name : 'MariaDB'](url);
+    const client = plain.$extends({});
+    return {
+      transact: (work) => client.$transaction(work, { maxWait: 30_000, timeout: 30_000 }),
+      outside: [plain, client],
+      end: () => plain.$disconnect(),
+    };
+  });
+});
