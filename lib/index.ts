@@ -1,4 +1,5 @@
 export * from './core/public.js';
+export type { FeatureGenerators } from './nest/feature.js';
 export { IdGenModule, type IdGenOptionsFactory } from './nest/id-gen.module.js';
 export { IdGenService } from './nest/id-gen.service.js';
 export { IdGenerator } from './nest/id-generator.js';
@@ -12,3 +13,4 @@ export {
 } from './nest/tokens.js';
 export type { IdGenTags } from './options/tags.js';
 export type { RedisPool } from './store/redis/pool.js';
+export type { RedisClient } from './store/redis/target.js';

@@ -29,6 +29,7 @@ export interface TagFacts {
 
 /** The part of the service that entities need. */
 export interface IdSource {
+  /** @internal */
   nextMany(
     tag: IdTag | undefined,
     count: number,
@@ -38,7 +39,10 @@ export interface IdSource {
 
 /** What an ORM needs besides, to store a tag's IDs and to show them. */
 export interface IdService extends IdSource {
+  /** @internal */
   describe(tag?: IdTag): TagFacts;
+  /** @internal */
   encode(stored: Value, tag?: IdTag): string;
+  /** @internal */
   decode(text: string, tag?: IdTag): string;
 }

@@ -73,8 +73,9 @@ export interface StoreContext {
   retrier: Retrier;
 }
 
-/** What `memoryStore()` returns. Its members other than `ledger` are internal. */
+/** What `memoryStore()` returns. */
 export interface StoreFactory {
   readonly ledger: Ledger;
+  /** @internal */
   connect(context: StoreContext): Store;
 }

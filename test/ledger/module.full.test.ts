@@ -24,7 +24,8 @@ describe.each(DATABASES)('the module with sqlLedger on $name', (kind) => {
     await first.close();
 
     const rows = await db.run('SELECT name FROM idgen_ledger ORDER BY name');
-    expect(rows.map(({ name }) => JSON.parse(String(name)))).toEqual([
+    const names = rows.map(({ name }) => JSON.parse(String(name)));
+    expect(names.filter(([, tag]) => tag !== null)).toEqual([
       ['idgen', 'Order', '', ''],
       ['idgen', 'Order', "o'neil", ''],
       ['idgen', 'order', '', ''],

@@ -19,7 +19,15 @@ const isOurs = (symbol?: ts.Symbol) =>
 const NAMED =
   ts.SymbolFlags.Class | ts.SymbolFlags.Interface | ts.SymbolFlags.TypeAlias | ts.SymbolFlags.Enum;
 
-function isPublic({ valueDeclaration: node }: ts.Symbol) {
+/** The compiler writes out an alias that its file keeps to itself, and needs no name for it. */
+function needsName(symbol: ts.Symbol) {
+  const isLocal = !(ts.getCombinedModifierFlags(symbol.declarations![0]) & ts.ModifierFlags.Export);
+  return symbol.flags & NAMED && !(symbol.flags & ts.SymbolFlags.TypeAlias && isLocal);
+}
+
+function isPublic(member: ts.Symbol) {
+  const node = member.valueDeclaration;
+  if (member.getJsDocTags().some(({ name }) => name === 'internal')) return false;
   return !node || !(ts.getCombinedModifierFlags(node) & ts.ModifierFlags.NonPublicAccessibilityModifier);
 }
 
@@ -59,7 +67,7 @@ it('exports every named type of a public signature', () => {
     if (seen.has(type)) continue;
     seen.add(type);
     const name = type.aliasSymbol ?? type.symbol;
-    if (isOurs(name) && name.flags & NAMED && !exported.has(name)) hidden.push(`${name.name}, in ${way}`);
+    if (isOurs(name) && needsName(name) && !exported.has(name)) hidden.push(`${name.name}, in ${way}`);
     else for (const [step, part] of partsOf(type)) queue.push({ way: way + step, type: part });
   }
   expect(seen.size).toBeGreaterThan(200);

@@ -22,6 +22,11 @@ export class OrdersService {
     return this.ids.assign(new Order());
   }
 
+  /** Never called: under `declaration: true`, it compiles only while the app can name these types. */
+  async status() {
+    return { layout: this.ids.layout, hosts: (await this.ids.health()).hosts, parsed: this.ids.parseId('1') };
+  }
+
   /** Never called: it compiles only while the package's types reach this app. */
   async misuse(): Promise<number> {
     // @ts-expect-error The tag is not declared.
