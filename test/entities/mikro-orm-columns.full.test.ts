@@ -1,7 +1,7 @@
 import { BigIntType, Collection, Type, wrap } from '@mikro-orm/core';
 import { GeneratedId } from 'nestjs-idgen';
 import { fillGeneratedIds } from 'nestjs-idgen/mikro-orm';
-import { decorators, useDatabase } from './mikro-orm.js';
+import { decorators, isSix, useDatabase } from './mikro-orm.js';
 import { boot, failure, generators, idGenModule, times } from './support.js';
 
 const { BeforeCreate, Entity, ManyToMany, ManyToOne, OneToMany, PrimaryKey, Property } = decorators;
@@ -153,6 +153,35 @@ describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
     const rows = await em.execute('SELECT ticket FROM paper ORDER BY id');
     expect(rows.map(({ ticket }) => ticket)).toEqual([null, '1', '2']);
   });
+
+  // These two came with MikroORM 7.
+  if (!isSix) {
+    it('fills a subclass that has a table of its own', async () => {
+      @Entity({ inheritance: 'tpt' })
+      class Sheet {
+        @PrimaryKey(key()) @GeneratedId('public') id: string;
+        @Property() @GeneratedId('ticket') first: string;
+      }
+      @Entity()
+      class Form extends Sheet {
+        @Property() @GeneratedId('ticket') second: string;
+      }
+      const em = await forkOf(Sheet, Form);
+      const form = new Form();
+      await em.persist(form).flush();
+      expect({ ...(await em.fork().findOneOrFail(Form, form.id)) }).toEqual({
+        id: form.id,
+        first: '1',
+        second: '2',
+      });
+    });
+
+    it('refuses a clone that would repeat an ID', async () => {
+      const em = await forkOf(Bill);
+      const id = await em.insert(Bill, { sku: 'a', branch: 'ber' });
+      await expect(em.clone(Bill, { id }, { id: '7', sku: 'b' })).rejects.toThrow(/Bill.invoice: a clone/);
+    });
+  }
 
   describe('a bigint column of a tag with a prefix', () => {
     let em, cart, item, tag;

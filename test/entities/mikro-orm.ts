@@ -2,7 +2,7 @@
 import * as core from '@mikro-orm/core';
 import { startMariaDb, startPostgres } from '../../scripts/servers/index.js';
 
-const isSix = 'Entity' in core;
+export const isSix = 'Entity' in core;
 export const decorators: any = isSix ? core : await import('@mikro-orm/decorators/legacy' as string);
 
 const DATABASES = {

@@ -3,6 +3,7 @@ import { createIdGen } from 'nestjs-idgen/core';
 import { memoryStore } from 'nestjs-idgen/memory';
 import { generatedIds } from 'nestjs-idgen/prisma';
 import { startMariaDb, startPostgres } from '../../scripts/servers/index.js';
+import { gaplessIds } from './gapless.js';
 import { usePrismaApp } from './prisma.js';
 import { failure, generators, ID, times } from './support.js';
 
@@ -161,6 +162,56 @@ describe.each([
     const calls = [prisma.order.create({ data: where }), prisma.bill.create({ data: { branch: '' } })];
     await expect(prisma.$transaction(calls)).rejects.toMatchObject(failure('INVALID_ARGUMENT', /scope/));
     expect(await stored()).toEqual([]);
+  });
+
+  describe('a gapless tag', () => {
+    beforeEach(async () => {
+      await ids.close();
+      ids = await gaplessIds(server.url);
+      const dated = { ...invoice, date: () => '2025-03-01' };
+      prisma = client.$extends(generatedIds(ids, { ...MODELS, Bill: { id: 'order', invoice: dated } }));
+    });
+    const data = { branch: 'a' };
+
+    it('numbers committed rows from 1, through rollbacks and concurrent transactions', async () => {
+      const write = (i) =>
+        prisma.$transaction(
+          async (tx) => {
+            const nested = tx.order.create({ data: { sku: `s${i}`, bills: { create: data } } });
+            await Promise.all([nested, tx.bill.createMany({ data: [data] })]);
+            if (i % 2) throw new Error('undo');
+          },
+          { maxWait: 30_000, timeout: 30_000 },
+        );
+      await write(0);
+      await Promise.allSettled(times(6, (i) => write(i + 1)));
+      const numbers = (await prisma.bill.findMany()).map((bill) => bill.invoice).sort();
+      expect(numbers).toEqual(times(8, (i) => `2025-a-00${i + 1}`));
+    });
+
+    it.each<[string, () => any, RegExp]>([
+      ['no transaction', () => prisma.bill.create({ data }), /needs a transaction/],
+      [
+        'a batch transaction',
+        () => prisma.$transaction([prisma.bill.create({ data })]),
+        /needs a transaction/,
+      ],
+      [
+        'skipDuplicates',
+        () => prisma.$transaction((tx) => tx.bill.createMany({ data, skipDuplicates: true })),
+        /waste/,
+      ],
+      [
+        'a create under an upsert',
+        () =>
+          prisma.$transaction((tx) =>
+            tx.order.upsert({ where, create: where, update: { bills: { create: data } } }),
+          ),
+        /waste/,
+      ],
+    ])('refuses %s', (_, write, message) =>
+      expect(write()).rejects.toMatchObject(failure('INVALID_ARGUMENT', message)),
+    );
   });
 
   it('stores base62 text only where case matters', async () => {

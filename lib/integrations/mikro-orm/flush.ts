@@ -1,6 +1,7 @@
 import {
   type ChangeSet,
   ChangeSetType,
+  type EntityMetadata,
   type EventSubscriber,
   EventType,
   type FlushEventArgs,
@@ -10,7 +11,7 @@ import {
 import { fillFields, isEmpty } from '../../entities/fill.js';
 import { readOptions } from '../../entities/readers.js';
 import type { IdService } from '../../entities/source.js';
-import { emptyMarksOf, isInTable, type MarkRef, marksOf, toDatabase } from './marks.js';
+import { emptyMarksOf, isInTable, type Mark, type MarkRef, marksOf, toDatabase } from './marks.js';
 import { around } from './patch.js';
 import type { Transactions } from './transactions.js';
 
@@ -41,7 +42,8 @@ export class FlushSubscriber implements EventSubscriber {
       // It calls itself again for each schema, and `em.insert` calls it outside a flush.
       if (withSchema || !all.some(({ entity }) => entity === changeSets[0]?.entity)) return insert(...args);
       const platform = em.getPlatform();
-      const emptyIn = ({ entity, meta }: Created): MarkRef[] => emptyMarksOf(entity, meta, platform);
+      const emptyIn = ({ entity, meta }: Created): MarkRef[] =>
+        emptyMarksOf(entity, meta, platform).filter(({ field }) => isDrawnFor(meta, field));
       const refs = changeSets.flatMap(emptyIn);
       if (refs.length > 0) {
         // The flush's other entities join the batch, unless a hook may still change them.
@@ -67,6 +69,11 @@ export class FlushSubscriber implements EventSubscriber {
       for (const { object, field } of bound) Reflect.set(object, field.property, undefined);
     });
   }
+}
+
+/** An entity with several tables has a change set for each, and they share its key. */
+function isDrawnFor(meta: EntityMetadata, mark: Mark): boolean {
+  return isInTable(meta, mark) && !(mark.prop.primary && Reflect.get(meta, 'tptParent'));
 }
 
 /** A scope may be the key of a parent that has none yet. Such a field waits for its own insert. */

@@ -112,10 +112,12 @@ export class NativeWrites {
     );
     if (result.rows?.length === listOf(rows).length) return result;
 
-    // `upsertMany` would load only the keys of the entities that it was given.
+    // MikroORM would not load the IDs of entities in `upsertMany`, nor those that it was told to merge.
     const driver = this.orm.em.getDriver();
-    if (Array.isArray(filled) && options.convertCustomTypes === false && isSqlDriver(driver)) {
-      return { ...result, rows: await storedRows(driver, meta, filled, { ...options, matched }) };
+    const isConverted = options.convertCustomTypes === false;
+    if (isSqlDriver(driver) && (options.onConflictMergeFields || (isConverted && Array.isArray(rows)))) {
+      const stored = await storedRows(driver, meta, listOf(filled), { ...options, matched, isConverted });
+      return { ...result, row: stored[0], rows: stored };
     }
     // MikroORM would pair the returned rows with entities by position. It looks up what the rows lack.
     for (const row of listOf(rows)) {

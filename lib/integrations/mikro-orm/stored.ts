@@ -1,5 +1,6 @@
-import type { Dictionary, EntityMetadata } from '@mikro-orm/core';
+import type { Dictionary, EntityMetadata, Platform } from '@mikro-orm/core';
 import { IdGenError } from '../../errors.js';
+import { toDatabase } from './marks.js';
 
 interface Builder {
   withSchema(schema: string | undefined): Builder;
@@ -9,6 +10,7 @@ interface Builder {
 }
 
 export interface SqlDriver {
+  getPlatform(): Platform;
   createQueryBuilder(entity: unknown, ctx: object | undefined, type: 'write', convert: false): Builder;
 }
 
@@ -16,12 +18,17 @@ export function isSqlDriver(driver: object): driver is SqlDriver {
   return 'createQueryBuilder' in driver;
 }
 
-/** The stored row for each row of database values that an upsert was given, as `RETURNING` would give it. */
+/** The stored row for each row that an upsert was given, as `RETURNING` would give it. */
 export async function storedRows(
   driver: SqlDriver,
   meta: EntityMetadata,
   rows: Dictionary[],
-  { matched, ctx, schema }: { matched: string[]; ctx?: object; schema?: string },
+  {
+    matched,
+    isConverted,
+    ctx,
+    schema,
+  }: { matched: string[]; isConverted: boolean; ctx?: object; schema?: string },
 ): Promise<Dictionary[]> {
   const find = (where: object): Promise<Dictionary[]> =>
     driver
@@ -35,7 +42,9 @@ export async function storedRows(
     const names = matched.every((name) => row[name] !== null && row[name] !== undefined)
       ? matched
       : meta.primaryKeys;
-    return Object.fromEntries(names.map((name) => [name, row[name]]));
+    const valueOf = (name: string, prop = meta.properties[name]): unknown =>
+      isConverted || !prop ? row[name] : toDatabase(prop, row[name], driver.getPlatform());
+    return Object.fromEntries(names.map((name) => [name, valueOf(name)]));
   };
   const keyOf = (values: unknown[]): string => JSON.stringify(values.map(String));
   const columns = matched.map((name) => meta.properties[name]?.fieldNames[0] ?? name);

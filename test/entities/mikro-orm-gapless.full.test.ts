@@ -1,0 +1,98 @@
+import { BigIntType } from '@mikro-orm/core';
+import { GeneratedId } from 'nestjs-idgen/core';
+import { fillGeneratedIds } from 'nestjs-idgen/mikro-orm';
+import { gaplessIds } from './gapless.js';
+import { decorators, useDatabase } from './mikro-orm.js';
+import { failure, times } from './support.js';
+
+const { Entity, PrimaryKey, Property } = decorators;
+
+@Entity({ abstract: true })
+abstract class Numbered {
+  @PrimaryKey({ type: new BigIntType('string'), autoincrement: false }) @GeneratedId() id: string;
+  @Property()
+  @GeneratedId('invoice', { scope: (bill) => bill.branch, date: (bill) => bill.day })
+  invoice: string;
+  @Property() branch: string;
+  @Property() day: string;
+  @Property({ unique: true }) sku: string;
+}
+
+@Entity()
+class Bill extends Numbered {}
+
+@Entity()
+class Refund extends Numbered {}
+
+describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
+  const { open, url } = useDatabase(database);
+  let ids, orm;
+  beforeEach(async () => {
+    const bare = await open([Numbered, Bill, Refund]);
+    ids = await gaplessIds(url());
+    orm = fillGeneratedIds(bare, ids);
+  });
+  afterEach(() => ids.close());
+
+  const row = (sku, branch = 'a') => ({ sku, branch, day: '2025-03-01' });
+  const bill = (sku, branch?, type = Bill) => Object.assign(new type(), row(sku, branch));
+  const flush = (entities, em = orm.em.fork()) => em.persist(entities).flush();
+  const stored = async () =>
+    (await orm.em.execute('SELECT invoice FROM bill UNION ALL SELECT invoice FROM refund ORDER BY 1')).map(
+      ({ invoice }) => invoice,
+    );
+  const upTo = (count, branch = 'a') =>
+    times(count, (i) => `2025-${branch}-${String(i + 1).padStart(3, '0')}`);
+
+  it('takes the number of a failed flush back, from the entity too', async () => {
+    await flush(bill('a'));
+    const again = bill('a');
+    await expect(flush(again)).rejects.toThrow(/duplicate/i);
+    expect(again.invoice).toBeUndefined();
+    await flush(bill('b'));
+    await flush(Object.assign(again, { sku: 'c' }));
+    expect(await stored()).toEqual(upTo(3));
+  });
+
+  it('takes numbers back with a savepoint, and with the transaction around one', async () => {
+    const [first, second] = [bill('a'), bill('b')];
+    const undone = (em, work) =>
+      expect(em.transactional((inner) => work(inner).then(() => Promise.reject('undo')))).rejects.toBe(
+        'undo',
+      );
+    await undone(orm.em.fork(), async (em) => {
+      await undone(em, (inner) => flush(first, inner));
+      expect(first.invoice).toBeUndefined();
+      em.clear();
+      await em.transactional((inner) => flush(second, inner));
+      expect(second.invoice).toBe('2025-a-001');
+    });
+    expect([second.invoice, await stored()]).toEqual([undefined, []]);
+  });
+
+  it('numbers concurrent flushes of several scopes and classes without a gap or a deadlock', async () => {
+    const branches = (i) => (i % 2 ? ['a', 'b'] : ['b', 'a']);
+    await flush([bill('x', 'a'), bill('y', 'b')]);
+    await Promise.all(
+      times(8, (i) => flush([bill(`s${i}`, branches(i)[0]), bill(`s${i}`, branches(i)[1], Refund)])),
+    );
+    expect(await stored()).toEqual([...upTo(9), ...upTo(9, 'b')]);
+  });
+
+  it('numbers plain inserts in a transaction, and refuses them outside one', async () => {
+    await orm.em
+      .fork()
+      .transactional((em) =>
+        Promise.all([em.insert(Bill, row('a')), em.insertMany(Bill, [row('b'), row('c')])]),
+      );
+    await expect(orm.em.fork().insert(Bill, row('d'))).rejects.toMatchObject(
+      failure('INVALID_ARGUMENT', /transaction/),
+    );
+    expect(await stored()).toEqual(upTo(3));
+  });
+
+  it('refuses an upsert', async () => {
+    const upsert = orm.em.fork().transactional((em) => em.upsert(Bill, row('a')));
+    await expect(upsert).rejects.toMatchObject(failure('INVALID_ARGUMENT', /waste/));
+  });
+});
