@@ -82,7 +82,8 @@ export class Fleet {
     } finally {
       this.listeners.delete(listener);
     }
-    return latestMs - sinceMs;
+    // Those still waiting were refused at boot, which has only just been noticed.
+    return (waiting.size > 0 ? nowMs() : latestMs) - sinceMs;
   }
 
   /** Shuts the apps down, so that the history is whole, and judges it. */
