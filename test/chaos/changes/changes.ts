@@ -67,17 +67,37 @@ async function promoteThird(site: Site) {
   await sleep(OVERLAP_MS);
 }
 
-/** The apps reserve more after the backup, and go on running through the restore. */
-async function restoreLedger(site: Site) {
-  const { url } = site.database;
+/** Gives the statements that restore the ledger as it is now. The apps then restart, and so reserve more. */
+async function backUp(site: Site): Promise<string[]> {
   await sleep(OVERLAP_MS / 2);
-  await runSql(url, 'CREATE TABLE backup AS TABLE idgen_ledger');
+  const [{ rows }] = await runSql(
+    site.database.url,
+    'SELECT json_agg(idgen_ledger)::text AS rows FROM idgen_ledger',
+  );
   site.deploy(undefined, quiet());
   await site.fleet.served();
   await sleep(OVERLAP_MS / 2);
-  await runSql(url, 'BEGIN', 'TRUNCATE idgen_ledger', 'INSERT INTO idgen_ledger TABLE backup', 'COMMIT');
+  return [
+    'BEGIN',
+    'CREATE TABLE IF NOT EXISTS idgen_ledger (name bytea PRIMARY KEY, high numeric(38, 0) NOT NULL, format smallint NOT NULL)',
+    'TRUNCATE idgen_ledger',
+    `INSERT INTO idgen_ledger SELECT * FROM json_populate_recordset(NULL::idgen_ledger, '${rows}')`,
+    'COMMIT',
+  ];
+}
+
+async function restoreUnderApps(site: Site) {
+  await runSql(site.database.url, ...(await backUp(site)));
   await sleep(CHECK_MS);
 }
+
+async function restoreWithAppsStopped(site: Site) {
+  const restore = await backUp(site);
+  await site.fleet.finish();
+  await runSql(site.database.url, ...restore);
+}
+
+const copyLedger = async (site: Site) => runSql(site.otherLedgerUrl, ...(await backUp(site)));
 
 /** The old apps end, Redis is flushed, and its clock goes to an hour after their calls. */
 async function letAnHourPass({ fleet, servers }: Site) {
@@ -89,6 +109,7 @@ async function letAnHourPass({ fleet, servers }: Site) {
 }
 
 const UNSAFE = { mayRefuse: 'new', hasControl: true } as const;
+const FROM_BACKUP = { tags: UNSCOPED_TAGS, before: quiet, after: quiet, hasControl: true };
 const TWO_HISTORIES = { tags: SHARDED_TAGS, after: onSecondRedis, hasOdds: true, hasControl: true };
 
 export const CHANGES: Change[] = [
@@ -121,14 +142,21 @@ export const CHANGES: Change[] = [
     needsRedisState: true,
     ...UNSAFE,
   },
+  { name: 'a restore under running apps', ...FROM_BACKUP, first: restoreUnderApps },
   {
-    name: 'a restore of the ledger',
-    tags: UNSCOPED_TAGS,
-    before: quiet,
-    after: quiet,
-    first: restoreLedger,
-    hasControl: true,
+    name: 'a restore with the apps stopped',
+    ...FROM_BACKUP,
+    first: restoreWithAppsStopped,
+    needsRedisState: true,
   },
+  {
+    name: 'another database, with a copy of the ledger',
+    ...FROM_BACKUP,
+    first: copyLedger,
+    after: (site) => ({ ...quiet(), ledgerUrl: site.otherLedgerUrl }),
+    needsRedisState: true,
+  },
+  { name: 'the ledger in place of Redis', tags: EVERY_TAG, after: () => ({ redis: undefined }) },
   {
     name: 'another pattern, which prints the same',
     tags: ['serial'],
