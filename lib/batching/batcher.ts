@@ -11,6 +11,8 @@ import { Waiters } from './waiters.js';
 const SETTLED = Promise.resolve();
 /** After this many IDs the event loop gets a turn. */
 const IDS_PER_TURN = 16_384;
+/** Replies that arrive together are written as IDs without a pause, so no more than this is asked for at a time. */
+const MAX_REQUESTED = 131_072;
 
 /** A request, from when it is sent until its reply has been handed out. */
 class Flight implements Request {
@@ -45,12 +47,13 @@ export class Batcher implements Queue {
   private readonly waiters: Waiters;
   private readonly memory: MemorySupplier | undefined;
   /** Oldest first. */
-  private readonly flights: Flight[] = [];
+  private flights: Flight[] = [];
   /** How many numbers the flights have asked for. */
   private requested = 0;
   private scheduled = false;
   private servedThisTurn = 0;
   private lastRun: Run | undefined = undefined;
+  private lastOrdinal = 0;
   private lastCall: Promise<unknown> = SETTLED;
 
   constructor(
@@ -103,7 +106,7 @@ export class Batcher implements Queue {
   private maySend(): boolean {
     // What `atLeast` gives depends on the numbers before it, so it waits for them.
     const limit = this.waiters.withAtLeast > 0 ? 1 : (this.supplier.maxInFlight ?? 1);
-    return this.waiters.missing > this.requested && this.flights.length < limit;
+    return Math.min(this.waiters.missing, MAX_REQUESTED) > this.requested && this.flights.length < limit;
   }
 
   /** The pause lets more calls join: those of this moment, or while a request is out, all of this turn of the loop. */
@@ -144,26 +147,37 @@ export class Batcher implements Queue {
   /** A reply that has overtaken another waits for it. Then the lower numbers go to the older calls. */
   private land(flight: Flight, runs: readonly Run[]): void {
     flight.runs = runs;
-    let ready = 0;
-    while (this.flights[ready]?.runs) ready++;
-    const landed = this.flights.splice(0, ready);
-    if (ready > 1) landed.sort(byFirstNumber);
-    // Numbers above those of a later request were drawn after it was sent, so they may serve its calls too.
-    let ordinal = 0;
-    for (const next of landed) this.handOut(next, (ordinal = Math.max(ordinal, next.ordinal)));
+    for (const landed of this.takeLanded()) this.handOut(landed);
     this.schedule();
     this.restIfDone();
   }
 
-  private handOut({ count, runs = [], overlaps, failure, ordinal: own }: Flight, ordinal: number): void {
+  /** The flights that no longer wait for an earlier one, and any that have overtaken them, by their numbers. */
+  private takeLanded(): Flight[] {
+    const { flights } = this;
+    if (!flights[0]?.runs) return [];
+    if (flights.length === 1) return flights.splice(0);
+    const pendingAt = flights.findIndex(({ runs }) => !runs);
+    const inOrder = pendingAt < 0 ? flights : flights.slice(0, pendingAt);
+    const hasOvertaken = (flight: Flight): boolean =>
+      flight.runs !== undefined &&
+      inOrder.some((earlier) => earlier.runs?.length && byFirstNumber(flight, earlier) < 0);
+    const landed = flights.filter((flight, at) => at < inOrder.length || hasOvertaken(flight));
+    this.flights = flights.filter((flight) => !landed.includes(flight));
+    return landed.sort(byFirstNumber);
+  }
+
+  private handOut({ count, runs = [], overlaps, failure, ordinal }: Flight): void {
     this.requested -= count;
     this.servedThisTurn += count;
-    if (failure) this.waiters.failWhile((waiter) => waiter.ordinal <= own, failure.error);
+    if (failure) this.waiters.failWhile((waiter) => waiter.ordinal <= ordinal, failure.error);
     for (const run of runs) {
       // It ran before a request that was sent earlier, and its numbers come too late.
       if (overlaps && this.lastRun && run.first <= this.lastRun.first) continue;
       this.lastRun = run;
-      this.waiters.serve(run, count, ordinal);
+      // Numbers above those of a later request were drawn after that was sent, so they may serve its calls too.
+      this.lastOrdinal = Math.max(this.lastOrdinal, ordinal);
+      this.waiters.serve(run, count, this.lastOrdinal);
     }
   }
 

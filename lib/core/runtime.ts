@@ -94,7 +94,7 @@ export class Runtime {
     this.generators.refuseCalls();
     const finish = async (): Promise<void> => {
       await this.pending.none();
-      await this.safeguards.close();
+      await this.safeguards.finish();
       await this.abort();
     };
     return (this.closing ??= keepAlive(finish()));
@@ -106,6 +106,7 @@ export class Runtime {
     this.retrier.closed = true;
     this.generators.refuseCalls();
     this.generators.close();
+    this.safeguards.close();
     this.pending.failAll(closedError());
     this.store.close();
     await this.ledger?.close();

@@ -4,7 +4,7 @@ import type { Layout } from '../id/layout.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { readLayout } from '../options/layout.js';
 import { DEFAULT_TAG, NAME_RULE, toName } from '../options/names.js';
-import { invalid, read } from '../options/values.js';
+import { flag, invalid, read } from '../options/values.js';
 import type { RedisSettings } from '../store/redis/target.js';
 import { readHosts } from '../store/settings.js';
 import type { StoreFactory } from '../store/store.js';
@@ -56,7 +56,7 @@ export function checkDeclarations(
   const layout = readLayout(options.layout);
   const generators = new Map<string, Declaration>();
   for (const given of [options.generators ?? {}, ...features]) declare(generators, given, layout);
-  const refuses = options.default === false || options.default === 'false';
+  const refuses = flag.safeParse(options.default).data === false;
   return {
     layout,
     default: refuses ? undefined : readGenerator(options.default ?? {}, layout, 'default'),

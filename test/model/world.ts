@@ -49,6 +49,8 @@ export class World {
   primary = new SimServer();
   /** Each leg of a command takes this long. */
   delayMs = () => 0.1;
+  /** The way back, if that is to differ. */
+  replyDelayMs = () => this.delayMs();
   /** Says when a copy of a command arrives, if one does. */
   echoMs = (): number | undefined => undefined;
   /** Rewrites the scripts, to take a guard out. */
@@ -144,7 +146,7 @@ export class World {
         if (echoMs !== undefined) time.later(echoMs, send);
         time.later(this.delayMs(), async () => {
           const reply = await send();
-          time.later(this.delayMs(), () => resolve(reply));
+          time.later(this.replyDelayMs(), () => resolve(reply));
         });
       });
     const runner = { host: 0, address: 'simulated', isCluster: false, run };

@@ -66,7 +66,7 @@ export function parsePattern(options: PatternOptions): Pattern {
       checkScope(scope, showsScope);
       if (values !== undefined) checkNames(values, names);
       const given = pieces.map((piece, at) =>
-        piece.kind === 'value' ? readValue(values, piece.name, separators.banned.get(at)) : scope,
+        piece.kind === 'value' ? readValue(values, piece.name, separators.banned.get(at)) : scope.normalize(),
       );
       return new PatternFormatter(pieces, given);
     },

@@ -79,7 +79,7 @@ export class Counter {
   }
 
   /** The block that the ledger has answered a reservation with. */
-  blockOf(high: bigint, { size }: Reservation): Block {
+  blockOf(high: bigint, size: bigint): Block {
     this.hold(high, true);
     return { above: high - size, limit: high };
   }
@@ -93,8 +93,16 @@ export class Counter {
     localTime?: string,
   ): Promise<Run> {
     await this.adopt();
-    const reservation = this.reservation(count, atLeast);
-    const { above } = this.blockOf(await ledger.reserve(this.row, reservation, deadline, count), reservation);
+    const { floor, size } = this.reservation(count, atLeast);
+    const reserveAbove = (floor: bigint): Promise<bigint> =>
+      ledger.reserve(this.row, { floor, size }, deadline, count);
+    // The row has reached `limit` before. With a floor one below that, the answer shows whether it has gone back since.
+    let high = await reserveAbove(floor > 0n && floor === this.limit ? floor - 1n : floor);
+    if (high < floor + size) {
+      this.setup.safeguards.auditor?.reportLoss(this.row, floor);
+      high = await reserveAbove(floor);
+    }
+    const { above } = this.blockOf(high, size);
     const first = above + 1n === atLeast ? atLeast : numberAbove(this.setup.rule, above);
     return this.use(this.boundedRun(first, count, localTime));
   }

@@ -111,7 +111,7 @@ export class Refiller {
       request.waitsFor = ledger.delay;
       return await this.blockSize.take(store.clock.monotonicMs(), wanted, async (size) => {
         const reservation = counter.reservation(size, request.atLeast);
-        return counter.blockOf(await ledger.reserveOnce(counter.row, reservation, size), reservation);
+        return counter.blockOf(await ledger.reserveOnce(counter.row, reservation, size), reservation.size);
       });
     } catch (error) {
       await counters.release(counter.request(0, undefined));

@@ -59,25 +59,34 @@ export class Auditor {
   async check(row: string, limit: bigint, deadline: Deadline): Promise<void> {
     const floor = limit < MAX_ID ? limit : MAX_ID;
     const high = await this.ledger.raise(row, floor, deadline);
+    if (high < floor) this.reportLoss(row, floor);
+  }
+
+  /** For a row that has just been raised. Others may be behind too. */
+  reportLoss(row: string, floor: bigint): void {
     const at = this.clock.monotonicMs();
-    if (high >= floor || at < this.reportedAt + INTERVAL_MS) return;
+    if (at < this.reportedAt + INTERVAL_MS) return;
     this.reportedAt = at;
     this.ledger.monitor.log.warn(
       `The ledger was behind the numbers in use, as after a restore or a change of ledger. Its row ${row} was raised ` +
-        `from ${high} to ${floor}, and so is any other that this process knows.`,
+        `to ${floor}, and so is any other that this process knows.`,
     );
     this.checkAll();
     this.onLoss();
   }
 
   /** Checks every row once more: after this, nobody may know its numbers. */
-  async close(): Promise<void> {
-    this.state = 'closed';
-    this.cancel?.();
+  async finish(): Promise<void> {
+    this.close();
     if (this.ledger.lastError) return;
     const deadline = this.ledger.retrier.deadline();
     const rows = new Set([...this.known.keys()].reverse());
     while (rows.size > 0 && (await this.checkRows(takeFrom(rows, MAX_UNCHECKED), deadline)));
+  }
+
+  close(): void {
+    this.state = 'closed';
+    this.cancel?.();
   }
 
   private schedule(delayMs: number): void {

@@ -13,6 +13,8 @@ import { LedgerBinding } from './ledger-binding.js';
 import { PinnedSettings } from './pinned-settings.js';
 
 const RECHECK_MS = 1000;
+/** With no ledger, an app can boot on a Redis that has just lost its pins, and learn only later that its own clash. */
+const WATCH_MS = 10_000;
 
 interface Parts {
   readonly namespace: string;
@@ -34,6 +36,7 @@ export class Safeguards {
   private readonly counting: string[];
   private refusals = new Map<string, IdGenError>();
   private cancelRecheck: (() => void) | undefined = undefined;
+  private cancelWatch: (() => void) | undefined = undefined;
   private recheckedAt = -Infinity;
   private isOpen = false;
 
@@ -83,6 +86,7 @@ export class Safeguards {
     const isChecked = await this.checked().then(() => true, deferIfAway);
     await admitStore();
     if (isChecked) await this.ready().catch(deferIfAway);
+    if (!this.parts.ledger && this.pins.declared.size > 0) this.watch();
     this.parts.monitor.onStateLoss = () => {
       this.recheck();
       this.auditor?.checkAll();
@@ -122,12 +126,18 @@ export class Safeguards {
     });
   }
 
-  async close(): Promise<void> {
-    await this.auditor?.close();
+  /** The last checks, at shutdown. */
+  async finish(): Promise<void> {
+    await this.auditor?.finish();
     // The audit has found a loss, or Redis has had one, and nothing has been put back yet.
     const isDue = this.cancelRecheck !== undefined && this.isOpen && !this.parts.ledger?.lastError;
     if (isDue) await this.restore().catch(() => undefined);
+  }
+
+  close(): void {
     this.cancelRecheck?.();
+    this.cancelWatch?.();
+    this.auditor?.close();
   }
 
   private readonly checked = memoize(() => this.check());
@@ -139,6 +149,13 @@ export class Safeguards {
     this.isOpen = true;
     this.onChange();
   });
+
+  private watch(): void {
+    this.cancelWatch = this.parts.clock.later(WATCH_MS, () => {
+      this.recheck();
+      this.watch();
+    });
+  }
 
   private async restore(): Promise<void> {
     await this.ready();

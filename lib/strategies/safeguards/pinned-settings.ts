@@ -28,7 +28,7 @@ export class PinnedSettings {
 
   /** `declared` has what this app pins for each tag, and under `''` for the option `default`. */
   constructor(
-    private readonly declared: ReadonlyMap<string, Pinned>,
+    readonly declared: ReadonlyMap<string, Pinned>,
     private readonly namespace: string,
     private readonly store: CounterStore,
     private readonly clock: Clock,
@@ -40,12 +40,11 @@ export class PinnedSettings {
   /** Reads what is remembered. It writes nothing. */
   async load(): Promise<void> {
     if (this.declared.size === 0) return;
-    const [notes = [], inRedis, offsets] = await Promise.all([
-      this.ledger?.open().then(() => this.notes?.read()),
+    const [, inRedis, offsets] = await Promise.all([
+      this.loadNotes(),
       this.store.pin(REDIS_PIN),
       this.loadOffsets(),
     ]);
-    this.inLedger = notes.flatMap(parsePins);
     this.all = mergePins(this.own, this.inLedger, inRedis.flatMap(parsePins), offsets);
   }
 
@@ -73,22 +72,43 @@ export class PinnedSettings {
 
   /** Writes this app's pins to wherever they are missing, but not those that are refused. */
   async save(): Promise<void> {
-    const refusals = this.refusals();
-    const sinceMs = Math.max(this.clock.wallMs(), (this.all.at(-1)?.sinceMs ?? 0) + 1);
-    const accepted = [...this.declared].flatMap(([tag, pinned]) =>
-      refusals.has(tag) ? [] : { ...pinned, tag, sinceMs },
-    );
-    if (accepted.length === 0) return;
-    this.all = mergePins(this.all, accepted);
-    this.own = this.all.filter((pin) => accepted.some((own) => isSamePin(own, pin)));
-    const missing = this.own.filter((own) => !this.inLedger.some((pin) => isSamePin(own, pin)));
-    if (missing.length > 0) await this.notes?.add(printPins(missing));
-    if (this.notes) this.inLedger.push(...missing);
-    const inRedis = await this.store.pin(REDIS_PIN, (stored) =>
-      printPins(mergePins(parsePins(stored), this.own)),
-    );
-    // Another app may have been quicker.
+    const missing = this.accepted().filter((own) => !this.inLedger.some((pin) => isSamePin(own, pin)));
+    if (this.notes && missing.length > 0) {
+      await this.notes.add(printPins(missing));
+      await this.loadNotes();
+      this.all = mergePins(this.all, this.inLedger);
+    }
+    if (this.declared.size === 0) return;
+    const inRedis = await this.store.pin(REDIS_PIN, (stored) => {
+      // Another app may have been quicker.
+      this.all = mergePins(this.all, parsePins(stored));
+      return printPins(mergePins(parsePins(stored), this.accepted()));
+    });
     this.all = mergePins(this.all, inRedis.flatMap(parsePins));
+    this.own = this.accepted();
+  }
+
+  /** This app's pins that are not refused. One that is new is younger than all others, whatever the clock says. */
+  private accepted(): Pin[] {
+    const [refusals, sinceMs] = [
+      this.refusals(),
+      Math.max(this.clock.wallMs(), (this.all.at(-1)?.sinceMs ?? 0) + 1),
+    ];
+    return [...this.declared]
+      .filter(([tag]) => !refusals.has(tag))
+      .map(([tag, pinned]) => ({ ...pinned, tag, sinceMs }))
+      .map((own) => this.all.find((pin) => isSamePin(own, pin)) ?? own);
+  }
+
+  /** The order of the notes decides which of two apps that booted together came first. */
+  private async loadNotes(): Promise<void> {
+    await this.ledger?.open();
+    let earliestMs = 0;
+    this.inLedger = ((await this.notes?.read()) ?? []).flatMap((note) => {
+      const pins = parsePins(note).map((pin) => ({ ...pin, sinceMs: Math.max(pin.sinceMs, earliestMs) }));
+      earliestMs = Math.max(earliestMs, ...pins.map(({ sinceMs }) => sinceMs + 1));
+      return pins;
+    });
   }
 
   /** State in format 1 has a pin for each `timestamp` tag's offset. */

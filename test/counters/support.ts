@@ -1,0 +1,42 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { boot, redisServer } from '../redis/server.js';
+
+/** A ledger as the manual tells users to write one, whose rows a test can read, restore and cut off. */
+export function testLedger(rows = new Map<string, bigint>()) {
+  const ledger = {
+    rows,
+    delayMs: 0,
+    /** Runs before each reservation, to fail it or hold it up. */
+    before: (() => undefined) as (name: string, reservation: any) => unknown,
+    async reserve(name: string, reservation: { floor: bigint; size: bigint }) {
+      await ledger.before(name, reservation);
+      const stored = rows.get(name) ?? 0n;
+      const high = (stored > reservation.floor ? stored : reservation.floor) + reservation.size;
+      if (high > 0n) rows.set(name, high);
+      if (ledger.delayMs) await sleep(ledger.delayMs);
+      return high;
+    },
+    /** Gives what puts the rows back as they are now. */
+    backUp() {
+      const copy = [...rows];
+      return () => {
+        rows.clear();
+        for (const [name, high] of copy) rows.set(name, high);
+      };
+    },
+  };
+  return ledger;
+}
+
+export const rowOf = (tag: string, scope = '', period = '') => JSON.stringify(['idgen', tag, scope, period]);
+export const never = () => new Promise(() => undefined);
+export const logged = (logs: { message: string }[], text: string) =>
+  logs.filter(({ message }) => message.includes(text)).length;
+
+/** A Redis and a ledger, and how to deploy an app on them. */
+export async function site(shared: object = {}) {
+  const [redis, ledger] = [await redisServer(), testLedger()];
+  const deploy = (options: object = {}, extra?: object) =>
+    boot({ redis: redis.url, ledger, ...shared, ...options }, extra);
+  return { redis, ledger, deploy, flush: () => redis.admin.flushall() };
+}
