@@ -1,3 +1,6 @@
+import { cpSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { relations, sql } from 'drizzle-orm';
 import * as mysqlCore from 'drizzle-orm/mysql-core';
 import { drizzle as drizzleMysql } from 'drizzle-orm/mysql2';
@@ -6,7 +9,8 @@ import { pgTable } from 'drizzle-orm/pg-core';
 import mysql from 'mysql2/promise';
 import pg from 'pg';
 import { DataTypes, Sequelize } from 'sequelize';
-import { startMariaDb, startPostgres } from '../../scripts/servers/index.js';
+import { findProgram, startMariaDb, startPostgres } from '../../scripts/servers/index.js';
+import { COMMAND_TIMEOUT_MS, root, shell } from '../package/workspace.js';
 import { idColumn, ordersTable } from './recipes/drizzle.js';
 import { fillIds } from './recipes/sequelize.js';
 import { boot, ID, idGenModule } from './support.js';
@@ -201,3 +205,39 @@ describe('Sequelize on MariaDB', () => {
     await expect(openSequelize(mariadb.url, { dialectOptions })).rejects.toThrow(/rounds/);
   });
 });
+
+it(
+  'Prisma 8 fills nested rows and batches, and keeps given and stored IDs',
+  async () => {
+    await pool.query('CREATE DATABASE prisma');
+    const url = postgres.url.replace(/postgres$/, 'prisma');
+    const client = new pg.Pool({ connectionString: url });
+    const folder = mkdtempSync(join(tmpdir(), 'idgen-prisma-'));
+    try {
+      await client.query(`
+        CREATE TABLE orders (id bigint PRIMARY KEY, sku text UNIQUE);
+        CREATE TABLE lines (id bigint PRIMARY KEY, parent bigint REFERENCES orders)`);
+      cpSync(new URL('prisma8-app', import.meta.url), folder, { recursive: true });
+      cpSync(new URL('recipes/prisma8.js', import.meta.url), join(folder, 'recipe.js'));
+      const run = [await findProgram('node-lts'), 'main.js', url, join(root, 'dist/esm')];
+      const output = await shell(
+        folder,
+        `npm install --ignore-scripts && ${run.map((part) => JSON.stringify(part)).join(' ')}`,
+      );
+      const { nested, many, upserted } = JSON.parse(output.trim().split('\n').at(-1)!);
+      const rows = async (sql) => (await client.query(sql)).rows;
+      expect([upserted, ...many]).toEqual(await rows('SELECT * FROM orders ORDER BY sku'));
+      expect(nested.lines).toEqual(await rows('SELECT * FROM lines ORDER BY id'));
+      expect([nested.id, ...many.map(({ id }) => id), nested.lines[1].id]).toEqual([
+        upserted.id,
+        ID,
+        '5',
+        ID,
+      ]);
+    } finally {
+      await client.end();
+      rmSync(folder, { recursive: true, force: true });
+    }
+  },
+  COMMAND_TIMEOUT_MS,
+);
