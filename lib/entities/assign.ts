@@ -5,18 +5,6 @@ import { type GeneratedField, generatedFieldsOf } from './generated-id.decorator
 import { readOptions } from './readers.js';
 import type { IdSource, ReadOptions, Value, WriteOptions } from './source.js';
 
-export {
-  emptyFieldsOf as emptySlotsOf,
-  fetchIds,
-  type FieldRef as Slot,
-  fillField as fillSlot,
-  fillFields as fillSlots,
-  isEmpty,
-  isEmptyField as isEmptySlot,
-} from './fill.js';
-export { refusal } from './generated-id.decorator.js';
-export type { IdSource, Value } from './source.js';
-
 export type EntityClass = abstract new (...args: never[]) => object;
 
 const NEXT = { string: 'next', bigint: 'nextBigInt', number: 'nextNumber' } as const;

@@ -91,7 +91,7 @@ function checkArguments(label: string, tag: unknown, options: GeneratedIdOptions
       throw misuse(label, `${quote(name)} is not an option. The options are ${OPTIONS.join(', ')}.`);
     }
     if (value === undefined) continue;
-    if (name === 'as' && !ID_TYPES.includes(value as IdType)) {
+    if (name === 'as' && !ID_TYPES.some((type) => type === value)) {
       throw misuse(label, `as is ${quote(value)}. Use 'string', 'bigint' or 'number'.`);
     }
     if (name !== 'as' && typeof value !== 'function') {

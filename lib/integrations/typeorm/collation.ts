@@ -1,13 +1,11 @@
 import type { DataSource, QueryRunner } from 'typeorm';
 import { checkCollation, needsCase } from '../../entities/columns.js';
+import { MYSQL_COLLATION } from '../../entities/mysql-collation.js';
 import type { IdService } from '../../entities/source.js';
 import type { IdColumn } from './id-columns.js';
 import { isMySql } from './marks.js';
 
-const OF_COLUMN =
-  'SELECT COLLATION_NAME AS name FROM information_schema.COLUMNS ' +
-  'WHERE TABLE_SCHEMA = COALESCE(?, DATABASE()) AND TABLE_NAME = ? AND COLUMN_NAME = ?';
-const OF_COLUMN_IN_SQL_SERVER =
+const SQL_SERVER_COLLATION =
   'SELECT collation_name AS name FROM sys.columns WHERE object_id = OBJECT_ID(@0) AND name = @1';
 
 /** Refuses a text column that would take two IDs for one. False if a table is not there yet to be asked. */
@@ -24,9 +22,13 @@ export async function checkCollations(
     // MySQL and SQL Server ignore case by default, so only they can say what is in force.
     let found: { name: string | null }[] = [{ name: column.collation ?? sqlType }];
     if (isMySql(dataSource)) {
-      found = await dataSource.query(OF_COLUMN, [database ?? null, tableName, column.databaseName], runner);
+      found = await dataSource.query(
+        MYSQL_COLLATION,
+        [database ?? null, tableName, column.databaseName],
+        runner,
+      );
     } else if (dataSource.options.type === 'mssql') {
-      found = await dataSource.query(OF_COLUMN_IN_SQL_SERVER, [tablePath, column.databaseName], runner);
+      found = await dataSource.query(SQL_SERVER_COLLATION, [tablePath, column.databaseName], runner);
     }
     for (const { name } of found) checkCollation(field, name ?? 'binary');
     sawAll &&= found.length > 0;
