@@ -194,9 +194,11 @@ local function serve(key, wanted, seen)
   if callerKnowsMore then last = seen end
 
   if action == 'raise' then
-    if state[1] and (not isCurrent or (callerKnowsMore and minus(last, limit) >= 0)) then
+    -- A new key would make the caller's period the present one, which it may not be.
+    if not state[1] and (period ~= '' or not callerKnowsMore) then return 'empty ' .. last end
+    if not isCurrent or (callerKnowsMore and minus(last, limit) >= 0) then
       dropBlock(key, last)
-    elseif state[1] and callerKnowsMore then
+    elseif callerKnowsMore then
       call('HSET', key, 'last', last, 'rule', '')
     end
     return 'empty ' .. last

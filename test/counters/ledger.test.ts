@@ -152,6 +152,19 @@ describe('a ledger that is restored from a backup', () => {
     expect(logged(logs, 'The ledger was behind')).toBe(1);
   });
 
+  it("is raised above a segment's ranges, although no app ran during the restore", async () => {
+    const { deploy, ledger } = await site({ generators: { t: { strategy: 'segment' } } });
+    await (await deploy()).close();
+    const restore = ledger.backUp();
+    const app = await deploy();
+    const last = await app.ids.nextNumber('t');
+    await app.close();
+    restore();
+    const { ids, logs } = await deploy();
+    expect(await ids.nextNumber('t')).toBeGreaterThan(last);
+    expect(logged(logs, 'The ledger was behind')).toBe(1);
+  });
+
   it("is raised before Redis's next block, when both have lost their state", async () => {
     const { app, deploy, ledger, flush } = await restored();
     const others = await (await deploy()).ids.nextMany('t', 50, { as: 'number' });

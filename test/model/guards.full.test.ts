@@ -11,8 +11,8 @@ it.each([
   ["the caller's clock", 'floor = max(clock, wall) + FENCE_MS', 'floor = clock + FENCE_MS'],
   ['the token of a doubt', 'argv[10] ~= token', 'false'],
   ['the lane', 'lane = 1 - lane', ''],
-  ["a counter's look at the replication ID", '(replid and replid ~= state[2])', 'false'],
-  ["a block's token", "argv[12] == call('HGET', key, 'token') and", ''],
+  ["a counter's look at the replication ID", '(not replid or replid == state[2])', 'true'],
+  ["a block's token", "argv[15] == call('HGET', key, 'token') and", ''],
 ])(
   'finds a repeat without %s',
   async (_, guard, replacement) => {

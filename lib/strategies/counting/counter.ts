@@ -92,7 +92,6 @@ export class Counter {
     atLeast?: bigint,
     localTime?: string,
   ): Promise<Run> {
-    await this.adopt();
     const { floor, size } = this.reservation(count, atLeast);
     const reserveAbove = (floor: bigint): Promise<bigint> =>
       ledger.reserve(this.row, { floor, size }, deadline, count);
@@ -110,7 +109,6 @@ export class Counter {
   /** For those who go past Redis: learns what it has handed out under `ledger: 'redis'`, and ends that. */
   async adopt(): Promise<void> {
     if (!this.isAdopted) await this.tellHosts();
-    this.isAdopted = true;
   }
 
   /** Tells each Redis of `seen`, and learns its last number. Resolves to the error of each host, if it has one. */
@@ -124,6 +122,7 @@ export class Counter {
       await safeguards.binding.accept(tag, reply.ledgerName);
       return this.tellHosts();
     }
+    this.isAdopted = true;
     return replies.map((reply) => (reply instanceof IdGenError ? reply : undefined));
   }
 

@@ -118,8 +118,15 @@ export class Ranges implements MemorySupplier {
       const [run] = await supplier.supply(count, deadline);
       if (run) return run;
     }
-    await withTimeout(timeLeftMs(deadline), supplier.counter.prepare(deadline), () => lateError(deadline));
-    return supplier.counter.reserve(setup.ledger, count, deadline);
+    const { counter } = supplier;
+    await withTimeout(timeLeftMs(deadline), counter.prepare(deadline), () => lateError(deadline));
+    // Redis, where it answers, remembers the end of the latest range. So a ledger that has gone back is noticed.
+    await counter.tellHosts();
+    if (counter.seen > counter.limit)
+      await setup.safeguards.auditor?.check(counter.row, counter.seen, deadline);
+    const run = await counter.reserve(setup.ledger, count, deadline);
+    await counter.tellHosts();
+    return run;
   }
 
   /** What is left of a run above `raisedTo`, if anything. */
