@@ -4,6 +4,7 @@ import type { MemorySupplier } from '../../batching/supplier.js';
 import { IdGenError, quote, reasonOf } from '../../errors.js';
 import { Run } from '../../id/run.js';
 import { max } from '../../ledger/counter-row.js';
+import { DEFAULT_TAG } from '../../options/names.js';
 import { RangeSize } from './range-size.js';
 import type { CounterSetup } from './setup.js';
 import { CounterSupplier } from './supplier.js';
@@ -125,7 +126,8 @@ export class Ranges implements MemorySupplier {
     if (counter.seen > counter.limit)
       await setup.safeguards.auditor?.check(counter.row, counter.seen, deadline);
     const run = await counter.reserve(setup.ledger, count, deadline);
-    await counter.tellHosts();
+    // Two services may each have a default that counts, and each boot takes a range for the tag `default`.
+    if (setup.tag !== DEFAULT_TAG || setup.safeguards.isDeclared(setup.tag)) await counter.tellHosts();
     return run;
   }
 
