@@ -70,9 +70,7 @@ async function invoicing(
 const UPSERT =
   'INSERT INTO numbers VALUES ($1, 1) ON CONFLICT (name) DO UPDATE SET last = numbers.last + 1 RETURNING last';
 
-const INVOICE_NUMBERS = { strategy: 'counter', gapless: true } as const;
-
-export const GAPLESS: Setup = { generators: { id: INVOICE_NUMBERS } };
+export const GAPLESS: Setup = { generators: { id: { strategy: 'counter', gapless: true } } };
 
 const gapless: Feature = {
   ...GAPLESS,

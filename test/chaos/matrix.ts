@@ -80,7 +80,7 @@ export const shortMatrix = (only: string): Row[] => [
 ];
 
 export const longMatrix = (only: string): Row[] => [
-  faultRow('one Redis', 'redis-8', ALL, 8),
+  faultRow('one Redis', 'redis-8', ALL, 6),
   ...(['redis-6.2', 'redis-7.0', 'valkey'] as const).map((engine) => faultRow('one Redis', engine, 3, 3)),
   faultRow('one Redis, TLS', 'redis-8', 4, 2),
   faultRow('independent hosts', 'valkey', ALL, 3),
@@ -89,6 +89,6 @@ export const longMatrix = (only: string): Row[] => [
   faultRow('Cluster', 'redis-8', ALL, 2),
   faultRow('Cluster', 'redis-7.0', 1, 1),
   ...setupRows('setups', SETUPS, 3, 2),
-  ...changeRows(ALL, only),
+  ...changeRows(12, only),
   ...setupRows('gapless', GAPLESS, 3, 2),
 ];

@@ -67,6 +67,9 @@ async function rollOut(site: Site, change: Change, fault?: Fault) {
   ]);
   const isRefused = await runTogether(site, change);
 
+  await Promise.all(OLD.map((index) => fleet.processes[index].shutDown()));
+  if (!isRefused) await fleet.served(NEW);
+
   // Damage that Redis hides comes out after a flush. A deploy that was refused is rolled back.
   await fleet.finish();
   for (const server of site.servers) await admin(server, 'FLUSHALL');
