@@ -151,6 +151,9 @@ if not floor then
   call('HSET', key, 'format', FORMAT, 'floor', floor, 'lane', lane, 'slot', slot, 'slotFrom', slotFrom)
 end
 
+-- Apps that boot on a new history wait in line for its first tickets, so those are not held back for others.
+if leadMs < 0 and clock < floor + 1000 then leadMs = 0 end
+
 -- While TIME is behind the clock, the clock moves only as far as callers need and no faster than time passes.
 -- Nothing stops, and TIME catches up.
 local firstTick = math.ceil(floor / tickMs)

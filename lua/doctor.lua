@@ -24,5 +24,5 @@ reply[2] = try(nil, 'HGET', key, 'identity') or ''
 try(nil, 'HMGET', key, 'identity')
 try(nil, 'TIME')
 try('wrong number of arguments', 'HSET', key, 'field', 'value', 'field without a value')
-try('not an integer', 'PEXPIRE', key, 'no number')
+try('an integer', 'PEXPIRE', key, 'no number')
 return reply

@@ -10,10 +10,19 @@ import { hostError } from './redis/failures.js';
 import { LUA } from './redis/lua.generated.js';
 import { script } from './redis/pool.js';
 import type { ScriptRunner } from './redis/runner.js';
-import type { StoreContext } from './store.js';
+import type { RedisSettings } from './redis/target.js';
+import type { SetUp } from './set-up.js';
 
 const CLAIM = script(LUA.claim);
 const SETTLE_MS = 250;
+
+type Holder = 'redis' | 'ledger';
+
+/** Who has the last host number in this app, if anyone. */
+export function lastHostHolder(setUp: SetUp, redis: RedisSettings, layout: Layout): Holder | undefined {
+  if (setUp.ledgerIsHost) return 'ledger';
+  return redis.entries.some(({ host }) => host === lastHostOf(layout)) ? 'redis' : undefined;
+}
 
 /**
  * This app's claim to the last host number, for its ledger or for one of its Redis hosts. The claim is kept in every
@@ -25,18 +34,13 @@ export class LastHostClaim {
   private readonly ledger: { rows: Rows; identity: LedgerIdentity } | undefined;
 
   constructor(
-    private readonly holder: 'redis' | 'ledger',
+    private readonly holder: Holder,
     ledger: LedgerClient | undefined,
-    private readonly context: StoreContext,
+    context: { namespace: string; layout: Layout },
   ) {
     this.layout = context.layout;
     this.key = clockKey(context.namespace);
     this.ledger = ledger && { rows: new Rows(ledger), identity: ledger.identity };
-  }
-
-  /** The ledger's random name, which it gets now if it has none. */
-  private async ledgerName(): Promise<string> {
-    return (await this.ledger?.identity.open()) ?? '';
   }
 
   /**
@@ -44,9 +48,9 @@ export class LastHostClaim {
    * give it a name, so they wait until the highest has won. Only the order within a millisecond depends on that.
    */
   async seed(rows: Rows): Promise<number> {
-    await this.ledgerName();
+    await this.ledger?.identity.open();
     if (!(await rows.read('layout'))) await systemClock.sleep(SETTLE_MS);
-    return Number(await rows.client.read(rows.client.row('name'), this.context.retrier.deadline()));
+    return Number(await rows.client.read(rows.client.row('name'), rows.deadline()));
   }
 
   /** Writes nothing. The row `layout` is the ledger's own claim, and the row `redis` that of a Redis. */
@@ -76,11 +80,13 @@ export class LastHostClaim {
   }
 
   async checkRedis(runner: ScriptRunner): Promise<void> {
-    const own = this.holder === 'redis' ? 'redis' : `ledger ${await this.ledgerName()}`;
+    const { ledger } = this;
+    // A dry run can come before the ledger has a name.
+    const own = this.holder === 'redis' ? 'redis' : `ledger ${ledger?.identity.names[0] ?? ''}`;
     const stored = String((await runner.run(CLAIM, [this.key], [own]))[0]);
     if (stored === own) return;
     const [holder, name = ''] = stored.split(' ');
-    if (holder === this.holder && (await this.ledger?.identity.has(name))) return;
+    if (holder === this.holder && (await ledger?.identity.has(name))) return;
     const other = holder === 'redis' ? 'a Redis' : holder === this.holder ? 'another ledger' : 'a ledger';
     throw hostError(runner, 'STATE_MISMATCH', this.conflict(other, `run HDEL ${this.key} lastHost`));
   }

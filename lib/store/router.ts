@@ -1,10 +1,9 @@
 import { systemClock } from '../batching/clock.js';
 import type { Deadline } from '../batching/retrier.js';
 import { IdGenError } from '../errors.js';
-import { lastHostOf } from '../id/layout.js';
 import type { LedgerClient } from '../ledger/client.js';
 import { invalid } from '../options/values.js';
-import { LastHostClaim } from './last-host.js';
+import { LastHostClaim, lastHostHolder } from './last-host.js';
 import { Rows } from './ledger/rows.js';
 import { LedgerStore } from './ledger/store.js';
 import { LedgerTime } from './ledger/time.js';
@@ -44,15 +43,13 @@ export class Router implements Store, ScriptHosts {
   async open(): Promise<number> {
     const { ledger, context } = this;
     const redisMs = await this.inspectRedis();
-    const { ledgerIsHost } = this.setUp;
-    if (!ledgerIsHost && !this.pools.some(({ host }) => host === lastHostOf(context.layout))) {
-      return redisMs ?? this.clock.wallMs();
-    }
-    const claim = new LastHostClaim(ledgerIsHost ? 'ledger' : 'redis', ledger, context);
+    const holder = lastHostHolder(this.setUp, this.settings, context.layout);
+    if (!holder) return redisMs ?? this.clock.wallMs();
+    const claim = new LastHostClaim(holder, ledger, context);
     await ledger?.open();
     await claim.checkLedger();
     await this.checkEachRedis((host) => claim.checkRedis(dryRunner(host)));
-    if (ledger && ledgerIsHost) {
+    if (ledger && holder === 'ledger') {
       const rows = new Rows(ledger);
       const time = new LedgerTime(rows, this.clock);
       await time.sync();

@@ -31,7 +31,7 @@ export function chooseSetUp(redis: RedisSettings, hasLedger: boolean, unfitness?
   const served =
     counters === 'ledger'
       ? 'Timed IDs come from Redis, and counters from the ledger, because allowRepeatsAfterFailover is set.'
-      : `Timed IDs and counters come from Redis.`;
+      : 'All IDs come from Redis.';
   const summary = redis.fallback ? `${served} The ledger serves while no Redis is up.` : served;
   return { timed: 'redis', counters, ledgerIsHost: redis.fallback, summary };
 }

@@ -1,8 +1,11 @@
+import pg from 'pg';
 import type { Redis } from 'ioredis';
 import { LEAST_ACL } from '../../lib/store/redis/failures.js';
 import {
   ENGINES,
   freePort,
+  startKvrocks,
+  startPostgres,
   startRedis,
   type RedisServer,
   type RedisServerOptions,
@@ -114,10 +117,13 @@ describe('on any engine', () => {
   });
 
   it('fails a layout or an offset other than the stored one', async () => {
-    const stored = { layout: 'twitter', default: { strategy: 'timestamp', utcOffset: '+08:00' } };
+    const stored = {
+      layout: 'twitter',
+      generators: { default: { strategy: 'timestamp', utcOffset: '+08:00' } },
+    };
     await boot(stored);
     expect(await doctor()).toMatchObject(failure('layout', 'Its layout is called "twitter"'));
-    expect(await doctor({ ...stored, default: { strategy: 'timestamp' } })).toMatchObject(
+    expect(await doctor({ ...stored, generators: { default: { strategy: 'timestamp' } } })).toMatchObject(
       failure('layout', 'utcOffset'),
     );
   });
@@ -160,6 +166,70 @@ describe('on any engine', () => {
     expect((await doctor(endingIn(930))).findings.at(-1)).toMatchObject({ status: 'ok', yearsLeft: 2.5 });
     expect(await doctor(endingIn(100))).toMatchObject(warning('lifetime', 'less than a year'));
     expect(await doctor(endingIn(-1))).toMatchObject(failure('lifetime', 'ended at'));
+  });
+});
+
+describe('with a ledger', () => {
+  examine({});
+  let database: Awaited<ReturnType<typeof startPostgres>>;
+  let admin: pg.Client;
+  beforeAll(async () => {
+    database = await startPostgres();
+    await (admin = new pg.Client(database.url)).connect();
+  });
+  afterAll(() => admin.end().then(database.stop));
+
+  const setUpOf = ({ findings }: { findings: any[] }) => findings.find(({ check }) => check === 'set-up');
+  const lastWrite = async () =>
+    (await admin.query('select pg_snapshot_xmax(pg_current_snapshot()) as id')).rows[0].id;
+  const rows = async () => (await admin.query('select * from idgen_ledger order by 1')).rows;
+
+  it('writes nothing to it, before and after the first boot', async () => {
+    const options = { ledger: database.url, fallback: 'ledger' };
+    const before = await lastWrite();
+    const first = await doctor(options);
+    expect(first).toMatchObject({ code: 0, problems: [] });
+    expect(first.findings).toContainEqual(expect.objectContaining({ of: 'ledger', exists: false }));
+    expect(await lastWrite()).toBe(before);
+
+    await boot(options);
+    const stored = await rows();
+    expect(setUpOf(await doctor(options)).message).toContain('while no Redis is up');
+    expect(await rows()).toEqual(stored);
+  });
+
+  it('says what is served from where, and why', async () => {
+    const ledger = database.url;
+    const byLedger = (why: string) => ({
+      timed: 'ledger',
+      counters: 'ledger',
+      message: expect.stringContaining(why),
+    });
+    expect(setUpOf(await doctor({ ledger, redis: undefined }))).toMatchObject(byLedger('no Redis'));
+    const noTime = await userWith(`~idgen:* ${LEAST_ACL} -time`);
+    expect(setUpOf(await doctor({ ledger, redis: noTime }))).toMatchObject(byLedger('the time'));
+    const kvrocks = await startKvrocks();
+    const result = await doctor({ ledger, redis: kvrocks.url }).finally(kvrocks.stop);
+    expect(setUpOf(result)).toMatchObject(byLedger('no master_replid'));
+    expect(setUpOf(await doctor({ ledger, allowRepeatsAfterFailover: true }))).toMatchObject({
+      timed: 'redis',
+      counters: 'ledger',
+    });
+  });
+
+  it('fails one that is out of reach, lacks a right, or has the host number of a Redis', async () => {
+    await boot({ ledger: database.url, fallback: 'ledger' });
+    await admin.query("create user reader password 'hunter2'; grant select on idgen_ledger to reader");
+    const reader = database.url.replace('postgres@', 'reader:hunter2@');
+    for (const ledger of [reader, reader.replace(`${database.port}`, `${await freePort()}`)]) {
+      expect(await doctor({ ledger })).toMatchObject({
+        code: 1,
+        problems: [{ of: 'ledger', status: 'fail' }],
+      });
+    }
+    expect(await doctor({ ledger: database.url, redis: `${server.url}/1`, firstHost: 3 })).toMatchObject(
+      failure('layout', 'host number 3'),
+    );
   });
 });
 

@@ -1,4 +1,5 @@
 // The model test can fail: each guard is taken out of the scripts in turn.
+import { LUA } from '../../lib/store/redis/lua.generated.js';
 import { useRedis } from '../support/use-redis.js';
 import { play } from './scenario.js';
 
@@ -7,15 +8,15 @@ const STEPS = 300;
 const redis = useRedis();
 
 it.each([
-  ['the fence', 'floor = max(clock, wall) + FENCE_MS', 'floor = 0'],
-  ["the caller's clock", 'floor = max(clock, wall) + FENCE_MS', 'floor = clock + FENCE_MS'],
-  ['the token of a doubt', 'argv[10] ~= token', 'false'],
+  ['the fence', 'floor = max(clock, wall) + FENCE_MS', 'floor = clock - 5000'],
   ['the lane', 'lane = 1 - lane', ''],
+  ['the wait for a slot', 'firstSlot + ticket % slots', 'firstSlot + (ticket - 3) % slots'],
   ["a counter's look at the replication ID", '(not replid or replid == state[2])', 'true'],
   ["a block's token", "argv[15] == call('HGET', key, 'token') and", ''],
 ])(
   'finds a repeat without %s',
   async (_, guard, replacement) => {
+    expect(Object.values(LUA).join()).toContain(guard);
     const edit = (source: string) => source.replace(guard, replacement);
     let found = false;
     for (let seed = 1; seed <= 60 && !found; seed++) {

@@ -34,8 +34,19 @@ export async function play(redis: Redis, seed: number, steps: number, edit?: (so
   world.echoMs = () => (random() < 0.05 ? random() * 2000 : undefined);
   // Stricter than "no repeat", which needs luck to fail: within a lane, each grant must lie above all before it.
   const ends = new Map<string, number>();
-  world.onReply = ([, stream, perTick], [count, , tick, position, lane, , clockMs]) => {
-    if (clockMs === undefined || count === 0) return;
+  const ticketEnds = new Map<string, number>();
+  world.onReply = ([, stream, perTick], [count, , tick, position, lane, , clockMs, , slot]) => {
+    if (
+      !['ordered', 'ticket', 'timestamp17'].includes(String(stream)) ||
+      clockMs === undefined ||
+      count === 0
+    )
+      return;
+    // And no ticket may hold the slot of `ordered`.
+    if (stream === 'ticket' && tick % 512 !== slot)
+      ticketEnds.set(`${tick % 512}/${lane}`, (tick + 512) * 256);
+    if (stream === 'ordered' && slot > 0 && tick < (ticketEnds.get(`${slot}/${lane}`) ?? 0))
+      problems.push(`repeat is possible: a ticket holds slot ${slot}`);
     const [space, from] = [`${stream} in lane ${lane}`, tick * Number(perTick) + position];
     if (from < (ends.get(space) ?? 0))
       problems.push(`repeat is possible: ${space} went back to tick ${tick}`);

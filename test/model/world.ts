@@ -40,6 +40,8 @@ export interface SimProcess {
   wallOffsetMs: number;
   /** Set while it talks to an old primary. */
   server?: SimServer;
+  /** As with allowRepeatsAfterFailover. */
+  skipInfo?: boolean;
 }
 
 export class World {
@@ -150,7 +152,7 @@ export class World {
         });
       });
     const runner = { host: 0, address: 'simulated', isCluster: false, run };
-    const clockScript = new ClockScript(runner, clock, context, { skipInfo: false });
+    const clockScript = new ClockScript(runner, clock, context, { skipInfo: process.skipInfo ?? false });
     const host = Object.defineProperty({ ...runner, skipInfo: false }, 'seenMs', {
       get: () => clockScript.seenMs,
     });

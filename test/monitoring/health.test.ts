@@ -1,12 +1,16 @@
 import { HealthCheckService, TerminusModule } from '@nestjs/terminus';
 import { IdGenHealthIndicator, type IdGenHealthOptions } from 'nestjs-idgen/terminus';
 import { jest } from '@jest/globals';
-import { boot, redisServer } from '../redis/server.js';
+import { memoryStore } from '../../lib/store/memory/index.js';
+import { boot, flakyLedger, redisServer } from '../redis/server.js';
 import { until } from '../support/wait.js';
 
-async function bootChecked(redis: string[], generators = {}) {
+async function bootChecked(redis: string[] | undefined, generators = {}, options = {}) {
   const imports = [TerminusModule.forRoot({ logger: false })];
-  const { app } = await boot({ redis, generators }, { imports, providers: [IdGenHealthIndicator] });
+  const { app } = await boot(
+    { ...(redis && { redis }), generators, ...options },
+    { imports, providers: [IdGenHealthIndicator] },
+  );
   const indicator = app.get(IdGenHealthIndicator);
   /** The status code and the indicator's part of the body that a health route would answer. */
   return (options?: IdGenHealthOptions) =>
@@ -43,6 +47,46 @@ it('is up while one host answers, down with none, and up again by itself', async
 
   await first.restart();
   await until('it is up', async () => (await check()).code === 200);
+});
+
+it.each([
+  ['maxmemory', 'full', 'Redis host 0 is out of memory or connections.'],
+  ['min-replicas-to-write', 'read-only', 'Redis host 0 takes no writes.'],
+])('tells the true state of a Redis whose %s is 1', async (setting, cause, message) => {
+  const { url, admin, port } = await redisServer();
+  const check = await bootChecked([url]);
+  await admin.config('SET', setting, '1');
+  const down = await check();
+  expect(down).toMatchObject({ code: 503, message, hosts: [{ up: false, cause }] });
+  expect(JSON.stringify(down)).not.toContain(`${port}`);
+});
+
+it('shows no host for the memory store', async () => {
+  const check = await bootChecked(undefined, {}, { store: memoryStore() });
+  expect(await check()).toMatchObject({ code: 200, hosts: [], message: expect.stringContaining('no Redis') });
+});
+
+it('is down without a ledger that counters need', async () => {
+  const ledger = flakyLedger();
+  const check = await bootChecked([(await redisServer()).url], { n: { strategy: 'counter' } }, { ledger });
+  expect(await check()).toMatchObject({ code: 200, ledger: { up: true } });
+  ledger.isDown = true;
+  expect(await check()).toMatchObject({
+    code: 503,
+    ledger: { up: false },
+    message: 'The ledger takes no writes.',
+  });
+});
+
+it('needs one of Redis and the fallback', async () => {
+  const [redis, ledger] = [await redisServer(), flakyLedger()];
+  const check = await bootChecked([redis.url], {}, { ledger, fallback: 'ledger' });
+  ledger.isDown = true;
+  expect(await check()).toMatchObject({ code: 200, ledger: { up: false } });
+  await redis.kill();
+  expect(await check()).toMatchObject({ code: 503 });
+  ledger.isDown = false;
+  expect(await check()).toMatchObject({ code: 200, message: 'No Redis host answers.' });
 });
 
 it("reports snowflake's cover, and stays up on it only when asked to", async () => {

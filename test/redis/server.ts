@@ -1,5 +1,6 @@
 import { Redis } from 'ioredis';
 import { type RedisServerOptions, startRedis } from '../../scripts/servers/index.js';
+import { memoryStore } from '../../lib/store/memory/index.js';
 import { bootApp } from '../support/app.js';
 
 const cleanups: (() => unknown)[] = [];
@@ -24,6 +25,17 @@ export async function boot(...args: [options: any, extra?: any]) {
   const app = await bootApp(...args);
   atEnd(app.close);
   return app;
+}
+
+/** A ledger in memory that has only `reserve`, as a user's own may. */
+export function flakyLedger() {
+  const { ledger } = memoryStore();
+  const flaky = {
+    isDown: false,
+    reserve: (name: string, reservation: any) =>
+      flaky.isDown ? Promise.reject(new Error('down')) : ledger.reserve(name, reservation),
+  };
+  return flaky;
 }
 
 export const refusal = (code: string, message = /./) =>

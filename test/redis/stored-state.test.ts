@@ -41,7 +41,34 @@ it('goes on from state in format 1', async () => {
   const parts = ids.parseId(await ids.next());
   expect(parts).toMatchObject({ timestamp: tick, shard: 4 });
   expect(parts.sequence).toBeGreaterThanOrEqual(700);
+  expect(await admin.hget('idgen:clock', 'format')).toBe('1');
   expect(await ids.nextMany('n', 3)).toEqual(['43', '45', '47']);
+});
+
+it("goes on from a clock in format 2, and from the ledger's rows", async () => {
+  const { admin, url } = await redisServer();
+  const info = await admin.info();
+  const tick = Date.now() + 3_600_000;
+  await admin.hset('idgen:clock', {
+    format: 2,
+    identity: '1420070400000/41/12/10/0/2/0@0',
+    replid: /master_replid:(\w+)/.exec(info)![1],
+    runid: /run_id:(\w+)/.exec(info)![1],
+    lane: 1,
+    slot: 77,
+    slotFrom: 1798865771008,
+    earlier: '00000/0 ',
+    floor: 1798865771008,
+    clock: tick,
+    time: Date.now(),
+  });
+  const { ids } = await boot({ redis: url });
+  expect(ids.parseId(await ids.next())).toMatchObject({ timestamp: tick, shard: 77 * 8 + 4 });
+
+  const { ledger } = memoryStore();
+  await ledger.reserve('["idgen",null,"host","ordered"]', { floor: BigInt(tick) * 1024n + 700n, size: 0n });
+  const alone = (await boot({ ledger })).ids;
+  expect(alone.parseId(await alone.next())).toMatchObject({ timestamp: tick, host: 3 });
 });
 
 it('leaves state from a later release, and keys of another kind, alone', async () => {

@@ -5,6 +5,10 @@ import type { LedgerClient } from '../../ledger/client.js';
 export class Rows {
   constructor(readonly client: LedgerClient) {}
 
+  deadline(): Deadline {
+    return this.client.retrier.deadline();
+  }
+
   nameOf(what: string): string {
     return this.client.row('host', what);
   }
@@ -14,7 +18,7 @@ export class Rows {
   }
 
   /** For a row that stays below 2^53. Resolves to its value. */
-  async raise(what: string, floor: number, deadline = this.client.retrier.deadline()): Promise<number> {
+  async raise(what: string, floor: number, deadline = this.deadline()): Promise<number> {
     return Number(await this.reserve(what, BigInt(floor), 0, deadline));
   }
 

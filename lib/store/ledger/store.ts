@@ -30,7 +30,7 @@ export class LedgerStore {
   ) {}
 
   async grant(stream: Stream, count: number, reachedMs: number, deadline: Deadline): Promise<Grant> {
-    if (this.time.isStale) await this.time.sync();
+    await this.time.refresh();
     return stream.backlog > 0
       ? this.grantTickets(withoutBacklog(stream), count, deadline)
       : this.grantPositions(stream, count, reachedMs, deadline);

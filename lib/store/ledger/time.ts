@@ -9,6 +9,9 @@ const MAX_STEP_MS = 10_000;
 const BEAT_MS = 1000;
 const REFRESH_MS = 60_000;
 
+/** The calls that need the ledger report its failures. */
+const ignore = (): void => undefined;
+
 /**
  * The time of IDs from the ledger. A row never goes back, so a time in the future would stay in every app's IDs.
  * The database's own clock is used where the ledger tells it. Else each app writes its time once a second, and one
@@ -25,10 +28,11 @@ export class LedgerTime {
     private readonly clock: Clock,
   ) {}
 
-  /** Whether `sync` must come first: the reading is old, or the clock was set or the machine suspended. */
-  get isStale(): boolean {
+  /** Renews an old reading meanwhile. It waits only if the clock was set, or the machine suspended. */
+  async refresh(): Promise<void> {
     const ageMs = this.clock.monotonicMs() - this.synced.at;
-    return ageMs > REFRESH_MS || Math.abs(this.clock.wallMs() - this.synced.wallMs - ageMs) > BEAT_MS;
+    if (Math.abs(this.clock.wallMs() - this.synced.wallMs - ageMs) > BEAT_MS) await this.sync();
+    else if (ageMs > REFRESH_MS) this.sync().catch(ignore);
   }
 
   nowMs(): number {
@@ -48,15 +52,11 @@ export class LedgerTime {
   async beat(): Promise<void> {
     const { ledger, retrier } = this.rows.client;
     while (!ledger.now && !retrier.closed) {
-      // The calls that need the ledger report its failures.
-      await this.beatOnce().catch(() => undefined);
+      await this.refresh()
+        .then(() => this.rows.raise('clock', this.nowMs()))
+        .catch(ignore);
       await this.clock.sleep(BEAT_MS);
     }
-  }
-
-  private async beatOnce(): Promise<void> {
-    if (this.isStale) await this.sync();
-    await this.rows.raise('clock', this.nowMs());
   }
 
   private async askDatabase(): Promise<void> {

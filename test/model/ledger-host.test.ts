@@ -1,0 +1,181 @@
+// The ledger as a host, in simulated time, with apps whose clocks are wrong.
+import { systemClock } from '../../lib/batching/clock.js';
+import { IdGen } from '../../lib/core/id-gen.js';
+import { Runtime } from '../../lib/core/runtime.js';
+import { checkOptions } from '../../lib/core/settings.js';
+import { LedgerClient } from '../../lib/ledger/client.js';
+import { Rows } from '../../lib/store/ledger/rows.js';
+import { LedgerStore } from '../../lib/store/ledger/store.js';
+import { LedgerTime } from '../../lib/store/ledger/time.js';
+import { memoryStore } from '../../lib/store/memory/index.js';
+import { seeded, Timeline } from './timeline.js';
+
+const [HOUR_MS, YEAR_MS] = [3_600_000, 365 * 86_400_000];
+const generators = { event: { strategy: 'snowflake' }, stamp: { strategy: 'timestamp', digits: 17 } };
+
+let time: Timeline;
+let random: () => number;
+let rows: ReturnType<typeof memoryStore>['ledger'];
+/** How wrong the database's clock is, or `undefined` for a ledger that has only `reserve`. */
+let databaseOffsetMs: number | undefined;
+let apps: { runtime: Runtime }[];
+
+beforeEach(() => {
+  [time, random, rows, databaseOffsetMs, apps] = [new Timeline(), seeded(1), memoryStore().ledger, 0, []];
+});
+afterEach(() => Promise.all(apps.map(({ runtime }) => runtime.close())));
+
+const sleep = (ms: number) => new Promise<void>((resolve) => time.later(ms, resolve));
+
+async function start(wallOffsetMs = 0, options: object = {}) {
+  const app = { wallOffsetMs };
+  const clock = {
+    ...systemClock,
+    wallMs: () => Math.floor(time.nowMs + app.wallOffsetMs),
+    monotonicMs: () => time.nowMs,
+    sleep,
+    later: (ms: number, work: () => void) => time.later(ms, work),
+    random: (limit: number) => Math.floor(random() * limit),
+  };
+  const ledger = {
+    async reserve(name: string, reservation: any) {
+      await sleep(random());
+      return rows.reserve(name, reservation);
+    },
+    now: databaseOffsetMs === undefined ? undefined : async () => Math.floor(time.nowMs + databaseOffsetMs!),
+  };
+  const connect = (context: any) => {
+    const { namespace, layout, monitor, retrier } = context;
+    const hostRows = new Rows(new LedgerClient(ledger, namespace, retrier, monitor));
+    const ledgerTime = new LedgerTime(hostRows, clock);
+    return Object.assign(new LedgerStore(hostRows, ledgerTime, clock, layout, 7), {
+      counters: memoryStore().connect(context).counters,
+      open: () => ledgerTime.sync().then(() => ledgerTime.nowMs()),
+      admit: async () => void ledgerTime.beat(),
+      close: () => undefined,
+    });
+  };
+  const settings = checkOptions({ timeoutMs: HOUR_MS, ...options, store: { ledger: rows, connect } });
+  const quiet = () => undefined;
+  const runtime = await Runtime.open(settings, { log: quiet, debug: quiet, warn: quiet });
+  apps.push({ runtime });
+  return Object.assign(app, { runtime, ids: new IdGen(runtime) });
+}
+
+const boot = (...args: Parameters<typeof start>) => time.finish(start(...args));
+
+/** How far the time in the next ID is from the true time. */
+async function errorMs({ ids }: { ids: IdGen }, tag?: string) {
+  return Math.abs(ids.parseId(await time.finish(ids.next(tag)), tag).timestamp - time.nowMs);
+}
+
+describe.each([
+  ["the database's clock", 0],
+  ['reserve alone', undefined],
+])('with %s', (_, offsetMs) => {
+  beforeEach(() => void (databaseOffsetMs = offsetMs));
+
+  it.each([HOUR_MS, YEAR_MS])('is not dragged along by an app that boots %i ms ahead', async (aheadMs) => {
+    const right = await boot(0, { generators });
+    const wrong = await boot(aheadMs, { generators });
+    await time.run(70_000);
+    // It may have the time from what the other app last wrote.
+    for (const app of [wrong, right]) {
+      for (const tag of [undefined, 'event', 'stamp'])
+        expect(await errorMs(app, tag)).toBeLessThan(app === right ? 5 : 1100);
+    }
+  });
+
+  it('is not dragged along by a running app whose clock leaps', async () => {
+    const app = await boot();
+    app.wallOffsetMs = YEAR_MS;
+    expect(await errorMs(app)).toBeLessThan(5);
+  });
+
+  it('tells the time after no app has run for a year', async () => {
+    const first = await boot();
+    await errorMs(first);
+    await first.runtime.close();
+    await time.run(YEAR_MS);
+    expect(await errorMs(await boot())).toBeLessThan(5);
+  });
+
+  it('grants each ticket once, and none for the future, to eight crash loops at once', async () => {
+    const shards: number[] = [];
+    const crashLoop = async () => {
+      while (shards.length < 300) {
+        const { ids, runtime } = await start(0, { generators });
+        const { shard, timestamp } = ids.parseId(ids.nextSync('event'), 'event');
+        expect(timestamp - time.nowMs).toBeLessThan(5);
+        shards.push(shard);
+        await runtime.close();
+      }
+    };
+    const attempt = (): Promise<void> =>
+      crashLoop().catch((error) => (error.code === 'NO_TICKET' ? attempt() : Promise.reject(error)));
+    await time.finish(Promise.all(Array.from({ length: 8 }, attempt)), HOUR_MS);
+    expect(new Set(shards).size).toBe(shards.length);
+    const next = await rows.reserve('["idgen",null,"host","ticket"]', { floor: 0n, size: 0n });
+    expect(Number(next) * 256 - time.nowMs).toBeLessThan(1000);
+  }, 120_000);
+
+  it.each([1, 2, 3])(
+    'repeats nothing and never goes down while clocks step, with seed %i',
+    async (seed) => {
+      random = seeded(seed);
+      const pick = <T>(items: T[]) => items[Math.floor(random() * items.length)];
+      const stepMs = () => pick([0, 5, 3000, 20_000, HOUR_MS]) * pick([-1, 1]);
+      const options = { generators, layout: { sequenceBits: 2 } };
+      const running = [await boot(0, options), await boot(0, options), await boot(0, options)];
+      const calls: { stream: string; tag: string; ids: Promise<string[]> }[] = [];
+      for (let step = 0; step < 300; step++) {
+        const [app, tag, dice] = [pick(running), pick(['order', 'event', 'stamp']), random()];
+        if (dice < 0.05) app.wallOffsetMs = stepMs();
+        else if (dice < 0.08 && databaseOffsetMs !== undefined) databaseOffsetMs = stepMs();
+        else if (dice < 0.1) running[running.indexOf(app)] = await boot(stepMs(), options);
+        else
+          calls.push({
+            stream: `${apps.findIndex(({ runtime }) => runtime === app.runtime)} ${tag}`,
+            tag,
+            ids: app.ids.nextMany(tag, pick([1, 3, 40])),
+          });
+        await time.run(pick([0, 1, 10, 300, 2000]));
+      }
+      await time.finish(Promise.all(calls.map(({ ids }) => ids)));
+      const [all, last] = [[] as string[], new Map<string, bigint>()];
+      for (const { stream, ids } of calls) {
+        for (const id of await ids) {
+          expect(BigInt(id) > (last.get(stream) ?? 0n)).toBe(true);
+          last.set(stream, BigInt(all[all.push(id) - 1]));
+        }
+      }
+      expect(new Set(all).size).toBe(all.length);
+    },
+    120_000,
+  );
+});
+
+it('stays near the time when more IDs are wanted than the layout has', async () => {
+  const running = [
+    await boot(0, { generators }),
+    await boot(0, { generators }),
+    await boot(0, { generators }),
+  ];
+  await time.finish(Promise.all(running.map(({ ids }) => ids.nextMany('stamp', 5000))));
+  expect(await errorMs(running[0], 'stamp')).toBeLessThan(100);
+});
+
+it("goes on, also with tickets, after the database's clock goes back an hour", async () => {
+  const app = await boot(0, { generators });
+  databaseOffsetMs = -HOUR_MS;
+  for (let minute = 0; minute < 6; minute++) {
+    await time.run(60_000);
+    await time.finish(Promise.all([app.ids.next(), app.ids.next('event')]), 1000);
+  }
+  expect((await boot(0, { generators })).ids.nextSync('event')).toMatch(/^\d{19}$/);
+});
+
+it('refuses to boot on a database whose clock is two days ahead', async () => {
+  databaseOffsetMs = 48 * HOUR_MS;
+  await expect(boot()).rejects.toMatchObject({ code: 'CLOCK_SKEW' });
+});
