@@ -1,4 +1,5 @@
 # Two copies of the sample app on one Redis and one PostgreSQL:
+#   echo "ORDER_ID_KEYS=$(openssl rand -hex 32)" >> sample-app/.env    (once)
 #   docker compose -f sample-app/compose.yaml up --build
 name: nestjs-idgen-sample
 
@@ -10,6 +11,7 @@ x-app: &app
   environment:
     REDIS_URL: redis://redis:6379
     DATABASE_URL: postgres://sample:sample@postgres:5432/sample
+    ORDER_ID_KEYS: ${ORDER_ID_KEYS:?put a key in sample-app/.env, as the top of this file shows}
   depends_on:
     redis:
       condition: service_healthy

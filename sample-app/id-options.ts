@@ -6,15 +6,20 @@ import { SHOWCASE } from './ids/showcase.js';
 import type { Settings } from './settings.js';
 
 export function idOptions(config: ConfigService<Settings>): IdGenOptions {
+  const keys = config.get('ORDER_ID_KEYS', { infer: true });
+  // A built-in key would be known to all, and a new one at each start would break the IDs that customers hold.
+  if (!keys)
+    throw new Error('ORDER_ID_KEYS is not set. Make a key with `openssl rand -hex 32`, and keep it.');
   return {
     ...(config.get('ID_STORE') === 'memory'
       ? { store: memoryStore() }
       : { redis: config.getOrThrow('REDIS_URL', { infer: true }) }),
     ledger: sqlLedger(config.getOrThrow('DATABASE_URL', { infer: true })),
     namespace: 'sample',
+    default: false,
     generators: {
-      order: { strategy: 'ordered' },
-      invoice: { strategy: 'serial', pattern: 'INV-{yyyyMMdd}-{seq:6}', timeZone: 'UTC' },
+      order: { prefix: 'ord_', encoding: 'opaque', keys },
+      invoice: { strategy: 'serial', pattern: 'INV-{yyyyMMdd}-{seq:6}', timeZone: 'UTC', gapless: true },
       ...SHOWCASE,
     },
   };

@@ -4,7 +4,8 @@ import { Column, Entity, PrimaryColumn } from 'typeorm';
 
 @Entity('sample_orders')
 export class Order {
-  @ApiProperty({ example: '1589069132723232772' })
+  // The column holds a number that grows with time. The property, and so the API, has opaque text.
+  @ApiProperty({ example: 'ord_5M2T8QX0C7ZKD4HW9RBN3VJE6A' })
   @PrimaryColumn('bigint')
   @GeneratedId('order')
   id!: string;

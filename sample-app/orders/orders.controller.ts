@@ -20,7 +20,8 @@ export class OrdersController {
   @ApiError(400, 'The item or the quantity is wrong')
   async create(@Body() { item, quantity }: NewOrder): Promise<Order> {
     const order = this.orders.create({ item, quantity });
-    await this.orders.insert(order); // fills both @GeneratedId fields
+    // Fills both @GeneratedId fields. The invoice number is drawn in this transaction, so a failure gives it back.
+    await this.orders.manager.transaction((manager) => manager.insert(Order, order));
     return order;
   }
 
@@ -35,7 +36,7 @@ export class OrdersController {
   @ApiOkResponse({ type: [Order] })
   @ApiError(400, "`before` is not an order's ID")
   list(@Query('before', ParseIdPipe.for('order', { optional: true })) before?: string): Promise<Order[]> {
-    // IDs grow with time, so the key alone sorts and pages the table.
+    // The stored numbers grow with time, so the key alone sorts and pages the table.
     const where = before === undefined ? {} : { id: LessThan(before) };
     return this.orders.find({ where, order: { id: 'DESC' }, take: PAGE_SIZE });
   }

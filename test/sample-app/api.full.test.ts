@@ -1,11 +1,13 @@
 import { exec } from 'node:child_process';
 import { promisify } from 'node:util';
-import { type App, cleanUp, launch, placeOrder } from './launch.js';
+import { createIdGen } from 'nestjs-idgen/core';
+import { memoryStore } from 'nestjs-idgen/memory';
+import { type App, cleanUp, expectNoGap, launch, ORDER_ID_KEYS, placeOrder } from './launch.js';
 
 let app: App;
 
 beforeAll(async () => {
-  app = await launch().ready();
+  app = await launch({ ORDER_ID_KEYS }).ready();
 }, 180_000);
 afterAll(cleanUp);
 
@@ -14,7 +16,7 @@ it('prints a curl line that stores an order with an ID and an invoice number', a
   const { stdout } = await promisify(exec)(/curl .*/.exec(app.output)![0], { env });
   const order = JSON.parse(stdout);
   expect(order).toEqual({
-    id: expect.stringMatching(/^\d{19}$/),
+    id: expect.stringMatching(/^ord_\w{26}$/),
     invoice: expect.stringMatching(/^INV-\d{8}-\d{6}$/),
     item: 'tea',
     quantity: 2,
@@ -53,12 +55,23 @@ it.each(['ordered', 'snowflake'])('decodes an ID from %s', async (strategy) => {
   expect(String((elapsed << 22n) + (BigInt(shard) << 10n) + BigInt(sequence))).toBe(id);
 });
 
-it('pages concurrent orders by their IDs, newest first', async () => {
-  const placed = await Promise.all(Array.from({ length: 55 }, () => placeOrder(app)));
+it('pages orders by their IDs, newest first', async () => {
+  const placed = [];
+  while (placed.length < 55) placed.unshift(await placeOrder(app));
   const first = (await app.http.get('/orders').expect(200)).body;
   const second = (await app.http.get(`/orders?before=${first.at(-1).id}`).expect(200)).body;
   expect(first).toHaveLength(50);
-  expect([...first, ...second].slice(0, 55)).toEqual(placed.sort((a, b) => b.id.localeCompare(a.id)));
+  expect([...first, ...second].slice(0, 55)).toEqual(placed);
+});
+
+it('numbers concurrent orders with no gap, and uses no number for a refused one', async () => {
+  const first = await placeOrder(app);
+  await app.http.post('/orders').send({ item: ' ' }).expect(400);
+  expectNoGap([first, ...(await Promise.all(Array.from({ length: 40 }, () => placeOrder(app))))]);
+});
+
+it("shows nothing of an order's ID", async () => {
+  await app.http.get(`/ids/${(await placeOrder(app)).id}`).expect(400, /opaque/);
 });
 
 it('stores text as text', async () => {
@@ -91,11 +104,20 @@ it.each([
 ])('refuses wrong order %#', (body) => app.http.post('/orders').send(body).expect(400));
 
 it('answers 400 to what is no ID, and 404 to an ID with no order', async () => {
-  for (const path of ['/orders/abc', '/orders/9223372036854775808', '/orders?before=x', '/ids/1.5']) {
+  for (const path of [
+    '/orders/abc',
+    '/orders/1588782941322871061',
+    `/orders/ord_${'0'.repeat(26)}`,
+    '/orders?before=x',
+    '/ids/1.5',
+  ]) {
     await app.http.get(path).expect(400);
   }
   await app.http.post('/ids/invoice').expect(400);
-  await app.http.get('/orders/9223372036854775807').expect(404);
+  const order = { prefix: 'ord_', encoding: 'opaque' as const, keys: [ORDER_ID_KEYS] };
+  const ids = await createIdGen({ store: memoryStore(), generators: { order } });
+  await app.http.get(`/orders/${ids.encode(42, 'order')}`).expect(404);
+  await ids.close();
 });
 
 it('reports its health', async () => {

@@ -3,7 +3,7 @@ import pg from 'pg';
 import { type DatabaseServer, startPostgres } from '../../scripts/servers/index.js';
 import { useRedis } from '../support/use-redis.js';
 import { until } from '../support/wait.js';
-import { type App, cleanUp, launch, ORDER_ID_KEYS, placeOrder } from './launch.js';
+import { type App, cleanUp, expectNoGap, launch, ORDER_ID_KEYS, placeOrder } from './launch.js';
 
 jest.setTimeout(180_000);
 
@@ -64,4 +64,29 @@ it('does not wait for ever for a database that is stuck', async () => {
   await client.query('BEGIN; LOCK sample_orders');
   expect((await refusal(app.http.get('/orders'))).message).toContain('The database is slow');
   await client.end();
+});
+
+it.each([
+  ['full', ['CONFIG', 'SET', 'maxmemory', '1'], ['CONFIG', 'SET', 'maxmemory', '0'], /memory/],
+  [
+    'read-only',
+    ['CONFIG', 'SET', 'min-replicas-to-write', '1'],
+    ['CONFIG', 'SET', 'min-replicas-to-write', '0'],
+    /writes|replica/,
+  ],
+])('says that Redis is %s', async (_, [command, ...fault], [, ...repair], reason) => {
+  await redis.client.call(command, ...fault);
+  await refusal(order());
+  const { error } = await refusal(app.http.get('/health'));
+  await redis.client.call(command, ...repair);
+  expect(JSON.stringify(error.ids)).toMatch(reason);
+  expect(error.ids.message).not.toContain('No Redis host answers');
+});
+
+it('gives an invoice number back when the order is not stored', async () => {
+  const client = await connect();
+  const before = await placeOrder(app);
+  await client.query(`ALTER TABLE sample_orders ADD CHECK (item <> 'coffee')`).finally(() => client.end());
+  await app.http.post('/orders').send({ item: 'coffee' }).expect(500);
+  expectNoGap([before, await placeOrder(app)]);
 });

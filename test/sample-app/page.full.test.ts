@@ -144,5 +144,5 @@ it('places an order from Swagger UI', async () => {
   await page.getByRole('button', { name: 'Try it out' }).click();
   await page.getByRole('button', { name: 'Execute' }).click();
   const reply = await page.locator('.live-responses-table .highlight-code').textContent();
-  expect(reply).toMatch(/"id": "\d{19}"/);
+  expect(reply).toMatch(/"id": "ord_\w{26}"/);
 });

@@ -27,9 +27,15 @@ it.each([
   ['REDIS_URL', 'http://:hunter2@cache'],
   ['DATABASE_URL', 'mysql://root:hunter2@db/shop'],
   ['ID_STORE', 'disk'],
+  ['ORDER_ID_KEYS', 'hunter2'],
 ])('refuses %s=%s by its name alone', (name, value) => {
   expect(() => readSettings({ [name]: value })).toThrow(new RegExp(`^${name} must be`));
   expect(() => readSettings({ [name]: value })).not.toThrow(value);
+});
+
+it('reads a list of keys', () => {
+  const keys = ['a'.repeat(32), 'b'.repeat(64)];
+  expect(readSettings({ ORDER_ID_KEYS: `${keys.join(', ')},` }).ORDER_ID_KEYS).toEqual(keys);
 });
 
 it('refuses two stores', () => {

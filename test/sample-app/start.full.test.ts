@@ -53,7 +53,7 @@ it('uses the memory store where no Redis can be had, and says so', async () => {
   const app = await launch({ PATH: '/nonexistent' }, checkout({ hasServers: false }), command).ready();
   expect(app.output).toMatch(/no Redis could be started.*apt-get install.*memory store, not Redis/s);
   expect(await placeOrder(app)).toMatchObject({ invoice: expect.stringMatching(/-000001$/) });
-  await app.http.get('/health').expect(200);
+  expect((await app.http.get('/health').expect(200)).body.info.ids.hosts ?? []).toEqual([]);
 });
 
 it('fails when the given Redis is down, instead of using another store', async () => {

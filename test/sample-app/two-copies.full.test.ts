@@ -7,7 +7,7 @@ import {
   startRedis,
 } from '../../scripts/servers/index.js';
 import { until } from '../support/wait.js';
-import { type App, checkout, cleanUp, launch, placeOrder } from './launch.js';
+import { type App, checkout, cleanUp, expectNoGap, launch, ORDER_ID_KEYS, placeOrder } from './launch.js';
 
 jest.setTimeout(180_000);
 
@@ -23,9 +23,10 @@ afterAll(async () => {
   await Promise.all([redis.stop(), postgres.stop()]);
 });
 
-it('repeats no ID or invoice number across two copies, a lost Redis and a restart of all', async () => {
+it('repeats no ID and skips no invoice number across two copies, a lost Redis and a restart of all', async () => {
   const folder = checkout();
-  const start = () => launch({ REDIS_URL: redis.url, DATABASE_URL: postgres.url }, folder).ready();
+  const start = () =>
+    launch({ REDIS_URL: redis.url, DATABASE_URL: postgres.url, ORDER_ID_KEYS }, folder).ready();
   const orders: any[] = [];
   // The table's keys refuse a repeat, and the order would get a 500.
   const placeMany = async (apps: App[]) =>
@@ -53,5 +54,11 @@ it('repeats no ID or invoice number across two copies, a lost Redis and a restar
   await placeMany([later]);
   await later.http.get(`/orders/${orders[0].id}`).expect(200, orders[0]);
 
-  for (const field of ['id', 'invoice']) expect(new Set(orders.map((order) => order[field])).size).toBe(120);
+  expect(new Set(orders.map(({ id }) => id)).size).toBe(120);
+  expectNoGap(orders);
+});
+
+it('does not start on a lasting database without a key of its own', async () => {
+  const { code, output } = await launch({ REDIS_URL: redis.url, DATABASE_URL: postgres.url }).ended;
+  expect({ code, output }).toEqual({ code: 1, output: expect.stringContaining('ORDER_ID_KEYS is not set') });
 });
