@@ -5,7 +5,7 @@ import { type Command, TEXT } from './command.js';
 import { convertEach } from './input.js';
 import { optionsOf } from './options.js';
 
-type Row = ParsedId & { id: string };
+type Row = Partial<ParsedId> & Pick<ParsedId, 'timestamp' | 'date'> & { id: string };
 
 const DAY_MS = 86_400_000;
 
@@ -13,7 +13,7 @@ function toText({ id, date, shard, host, sequence, partition, tag }: Row): strin
   const parts = Object.entries({ shard, host, sequence, partition, tag }).flatMap(([name, value]) =>
     value === undefined ? [] : `${name}=${value}`,
   );
-  return `${id} ${date.toISOString()} ${parts.join(' ')}`;
+  return [id, date.toISOString(), ...parts].join(' ');
 }
 
 export const parse: Command = {
@@ -27,7 +27,8 @@ export const parse: Command = {
     const toRow = (id: string): Row => {
       const row = { id, ...inspector.parse(id, tag) };
       latestMs = Math.max(latestMs, row.timestamp);
-      return row;
+      const isUuid = inspector.formatOf(tag ?? row.tag).format.stored === 'uuid';
+      return isUuid ? { id, timestamp: row.timestamp, date: row.date, tag: row.tag } : row;
     };
     const allRead = await convertEach(args, output, toRow, toText);
     if (latestMs > Date.now() + DAY_MS) {

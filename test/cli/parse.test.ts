@@ -52,6 +52,12 @@ it('finds a tag by its prefix or by --tag, and needs no Redis or ledger for it',
   expect(stdout).toContain(' 2026-08-18T17:20:24.900Z ');
 });
 
+it('shows the time of a UUID, and no shard', async () => {
+  const file = config({ generators: { user: { strategy: 'uuid', prefix: 'user_', encoding: 'typeid' } } });
+  const id = 'user_01kdvdna00e00800037pce24rm';
+  expect((await idgen(['parse', id, ...file])).lines).toEqual([`${id} 2026-01-01T00:00:00.000Z tag=user`]);
+});
+
 it('answers each line as it comes, and counts a line end that comes in two parts once', async () => {
   const child = start(UNIX);
   child.stdin.write(`${ID}\n${ID}\r`);
