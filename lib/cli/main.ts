@@ -3,13 +3,14 @@ import { parseArgs } from 'node:util';
 import { IdGenError, type IdGenErrorCode } from '../errors.js';
 import { type Command, COMMON_FLAGS, type Flags, usageError } from './command.js';
 import { decode, encode } from './convert.js';
+import { counters, peek, raise } from './counters.js';
 import { doctor } from './doctor.js';
 import { HELP } from './help.js';
 import { next } from './next.js';
 import { Output } from './output.js';
 import { parse } from './parse.js';
 
-const COMMANDS = new Map(Object.entries({ parse, encode, decode, next, doctor }));
+const COMMANDS = new Map(Object.entries({ parse, encode, decode, next, peek, raise, counters, doctor }));
 const EXIT = { done: 0, failed: 1, misused: 2 };
 const MISUSES: readonly IdGenErrorCode[] = ['INVALID_OPTIONS', 'INVALID_ARGUMENT', 'WRONG_STRATEGY'];
 

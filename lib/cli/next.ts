@@ -1,6 +1,7 @@
 import { IdGenError, quote } from '../errors.js';
 import { MAX_COUNT, readTag, readWhole } from '../options/call.js';
 import { type Command, REDIS_FLAGS, TEXT } from './command.js';
+import { optionsOf } from './options.js';
 import { callOf, COUNTER_FLAGS, VALUE_FLAG, withTag } from './session.js';
 
 function gaplessRefusal(tag: string): IdGenError {
@@ -25,7 +26,7 @@ export const next: Command = {
     const tag = readTag(givenTag);
     const count = Number(readWhole('--count', flags.count ?? 1, BigInt(MAX_COUNT)));
     const call = callOf(flags);
-    const issued = await withTag(tag, flags, output, async (ids) => {
+    const issued = await withTag(tag, optionsOf(flags), output, async (ids) => {
       if (ids.describe(tag).gapless) throw gaplessRefusal(tag);
       return ids.nextMany(tag, count, call);
     });

@@ -8,7 +8,7 @@ import { sqlLedger } from '../ledger/sql/index.js';
 import { invalid, read, tidy } from '../options/values.js';
 import type { Flags } from './command.js';
 
-type Options = Record<string, unknown>;
+export type Options = Record<string, unknown>;
 
 function readText(file: string): string {
   try {

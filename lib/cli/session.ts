@@ -7,7 +7,7 @@ import { invalid } from '../options/values.js';
 import { ordered } from '../strategies/ordered.js';
 import { snowflake } from '../strategies/snowflake/index.js';
 import { type Flags, TEXT, usageError } from './command.js';
-import { optionsOf, settingsOf } from './options.js';
+import { type Options, settingsOf } from './options.js';
 import type { Output } from './output.js';
 import { Warnings } from './warnings.js';
 
@@ -47,11 +47,10 @@ function narrow(settings: Settings, tag: string): Settings {
 /** Connects as an app with this one tag would, does the work, and closes. */
 export async function withTag<Result>(
   tag: string,
-  flags: Flags,
+  options: Options,
   output: Output,
   work: (ids: IdGen) => Promise<Result>,
 ): Promise<Result> {
-  const options = optionsOf(flags);
   const settings = narrow(settingsOf(options), tag);
   if (options.ledger === undefined && declarationOf(settings, tag).strategy.needs === 'ledger') {
     throw invalid(
@@ -60,7 +59,7 @@ export async function withTag<Result>(
     );
   }
   const warnings = new Warnings();
-  const runtime = await Runtime.open(settings, warnings);
+  const runtime = await Runtime.open(settings, warnings, { preload: false });
   const result = await work(new IdGen(runtime)).finally(() => runtime.close());
   // Only after a success: an error says the same as the warning before it.
   for (const message of warnings.take()) output.warning(message);

@@ -29,6 +29,8 @@ it.each([
   [['next', 'order', '5'], 'too many arguments'],
   [['next', '--count', '1000001'], '--count must be a whole number from 0 to 1000000'],
   [['next', '--value', 'BER'], '--value must be name=text'],
+  [['raise', '1234'], 'Give a tag and its highest number in use'],
+  [['raise', 'invoice', 'INV-1234'], 'The number must be a whole number'],
   [['next'], '--redis is missing. Give it a URL, or set REDIS_URL.'],
   [['doctor'], '--redis is missing'],
   [['doctor', '--config', 'no-such-file.json'], '--config cannot be read: ENOENT'],

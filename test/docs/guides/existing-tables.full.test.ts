@@ -7,7 +7,7 @@ import { jest } from '@jest/globals';
 import { bootApp, type BootedApp } from '../../support/app.js';
 import { useRedis } from '../../support/use-redis.js';
 import { section } from '../guide.js';
-import { useMariaDb, usePostgres } from './servers.js';
+import { useMariaDb, usePostgres } from '../../support/use-database.js';
 
 const guide = (heading: string) => section('docs/guides/existing-tables.md', heading);
 const [redis, postgres, mariaDb] = [useRedis(), usePostgres(), useMariaDb()];

@@ -6,7 +6,7 @@ import pg from 'pg';
 import { bootApp } from '../../support/app.js';
 import { useRedis } from '../../support/use-redis.js';
 import { section } from '../guide.js';
-import { usePostgres } from './servers.js';
+import { usePostgres } from '../../support/use-database.js';
 
 const [redis, postgres] = [useRedis(), usePostgres()];
 const generators = {

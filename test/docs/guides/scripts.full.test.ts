@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { useRedis } from '../../support/use-redis.js';
 import { section } from '../guide.js';
-import { useMariaDb, usePostgres } from './servers.js';
+import { useMariaDb, usePostgres } from '../../support/use-database.js';
 
 const guide = (heading: string) => section('docs/guides/scripts.md', heading);
 const [redis, postgres, mariaDb] = [useRedis(), usePostgres(), useMariaDb()];

@@ -1,6 +1,6 @@
 import { createConnection } from 'mysql2/promise';
 import pg from 'pg';
-import { type DatabaseServer, startMariaDb, startPostgres } from '../../../scripts/servers/index.js';
+import { type DatabaseServer, startMariaDb, startPostgres } from '../../scripts/servers/index.js';
 
 interface Database {
   url: string;
@@ -8,7 +8,10 @@ interface Database {
   run(sql: string): Promise<any[]>;
 }
 
-function useDatabase(start: () => Promise<DatabaseServer>, run: (url: string, sql: string) => Promise<any[]>) {
+function useDatabase(
+  start: () => Promise<DatabaseServer>,
+  run: (url: string, sql: string) => Promise<any[]>,
+) {
   const database = { run: (sql) => run(database.url, sql) } as Database;
   let server: DatabaseServer;
   beforeAll(async () => {

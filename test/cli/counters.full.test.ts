@@ -1,0 +1,73 @@
+import { createIdGen } from 'nestjs-idgen/core';
+import { sqlLedger } from 'nestjs-idgen/sql';
+import { usePostgres } from '../support/use-database.js';
+import { useRedis } from '../support/use-redis.js';
+import { config, idgen, jsonRows } from './idgen.js';
+
+const generators = {
+  ticket: { strategy: 'counter' },
+  stock: { strategy: 'segment' },
+  note: { strategy: 'serial', pattern: '{branch}-{yyyy}-{seq:3}', timeZone: 'UTC', values: ['branch'] },
+  invoice: { strategy: 'serial', pattern: 'INV-{seq:3}', gapless: true },
+} as const;
+const [redis, postgres] = [useRedis(), usePostgres()];
+const withLedger = (...args: string[]) => idgen([...args, ...config({ generators, ledger: postgres.url })]);
+const run = (...args: string[]) => withLedger(...args, '--redis', redis.server.url);
+const startApp = () =>
+  createIdGen({
+    redis: redis.server.url,
+    ledger: sqlLedger(postgres.url),
+    generators: { ticket: generators.ticket },
+  });
+
+beforeEach(() => postgres.run('DROP TABLE IF EXISTS idgen_ledger'));
+
+it("reads and raises a running app's counter, and takes nothing", async () => {
+  const ids = await startApp();
+  await ids.nextMany('ticket', 3);
+  expect(await run('peek', 'ticket')).toMatchObject({ code: 0, lines: ['4'], stderr: '' });
+  expect(await run('raise', 'ticket', '9007199254740993')).toMatchObject({ code: 0, stderr: '' });
+  expect(await ids.next('ticket').finally(ids.close)).toBe('9007199254740994');
+});
+
+it('lists every scope, over several pages', async () => {
+  const ids = await startApp();
+  const scopes = Array.from({ length: 600 }, (_, n) => `shop ${String(n).padStart(3, '0')}`);
+  await Promise.all(scopes.map((scope) => ids.next('ticket', { scope }))).finally(ids.close);
+  expect((await run('counters', 'ticket')).lines).toEqual(scopes.map((scope) => `scope="${scope}" next=2`));
+});
+
+it('takes a date, a time zone and values', async () => {
+  await run('raise', 'note', '41', '--date', '2026-06-30');
+  const newYear = ['note', '--value', 'branch=BER', '--date', '2027-01-01T01:00:00Z'];
+  expect((await run('peek', ...newYear)).lines).toEqual(['BER-2027-001']);
+  expect((await run('next', ...newYear, '--time-zone', 'America/Lima')).lines).toEqual(['BER-2026-042']);
+  expect(jsonRows((await run('counters', 'note', '--json')).stdout)).toEqual([
+    { scope: '', period: '2026', next: '43' },
+  ]);
+});
+
+it('takes no range of a segment, and says whom a raise does not reach', async () => {
+  expect((await run('raise', 'stock', '7')).stderr).toContain('Restart them');
+  for (const _ of ['once', 'twice']) expect((await run('peek', 'stock')).lines).toEqual(['8']);
+});
+
+it('draws no gapless number', async () => {
+  expect(await run('next', 'invoice')).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('is gapless'),
+  });
+  expect(await withLedger('peek', 'invoice')).toMatchObject({ lines: ['INV-001'], stderr: '' });
+});
+
+it('works with a ledger and no Redis, and warns that a Redis would not hear of a raise', async () => {
+  expect((await withLedger('raise', 'ticket', '10')).stderr).toContain('No Redis was named');
+  expect((await withLedger('next', 'ticket', '-n', '2')).lines).toEqual(['11', '12']);
+  const { stdout } = await withLedger('next', 'order');
+  expect((await idgen(['parse'], { input: stdout })).stdout).toContain(' host=3 ');
+});
+
+it('takes the host number from --first-host', async () => {
+  const { stdout } = await run('next', 'order', '--first-host', '1');
+  expect((await idgen(['parse'], { input: stdout })).stdout).toContain(' host=1 ');
+});
