@@ -36,12 +36,17 @@ export function callOf(flags: Flags): NextOptions {
   return call;
 }
 
-/** Keeps only the tag's generator, so that a run takes no ticket and no range that it will not use. */
+/** Keeps only the tag's generator, so that a run depends on nothing that it will not use. */
 function narrow(settings: Settings, tag: string): Settings {
   const declared = declarationOf(settings, tag);
   // `ordered` issues from the same space, and a loop in a shell cannot use up the tickets that apps need.
   const strategy = declared.strategy.name === snowflake.name ? ordered : declared.strategy;
-  return { ...settings, default: undefined, generators: new Map([[tag, { ...declared, strategy }]]) };
+  const kept = { ...declared, strategy };
+  const counts = strategy.needs === 'ledger';
+  // What Redis and the ledger remember of a tag depends on whether the app declares it.
+  return settings.generators.has(tag)
+    ? { ...settings, counts, default: undefined, generators: new Map([[tag, kept]]) }
+    : { ...settings, counts, default: kept, generators: new Map() };
 }
 
 /** Connects as an app with this one tag would, does the work, and closes. */
@@ -52,7 +57,7 @@ export async function withTag<Result>(
   work: (ids: IdGen) => Promise<Result>,
 ): Promise<Result> {
   const settings = narrow(settingsOf(options), tag);
-  if (options.ledger === undefined && declarationOf(settings, tag).strategy.needs === 'ledger') {
+  if (options.ledger === undefined && settings.counts) {
     throw invalid(
       '--ledger',
       `is missing, and ${quote(tag)} counts. Give the app's: a database URL, or redis`,

@@ -30,6 +30,12 @@ it("reads and raises a running app's counter, and takes nothing", async () => {
   expect(await ids.next('ticket').finally(ids.close)).toBe('9007199254740994');
 });
 
+it('refuses --ledger redis for a new tag of an app whose default counts in SQL', async () => {
+  const file = config({ redis: redis.server.url, default: { strategy: 'counter' } });
+  expect((await idgen(['next', 'a', '--ledger', postgres.url, ...file])).lines).toEqual(['1']);
+  expect((await idgen(['next', 'b', '--ledger', 'redis', ...file])).stderr).toContain('STATE_MISMATCH');
+});
+
 it('lists every scope, over several pages', async () => {
   const ids = await startApp();
   const scopes = Array.from({ length: 600 }, (_, n) => `shop ${String(n).padStart(3, '0')}`);
