@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { IdGenError } from '../../errors.js';
 import type { NamedReservation } from '../ledger.js';
 import { classify, type Dialect, type Statements } from './dialect.js';
@@ -8,6 +9,7 @@ import { notInTransaction, toSqlTransaction, type SqlTransaction } from './trans
 import type { Writer } from './writer.js';
 
 const MAX_KNOWN_ROWS = 50_000;
+const CLOCK_TICK_MS = 2;
 
 /** Bits of MySQL's `serverStatus`. */
 const IN_TRANSACTION = 1;
@@ -45,12 +47,23 @@ export class Gapless {
     if (!sql.inTransaction) await this.#checkStatus(transaction);
 
     const sorted = entries.toSorted(byName);
-    let cells: string[] = [];
-    for (const statement of sql.writeIn(sorted, toHex(proof)))
-      cells = cellsOf(await this.#run(transaction, statement));
+    const statements = sql.writeIn(sorted, toHex(proof));
+    let cells = await this.#write(transaction, statements);
+    if (cells.length === 0 && sql.inTransaction) {
+      // That test compares two times, which a coarse clock such as PGlite's can show as equal. Nothing was written.
+      await sleep(CLOCK_TICK_MS);
+      cells = await this.#write(transaction, statements);
+    }
     if (cells.length !== entries.length) throw await this.#explainRefusal(transaction);
     const cellOf = new Map(sorted.map((entry, index) => [entry, cells[index]]));
     return entries.map((entry) => highOf(entry.nameHex, cellOf.get(entry)));
+  }
+
+  /** The last statement gives the rows. */
+  async #write(transaction: SqlTransaction, statements: readonly string[]): Promise<string[]> {
+    let rows: unknown;
+    for (const statement of statements) rows = await this.#run(transaction, statement);
+    return cellsOf(rows);
   }
 
   async #createRow(nameHex: string): Promise<void> {
