@@ -1,4 +1,4 @@
-import { BigIntType, Collection, Type, wrap } from '@mikro-orm/core';
+import { BigIntType, Collection, Type, UuidType, wrap } from '@mikro-orm/core';
 import { GeneratedId } from 'nestjs-idgen';
 import { fillGeneratedIds } from 'nestjs-idgen/mikro-orm';
 import { decorators, isSix, useDatabase } from './mikro-orm.js';
@@ -9,7 +9,12 @@ const key = () => ({ type: new BigIntType('string'), autoincrement: false });
 
 let app, ids;
 beforeEach(async () => {
-  const more = { public: { prefix: 'ord_', encoding: 'base62' }, short: { encoding: 'base62' } };
+  const more = {
+    user: { strategy: 'uuid', prefix: 'user_', encoding: 'typeid' },
+    secret: { encoding: 'opaque', keys: ['k'.repeat(32)] },
+    public: { prefix: 'ord_', encoding: 'base62' },
+    short: { encoding: 'base62' },
+  };
   ({ app, ids } = await boot(idGenModule({ generators: { ...generators, ...more } })));
 });
 afterEach(() => app.close());
@@ -89,6 +94,20 @@ class Slot {
   @Property() @GeneratedId('ticket', { scope: (slot) => slot.cart.id ?? slot.cart }) ticket: string;
 }
 
+const UUID = '01890a5d-ac96-774b-bcce-b302099a8057';
+
+@Entity({ tableName: 'users' })
+class User {
+  @PrimaryKey({ type: new UuidType() }) @GeneratedId('user') id: string;
+  @Property({ type: 'bigint' }) @GeneratedId('secret') code: string;
+  @ManyToOne(() => User, { nullable: true }) boss: any;
+}
+
+@Entity()
+class Guest {
+  @PrimaryKey({ type: 'uuid' }) @GeneratedId('user') id: string;
+}
+
 @Entity()
 class Link {
   @PrimaryKey() @GeneratedId('short') code: string;
@@ -152,6 +171,21 @@ describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
     await em.insert(Paper, { kind: 'receipt' });
     const rows = await em.execute('SELECT ticket FROM paper ORDER BY id');
     expect(rows.map(({ ticket }) => ticket)).toEqual([null, '1', '2']);
+  });
+
+  it('refuses a uuid column that MikroORM would not convert', async () => {
+    await expect(forkOf(Guest)).rejects.toThrow(/Guest.id: .*new UuidType/);
+  });
+
+  it('shows a TypeID for a uuid column, and opaque text for a bigint', async () => {
+    const em = await forkOf(User);
+    await em.execute(`INSERT INTO users (id, code) VALUES ('${UUID}', 7)`);
+    const [boss] = await em.find(User, {});
+    expect([boss.id, boss.code]).toEqual([ids.encode(UUID, 'user'), ids.encode(7, 'secret')]);
+    const user = Object.assign(new User(), { boss });
+    await em.persist(user).flush();
+    const found = await em.fork().findOneOrFail(User, { boss: boss.id, code: user.code });
+    expect([found.id, found.boss.id]).toEqual([user.id, boss.id]);
   });
 
   // These two came with MikroORM 7.

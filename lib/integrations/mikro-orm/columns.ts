@@ -4,8 +4,10 @@ import {
   type EntityProperty,
   type MikroORM,
   type Type,
+  UuidType,
 } from '@mikro-orm/core';
 import { columnKindOf, showsText } from '../../entities/columns.js';
+import { misuse } from '../../entities/generated-id.decorator.js';
 import type { IdService } from '../../entities/source.js';
 import { entitiesOf, type Mark, marksOf } from './marks.js';
 import { around } from './patch.js';
@@ -39,12 +41,21 @@ export function sqlTypeOf({ prop }: Mark): string {
 
 function typeFor(mark: Mark, source: IdService): Type<unknown, unknown> | undefined {
   const { prop } = mark;
-  const isText = showsText(mark, source.describe(mark.tag), sqlTypeOf(mark));
+  // MySQL has no column type for a UUID.
+  const isUuid = prop.type === 'uuid' || prop.customType instanceof UuidType;
+  const isText = showsText(mark, source.describe(mark.tag), isUuid ? 'uuid' : sqlTypeOf(mark));
+  const declared: Type<unknown, unknown> | undefined = prop.customType;
+  if (!declared) {
+    if (!isText) return undefined;
+    // MikroORM has compiled its conversions by now, and left out the properties that have no type.
+    const type = isUuid ? 'UuidType' : 'BigIntType';
+    throw misuse(mark.label, `to show the tag's text, its column needs { type: new ${type}() }.`);
+  }
   // A type of the user's own decides what is stored.
-  const declared: object | undefined = prop.customType;
-  if (declared ? Object.getPrototypeOf(declared) !== BigIntType.prototype : !isText) return undefined;
+  const replaceable: unknown[] = isText ? [BigIntType, UuidType] : [BigIntType];
+  if (!replaceable.includes(declared.constructor)) return undefined;
   const type = isText ? new TextType(source, mark, sqlTypeOf(mark)) : new ExactType(mark);
-  return Object.assign(type, { platform: prop.customType?.platform, meta: prop.customType?.meta, prop });
+  return Object.assign(type, { platform: declared.platform, meta: declared.meta, prop });
 }
 
 /** The scalar properties whose values the columns of a property hold: itself, or the keys that it refers to. */
