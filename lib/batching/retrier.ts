@@ -1,7 +1,5 @@
 import { performance } from 'node:perf_hooks';
-import { IdGenError, isTransient } from '../errors.js';
-import { systemClock } from './clock.js';
-import type { Monitor } from './monitor.js';
+import { IdGenError } from '../errors.js';
 
 /** When one piece of work with the stores must end. It may take many calls. */
 export interface Deadline {
@@ -40,14 +38,13 @@ export function backoffMs(tries: number, deadline: Deadline): number {
   return Math.min(BACKOFF_MS[tries] ?? 800, Math.max(timeLeftMs(deadline), 0));
 }
 
-/** Tries again what may work later. A resent call can waste numbers, but never repeats one. */
+/** How long and how often an app tries what may work later. A resent call can waste numbers, but never repeats one. */
 export class Retrier {
   closed = false;
 
   constructor(
     readonly timeoutMs: number,
     readonly retries: number,
-    private readonly monitor: Monitor,
   ) {}
 
   /** A request that is sent with less time left than this would waste its numbers. */
@@ -57,26 +54,5 @@ export class Retrier {
 
   deadline(inMs = this.timeoutMs): Deadline {
     return { atMs: performance.now() + inMs };
-  }
-
-  async run<T>(
-    deadline: Deadline,
-    attempt: () => Promise<T>,
-    pause: (backoffMs: number) => Promise<void> = systemClock.sleep,
-  ): Promise<T> {
-    for (let tries = 0; !this.closed; tries++) {
-      try {
-        const result = await attempt();
-        deadline.lastError = undefined;
-        return result;
-      } catch (error) {
-        if (!isTransient(error) || tries >= this.retries) throw error;
-        deadline.lastError = error;
-        await pause(backoffMs(tries, deadline));
-        if (timeLeftMs(deadline) <= 0) throw error;
-        this.monitor.counts.retries++;
-      }
-    }
-    throw closedError();
   }
 }

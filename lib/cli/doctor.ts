@@ -31,7 +31,7 @@ async function checkLedger(
   settings: Settings,
   findings: Findings,
 ): Promise<LedgerClient | undefined> {
-  const retrier = new Retrier(settings.timeoutMs, 0, findings.monitor);
+  const retrier = new Retrier(settings.timeoutMs, 0);
   const client = new LedgerClient(ledger, settings.namespace, retrier, findings.monitor);
   const state = await client.call(retrier.deadline(), async () => ledger.check?.());
   const table = state?.exists
@@ -54,7 +54,7 @@ async function checkRemembered(
   { monitor }: Findings,
 ): Promise<void> {
   const { namespace, timeoutMs } = settings;
-  const retrier = new Retrier(timeoutMs, 0, monitor);
+  const retrier = new Retrier(timeoutMs, 0);
   const each: ScriptHosts = {
     onFirst: async () => undefined,
     onEach: (work) => Promise.all(hosts.map(work)),

@@ -53,7 +53,7 @@ export class Runtime {
   ) {
     const { namespace, layout, timeoutMs, store: chosen } = settings;
     const monitor = (this.monitor = new Monitor(log));
-    const retrier = (this.retrier = new Retrier(timeoutMs, settings.retries, monitor));
+    const retrier = (this.retrier = new Retrier(timeoutMs, settings.retries));
     const pending = (this.pending = new PendingCalls(timeoutMs, settings.maxPendingCalls));
     const ledger = (this.ledger =
       settings.ledger && new LedgerClient(settings.ledger, namespace, retrier, monitor));

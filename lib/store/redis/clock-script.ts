@@ -18,8 +18,6 @@ import { script } from './pool.js';
 import type { ScriptRunner } from './runner.js';
 import type { RedisSettings } from './target.js';
 
-export type { ScriptRunner };
-
 const CLOCK = script(LUA.clock);
 const PROBE = millisecondStream('look', 1);
 const WARN_SKEW_MS = 1000;

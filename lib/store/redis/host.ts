@@ -15,6 +15,11 @@ const HEARTBEAT_MS = 60_000;
 
 const ignore = (): void => undefined;
 
+interface Prober {
+  runner: ScriptRunner;
+  clockScript: ClockScript;
+}
+
 export interface HostHooks {
   /** One more check in each probe. It throws to keep the host out of use. */
   check(runner: ScriptRunner): Promise<void>;
@@ -35,7 +40,7 @@ export class Host implements ScriptHost {
   /** The answer to the last probe that it passed. */
   lastProbe: Grant | undefined = undefined;
   /** Until the boot is accepted, probes write and log nothing. */
-  private trial: { runner: ScriptRunner; clockScript: ClockScript } | undefined;
+  private trial: Prober | undefined;
   private readonly monitor: Monitor;
   private probing: Promise<void> | undefined = undefined;
   private cancelProbe = ignore;
@@ -136,7 +141,7 @@ export class Host implements ScriptHost {
     this.hooks.onProbed();
   }
 
-  private async examine({ runner, clockScript }: NonNullable<Host['trial']>): Promise<void> {
+  private async examine({ runner, clockScript }: Prober): Promise<void> {
     const wasDown = this.lastError !== undefined;
     if (wasDown) clockScript.lost();
     await this.pool.connect();
