@@ -18,14 +18,13 @@
 -- ARGV[7]   'skipInfo' to go without INFO, else ''
 -- ARGV[8]   the lowest number that the caller accepts, else ''
 -- ARGV[9]   a number that the ledger's row is known to have reached, else ''
--- Then two for each key:
---           numbers wanted, at most 1,000,000,000. With 0, nothing is taken.
---           the highest number that the caller knows to be in use, or 0
+-- ARGV[10]  two numbers for each key, with spaces between all: how many are wanted, at most 1,000,000,000 (with 0,
+--           nothing is taken); and the highest number that the caller knows to be in use, or 0
 -- Then for 'fill' and 'release':
--- ARGV[12]  the caller's name
--- ARGV[13]  ms for which a fetch is left to another caller
--- ARGV[14]  ms after which the key expires, or 0
--- ARGV[15..17]  may be left out: the token of a 'fetch' reply, and a block above ARGV[16] and up to ARGV[17]
+-- ARGV[11]  the caller's name
+-- ARGV[12]  ms for which a fetch is left to another caller
+-- ARGV[13]  ms after which the key expires, or 0
+-- ARGV[14..16]  may be left out: the token of a 'fetch' reply, and a block above ARGV[15] and up to ARGV[16]
 --
 -- Reply: { 'info', error }, the error READONLY from a replica, or { lines } with one of these for each key:
 --   <granted> <first> <limit>
@@ -45,9 +44,9 @@ local ENDLESS, GAP = '10000000000000000000', 10000
 local PAST_FIELDS = 67
 
 local call, find, sub, tonumber = redis.call, string.find, string.sub, tonumber
-local argv = ARGV
+local keys, argv, format = KEYS, ARGV, string.format
 local action, start, step, ledgers, period = argv[1], argv[2], argv[3] + 0, argv[4], argv[5]
-local untilMs, atLeast, knownHigh, caller = tonumber(argv[6]), argv[8], argv[9], argv[12]
+local untilMs, atLeast, knownHigh, caller = tonumber(argv[6]), argv[8], argv[9], argv[11]
 local rule = start .. '+' .. argv[3]
 
 local function split(number)
@@ -57,17 +56,19 @@ end
 
 -- Exact below 2^53, and right in sign beyond.
 local function minus(a, b)
+  if #a <= 9 and #b <= 9 then return a - b end
   local aHigh, aLow = split(a)
   local bHigh, bLow = split(b)
   return (aHigh - bHigh) * SPLIT + (aLow - bLow)
 end
 
 local function plus(number, amount)
+  if #number < 9 and amount < 1e9 then return format('%d', number + amount) end
   local high, low = split(number)
   low = low + amount
   local rest = low % SPLIT
   high = high + (low - rest) / SPLIT
-  return high > 0 and string.format('%d%09d', high, rest) or string.format('%d', rest)
+  return high > 0 and format('%d%09d', high, rest) or format('%d', rest)
 end
 
 local function remainder(number)
@@ -112,7 +113,7 @@ local function draw(last, limit, lastRule, wanted)
   if room < 0 then return end
   if wanted == '0' or wanted == '1' then return wanted .. ' ' .. first .. ' ' .. limit, wanted == '1' and first end
   local granted = math.min(wanted + 0, math.floor(room / step) + 1)
-  return string.format('%d %s %s', granted, first, limit), plus(first, (granted - 1) * step)
+  return format('%d %s %s', granted, first, limit), plus(first, (granted - 1) * step)
 end
 
 local function pastField(label)
@@ -150,7 +151,7 @@ local function nameFetcher(key, last)
   local at, fetch = readClock(), call('HMGET', key, 'token', 'fetcher', 'fetchedAt')
   if not fetch[1] then return 'damaged' end
   local isOthers = (fetch[2] or '') ~= '' and fetch[2] ~= caller
-  if isOthers and math.abs(at - (tonumber(fetch[3]) or 0)) < argv[13] + 0 then return 'wait' end
+  if isOthers and math.abs(at - (tonumber(fetch[3]) or 0)) < argv[12] + 0 then return 'wait' end
   call('HSET', key, 'fetcher', caller, 'fetchedAt', at)
   return 'fetch ' .. last .. ' ' .. fetch[1]
 end
@@ -168,7 +169,7 @@ local function serve(key, wanted, seen)
 
   -- The period never goes back, whatever the clock does.
   if now and (now >= untilMs or (storedPeriod ~= period and storedPeriod + 0 > period + 0)) then
-    return string.format('period %.0f %s', now, state[3] or '0')
+    return format('period %.0f %s', now, state[3] or '0')
   end
   -- An app without a ledger may use up a block that a ledger backs, and no more.
   if owner ~= '' and owner ~= ledgers and not find(ledgers, owner, 1, true) then
@@ -206,15 +207,15 @@ local function serve(key, wanted, seen)
   if not isCurrent or callerKnowsMore then
     if action == 'take' then return 'empty ' .. last end
     dropBlock(key, last)
-    if argv[14] ~= '0' then call('PEXPIRE', key, argv[14]) end
+    if argv[13] ~= '0' then call('PEXPIRE', key, argv[13]) end
     limit, lastRule = last, ''
   end
 
   -- A block that is resent, or that a later one has overtaken, lies below the limit.
-  local installs = argv[15] and argv[15] == call('HGET', key, 'token') and minus(argv[16], limit) >= 0
+  local installs = argv[14] and argv[14] == call('HGET', key, 'token') and minus(argv[15], limit) >= 0
   if installs then
-    if argv[16] ~= limit then last, lastRule = argv[16], '' end
-    limit = argv[17]
+    if argv[15] ~= limit then last, lastRule = argv[15], '' end
+    limit = argv[16]
     call('HSET', key, 'last', last, 'limit', limit, 'rule', lastRule or '', 'fetcher', '')
   end
   if ledgers ~= '' and (installs or (not isBacked and last ~= limit)) then
@@ -232,5 +233,7 @@ local function serve(key, wanted, seen)
 end
 
 local lines = {}
-for at, key in ipairs(KEYS) do lines[at] = serve(key, argv[8 + 2 * at], argv[9 + 2 * at]) end
+for wanted, seen in string.gmatch(argv[10], '(%d+) (%d+)') do
+  lines[#lines + 1] = serve(keys[#lines + 1], wanted, seen)
+end
 return { table.concat(lines, '\n') }

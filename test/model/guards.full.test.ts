@@ -12,7 +12,7 @@ it.each([
   ['the lane', 'lane = 1 - lane', ''],
   ['the wait for a slot', 'firstSlot + ticket % slots', 'firstSlot + (ticket - 3) % slots'],
   ["a counter's look at the replication ID", '(not replid or replid == state[2])', 'true'],
-  ["a block's token", "argv[15] == call('HGET', key, 'token') and", ''],
+  ["a block's token", "argv[14] == call('HGET', key, 'token') and", ''],
 ])(
   'finds a repeat without %s',
   async (_, guard, replacement) => {

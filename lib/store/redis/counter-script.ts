@@ -33,12 +33,8 @@ export class CounterScript {
     const { tag, rule, ledgerNames = [] } = group;
     const skipInfo = host.skipInfo ? 'skipInfo' : '';
     const args = [action, `${rule.start}`, rule.step, ledgerNames.join(' '), period, untilMs, skipInfo];
-    args.push(`${atLeast}`, `${knownHigh}`);
-    const keys: string[] = [];
-    for (const { key, count, seen } of requests) {
-      keys.push(this.keyPrefix + key);
-      args.push(count, seen.toString());
-    }
+    const keys = requests.map(({ key }) => this.keyPrefix + key);
+    args.push(`${atLeast}`, `${knownHigh}`, requests.map(({ count, seen }) => `${count} ${seen}`).join(' '));
     if (action !== 'take') args.push(this.caller, fill?.leaseMs ?? 0, fill?.ttlMs ?? 0);
     if (fill?.install) args.push(fill.install.token, `${fill.install.above}`, `${fill.install.limit}`);
 
@@ -55,7 +51,14 @@ export class CounterScript {
 
   /** A line as a reply, or as the error that concerns this counter alone. */
   read(line = '', host: ScriptHost, { key }: CountRequest): CountReply | IdGenError {
-    const [kind = '', first = '', second = ''] = line.split(' ');
+    // `split` would take a tenth of a call's time.
+    const firstAt = line.indexOf(' ') + 1 || line.length + 1;
+    const secondAt = line.indexOf(' ', firstAt) + 1 || line.length + 1;
+    const [kind, first, second] = [
+      line.slice(0, firstAt - 1),
+      line.slice(firstAt, secondAt - 1),
+      line.slice(secondAt),
+    ];
     switch (kind) {
       case 'empty':
         return { kind, last: BigInt(first) };
