@@ -1,4 +1,5 @@
 import { IdGen } from '../core/id-gen.js';
+import { Inspector } from '../core/inspector.js';
 import { Runtime } from '../core/runtime.js';
 import { declarationOf, type Settings } from '../core/settings.js';
 import { quote } from '../errors.js';
@@ -56,7 +57,11 @@ export async function withTag<Result>(
   output: Output,
   work: (ids: IdGen) => Promise<Result>,
 ): Promise<Result> {
-  const settings = narrow(settingsOf(options), tag);
+  const all = settingsOf(options);
+  const inspector = new Inspector(all);
+  if (typeof flags.scope === 'string')
+    inspector.opaqueScopes.check(flags.scope.trim(), inspector.formatOf(tag).format);
+  const settings = narrow(all, tag);
   if (options.ledger === undefined && settings.counts) {
     throw invalid(
       '--ledger',

@@ -79,11 +79,13 @@ export class Generators {
   private create(tag: string): Generator {
     const { strategy, settings } = declarationOf(this.declarations, tag);
     const { pending, monitor } = this.services;
+    const { format } = this.inspector.formatOf(tag);
     const context: Context = {
       ...this.services,
       tag,
       strategy,
-      format: this.inspector.formatOf(tag).format,
+      format,
+      checkScope: (scope) => this.inspector.opaqueScopes.check(scope, format),
       batcher: (supplier) => new Batcher(supplier, pending, monitor, monitor.issuedBy(strategy.name)),
       shared: (key, create) => this.share(key, create),
     };

@@ -161,6 +161,12 @@ export class IdGen {
     };
   }
 
+  /** @internal The scope that an entity counts in: for an opaque ID, its number. */
+  scopeOf(scope: string, tag?: IdTag): string {
+    const { inspector } = this.#runtime;
+    return inspector.opaqueScopes.find(scope, inspector.formatOf(tag).format)?.number ?? scope;
+  }
+
   stats(): IdGenStats {
     return statsOf(this.#runtime.monitor);
   }

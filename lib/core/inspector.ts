@@ -3,6 +3,7 @@ import type { Format } from '../id/format.js';
 import type { Layout } from '../id/layout.js';
 import type { Id } from '../id/run.js';
 import type { Scheme } from '../id/scheme.js';
+import { OpaqueScopes } from './opaque-scopes.js';
 import { declarationOf, type Declarations } from './settings.js';
 import { TIME_RULE, toTimeMs } from '../options/layout.js';
 import { readTag, readWhole, wrongArgument } from '../options/call.js';
@@ -48,6 +49,7 @@ const MAX_UNDECLARED = 1000;
 /** Reads and builds the IDs of every tag. It needs no store. */
 export class Inspector {
   readonly layout: Layout;
+  readonly opaqueScopes: OpaqueScopes;
   private readonly declared = new Map<unknown, TagFormat>();
   private readonly undeclared = new Map<unknown, TagFormat>();
   private readonly prefixed: TagFormat[] = [];
@@ -66,6 +68,10 @@ export class Inspector {
     }
     const fallback = generators.get(DEFAULT_TAG) ?? declarations.default;
     this.untagged = this.make(DEFAULT_TAG, fallback ?? readGenerator({}, layout, 'default'));
+    const tags = [DEFAULT_TAG, ...generators.keys()];
+    this.opaqueScopes = new OpaqueScopes(
+      tags.map((tag) => [tag, (this.declared.get(tag) ?? this.untagged).format]),
+    );
   }
 
   formatOf(givenTag: unknown): TagFormat {

@@ -39,7 +39,7 @@ export function assignIds<T>(
 function assignOne<T extends object>(ids: Service, object: T, fields: readonly GeneratedField[]): Promise<T> {
   const refs = emptyFieldsOf(object, fields);
   // All are read before any is drawn, so that a missing scope takes no number.
-  const options = refs.map(({ field }) => (field.readsObject ? readOptions(field, object) : undefined));
+  const options = refs.map(({ field }) => (field.readsObject ? readOptions(field, object, ids) : undefined));
   const calls = refs.map(({ field }, at) => ids[NEXT[field.as]](field.tag, options[at]));
   return Promise.all(calls).then((drawn) => {
     drawn.forEach((id, at) => refs[at] && fillField(refs[at], id));

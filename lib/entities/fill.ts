@@ -50,7 +50,7 @@ export async function fetchIds<Ref extends FieldRef>(
   refs: readonly Ref[],
   { transaction }: WriteOptions = {},
 ): Promise<[Ref, Value][]> {
-  const calls = batchesOf(refs).map(async ({ field: { tag, as }, options, refs }) => {
+  const calls = batchesOf(source, refs).map(async ({ field: { tag, as }, options, refs }) => {
     const ids = await source.nextMany(tag, refs.length, {
       as,
       ...options,
@@ -75,7 +75,7 @@ function tooFew(field: GeneratedField): never {
 }
 
 /** A field joins only the latest batch of its counter, so that rows of mixed dates are numbered in their order. */
-function batchesOf<Ref extends FieldRef>(refs: readonly Ref[]): Batch<Ref>[] {
+function batchesOf<Ref extends FieldRef>(source: IdSource, refs: readonly Ref[]): Batch<Ref>[] {
   const batches: Batch<Ref>[] = [];
   const latest = new Map<string, Batch<Ref>>();
   // Most fields read nothing from their object, and need no key for each one.
@@ -84,7 +84,7 @@ function batchesOf<Ref extends FieldRef>(refs: readonly Ref[]): Batch<Ref>[] {
     const { field } = ref;
     let batch = plain.get(field);
     if (!batch) {
-      const options = readOptions(field, ref.row ?? ref.object);
+      const options = readOptions(field, ref.row ?? ref.object, source);
       const { scope, partition, ...rest } = options;
       const counter = keyOf([field.tag, field.as, scope, partition]);
       const details = keyOf(rest);

@@ -1,13 +1,13 @@
 import { types } from 'node:util';
 import { quote } from '../errors.js';
 import { type GeneratedField, refusal } from './generated-id.decorator.js';
-import type { ReadOptions, Value } from './source.js';
+import type { IdSource, ReadOptions, Value } from './source.js';
 
 /**
  * Runs the field's functions on its object. One that gives nothing is refused: without its scope or its date,
  * the object would be numbered by another counter. The service checks the values themselves.
  */
-export function readOptions(field: GeneratedField, object: object): ReadOptions {
+export function readOptions(field: GeneratedField, object: object, source?: IdSource): ReadOptions {
   const { scope, partition, date, timeZone, values } = field;
   const check = <T>(name: string, value: unknown, fits: (value: unknown) => value is T): T => {
     if (fits(value)) return value;
@@ -15,6 +15,8 @@ export function readOptions(field: GeneratedField, object: object): ReadOptions 
   };
   const options: ReadOptions = {};
   if (scope) options.scope = check('scope', unwrapObjectId(scope(object)), isValue);
+  if (typeof options.scope === 'string')
+    options.scope = source?.scopeOf?.(options.scope, field.tag) ?? options.scope;
   if (partition) options.partition = check('partition', partition(object), isValue);
   if (date) options.date = check('date', date(object), isDate);
   if (timeZone) options.timeZone = check('timeZone', timeZone(object), isText);

@@ -46,7 +46,7 @@ const { ConfigurableModuleClass } = new ConfigurableModuleBuilder<IdGenOptions>(
     { provide: ID_GEN_STORE, useValue: null },
     { provide: REDIS_POOLS, inject: [RUNTIME], useFactory: (runtime: Runtime) => runtime.pools },
     IdGenService,
-    typeOrmWiring(IdGenService),
+    typeOrmWiring(IdGenService, OPTIONS),
   ],
   exports: [IdGenService, REDIS_POOLS, RUNTIME],
 })

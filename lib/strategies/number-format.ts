@@ -86,6 +86,8 @@ export function numberFormat(settings: NumberSettings, tag: string, scheme?: Sch
       const words = numbers.read(id);
       return words && scheme.decompose(words);
     });
+  // Only a key's holder can make opaque text, so that of a table's older rows needs no time in it.
+  const isId = encoding !== 'opaque' && partsOf ? partsOf : (id: Id): unknown => numbers.read(id);
   return {
     prefix,
     encoding,
@@ -95,7 +97,7 @@ export function numberFormat(settings: NumberSettings, tag: string, scheme?: Sch
     scheme,
     partsOf,
     formatter: () => numbers,
-    normalize: (id) => ((partsOf ? partsOf(id) : numbers.read(id)) ? numbers.respell(id) : undefined),
+    normalize: (id) => (isId(id) ? numbers.respell(id) : undefined),
     // These two take any number, so that a table's older rows can be loaded.
     encode: (number) => convert(number, stored, numbers),
     decode: (text) => convert(text, numbers, stored),

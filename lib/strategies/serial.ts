@@ -72,6 +72,7 @@ export const serial = defineStrategy({
       prefix: '',
       stored: 'text',
       caseSensitive: false,
+      showsScope: pattern.showsScope,
       formatter: (call) => pattern.formatter(call),
       normalize,
       encode: normalize,
@@ -79,9 +80,9 @@ export const serial = defineStrategy({
     };
   },
   create(settings, context) {
-    const { showsDate, reset, space } = parsePattern(settings);
+    const { showsDate, reset, space, years } = parsePattern(settings);
     warnOfTwin(space, settings, context);
-    const periods = showsDate ? new Periods(reset, settings.timeZone) : undefined;
+    const periods = showsDate ? new Periods(reset, settings.timeZone, years) : undefined;
     return countingGenerator(settings, context, periods);
   },
 });

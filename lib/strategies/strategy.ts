@@ -55,6 +55,8 @@ export interface IdFormat {
   readonly stored: 'number' | 'uuid' | 'text';
   /** Whether two IDs can differ in case alone. */
   readonly caseSensitive: boolean;
+  /** Whether the text holds the call's scope. */
+  readonly showsScope?: boolean;
   /** For IDs that are numbers. */
   readonly numbers?: Format;
   /** For numbers that hold a time. */
@@ -90,6 +92,8 @@ export interface Context extends Services {
   readonly tag: string;
   readonly strategy: Strategy;
   readonly format: IdFormat;
+  /** Refuses a scope that would name another counter after a change of keys. */
+  readonly checkScope: (scope: string) => void;
   readonly batcher: (supplier: Supplier) => Batcher;
   /** The app's one value for `key`. Tags whose IDs come from one space share their batcher in this way. */
   readonly shared: <Value>(key: unknown, create: () => Value) => Value;

@@ -114,6 +114,34 @@ describe('wiring', () => {
     expect(app.get('read').id).toBe(`l_${id}`);
   });
 
+  it("lets the factory of the module's options read, unless that hides a prefix", async () => {
+    @Entity('label')
+    class Setting {
+      @PrimaryColumn('bigint') @GeneratedId('setting') id: string;
+    }
+    const id = await newLabel(mainDb());
+    const read: unknown[] = [];
+    const startWith = (setting: object) =>
+      start(
+        TypeOrmModule.forRoot({ ...options, entities: [Setting] }),
+        IdGenModule.forRootAsync({
+          inject: [DataSource],
+          useFactory: async (db: DataSource) => {
+            read.push(
+              await db.manager.findOneBy(Setting, { id }),
+              await db.manager.findOneBy(Setting, { id }),
+            );
+            return { store: memoryStore(), generators: { setting } };
+          },
+        }),
+      );
+    await startWith({});
+    expect(read).toEqual([{ id }, { id }]);
+    await expect(startWith({ prefix: 's_' })).rejects.toMatchObject(
+      failure('INVALID_OPTIONS', /Setting.id: it was read before IdGenModule had its options/),
+    );
+  });
+
   it("fills from a test's stand-in for the service", async () => {
     const app = await Test.createTestingModule({ imports: [idGenModule(), TypeOrmModule.forRoot(options)] })
       .overrideProvider(IdGenService)

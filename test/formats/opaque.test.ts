@@ -1,5 +1,7 @@
 import { inspect } from 'node:util';
 import fc from 'fast-check';
+import { GeneratedId } from 'nestjs-idgen/core';
+import { memoryStore } from 'nestjs-idgen/memory';
 import { checkDeclarations } from '../../lib/core/settings.js';
 import { BASE32 } from '../../lib/id/alphabets.js';
 import { boot, failure, KEY, NEW_KEY } from './support.js';
@@ -110,4 +112,37 @@ it('shows no key in the settings or the service, and still tells two declaration
   expect(shown).toMatch(/keys: \[\s*SecretKeyObject/);
   expect(shown).not.toMatch(new RegExp(`${KEY}|30 31 32 33`));
   expect(() => checkDeclarations({ generators }, [{ order: opaque(NEW_KEY) }])).toThrow(/declared twice/);
+});
+
+it("takes the text of a table's older rows, which holds no time", async () => {
+  const ids = await boot({ order: { strategy: 'timestamp', ...opaque(KEY) } });
+  expect(ids.normalizeId(ids.encode(5n, 'order'), 'order')).toBe(ids.encode(5n, 'order'));
+});
+
+it('lets no change of keys restart a count whose scope is an opaque ID', async () => {
+  class Bill {
+    @GeneratedId('bill', { scope: (bill) => bill.company }) number: string;
+    @GeneratedId('shown', { scope: (bill) => bill.company }) shown: string;
+    constructor(readonly company: string) {}
+  }
+  const serials = {
+    bill: { strategy: 'serial', pattern: 'B-{seq}' },
+    shown: { strategy: 'serial', pattern: '{scope}-{seq}' },
+  };
+  const store = memoryStore();
+  const before = await boot({ ...serials, company: opaque(KEY) }, { store });
+  const after = await boot({ ...serials, company: opaque(NEW_KEY, KEY) }, { store });
+  const [old, fresh] = [before.encode(7n, 'company'), after.encode(7n, 'company')];
+  expect(await before.assign(new Bill(old))).toMatchObject({ number: 'B-1', shown: `${old}-1` });
+  expect(await after.assign([new Bill(fresh), new Bill(old)])).toMatchObject([
+    { number: 'B-2' },
+    { number: 'B-3' },
+  ]);
+  expect(await after.peek('bill', { scope: after.decode(fresh, 'company') })).toBe('B-4');
+  for (const call of [
+    () => after.next('bill', { scope: fresh }),
+    () => after.raise('bill', 9, { scope: old }),
+  ]) {
+    await expect(call()).rejects.toEqual(failure('INVALID_ARGUMENT', /Give its number/));
+  }
 });

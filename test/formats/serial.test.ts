@@ -54,3 +54,34 @@ it('points out tags with the same pattern, padding aside', async () => {
   await Promise.all([ids.next('x'), ids.next('y')]);
   expect(warn.mock.calls).toEqual([[expect.stringContaining('"a" and "c" have the same pattern')]]);
 });
+
+describe('mistakes and odd input', () => {
+  const serial = (pattern: string, more = {}) => ({ strategy: 'serial', pattern, timeZone: 'UTC', ...more });
+
+  it('takes a date of another century only where the year has four digits', async () => {
+    const ids = await boot({ long: serial('{yyyy}-{seq:03}'), short: serial('{yy}-{seq}') });
+    const dates = ['1995-06-01', '2095-06-01', '1995-01-01'];
+    const numbers = await Promise.all(dates.map((date) => ids.next('long', { date })));
+    expect(numbers).toEqual(['1995-001', '2095-001', '1995-002']);
+    await expect(ids.next('short', { date: dates[0] })).rejects.toEqual(
+      failure('INVALID_ARGUMENT', /2000 to 2090/),
+    );
+  });
+
+  it('refuses minutes where months were meant', () =>
+    expect(boot({ invoice: serial('{yyyymm}-{seq}', { reset: 'year' }) })).rejects.toEqual(
+      failure('INVALID_OPTIONS', /MM is the month/),
+    ));
+
+  it('refuses to raise a counter that no call can reach', async () => {
+    const ids = await boot({ invoice: serial('{scope}-{seq}') });
+    await expect(ids.raise('invoice', 5)).rejects.toEqual(failure('INVALID_ARGUMENT', /shows {scope}/));
+  });
+
+  it('reads no control character in a scope or a value', async () => {
+    const ids = await boot({ invoice: serial('{scope}-{a}/{seq}', { values: ['a'] }) });
+    expect(ids.normalizeId('x-y/1', 'invoice')).toBe('x-y/1');
+    for (const id of ['x\0-y/1', 'x-y\n/1'])
+      expect(() => ids.normalizeId(id, 'invoice')).toThrow(failure('INVALID_ID'));
+  });
+});

@@ -89,6 +89,12 @@ function advice(shown: readonly DatePart[], unit: Unit): string {
     : 'Show more of the date, or choose a longer reset';
 }
 
+/** Elsewhere `mm` is the month, and under a longer `reset` nothing else would show the slip. */
+export function checkMinutes(shown: readonly DatePart[]): void {
+  if (!shows(shown, 'mm') || shows(shown, 'HH')) return;
+  throw new PatternError('pattern', 'shows mm without HH. mm is the minute, and MM is the month');
+}
+
 /** The unit with which the count restarts. Refuses one whose periods cannot be told apart by what is shown. */
 export function resetUnit(
   shown: readonly DatePart[],

@@ -1,7 +1,8 @@
 import type { Formatter } from '../run.js';
 import { NEW_YEAR, type Unit } from './calendar.js';
-import { resetUnit } from './dates.js';
+import { checkMinutes, resetUnit } from './dates.js';
 import { PatternFormatter } from './formatter.js';
+import { ALL_YEARS, SHORT_YEARS, type Years } from './local-time.js';
 import { matcherOf } from './matcher.js';
 import { type PatternOptions, type Piece, piecesOf } from './pieces.js';
 import { separatorsOf } from './separators.js';
@@ -12,7 +13,7 @@ export type { Unit } from './calendar.js';
 export { CHECK_NAMES } from './checks.js';
 export { type Reset, RESETS } from './dates.js';
 export { PatternError } from './error.js';
-export { isTimeZone, type LocalTime, localTime, readDate } from './local-time.js';
+export { isTimeZone, type LocalTime, localTime, readDate, type Years } from './local-time.js';
 export type { PatternOptions } from './pieces.js';
 export { counterForm, type Form, mayOverlap } from './shape.js';
 export type { Values } from './values.js';
@@ -22,6 +23,8 @@ export interface Pattern extends Form {
   readonly reset: Unit | undefined;
   readonly showsDate: boolean;
   readonly showsScope: boolean;
+  /** Those that a call's `date` may lie in. */
+  readonly years: Years;
   /** Whether a text has the form of what the pattern prints, with the right check digits. */
   matches(text: string): boolean;
   /** Prints the date from each run's `localTime`. Throws `INVALID_ARGUMENT` for a scope or values that do not fit. */
@@ -51,6 +54,7 @@ export function parsePattern(options: PatternOptions): Pattern {
   const separators = separatorsOf(pieces);
   const dates = pieces.flatMap((piece) => (piece.kind === 'date' ? [piece.part] : []));
   const reset = resetUnit(dates, options.reset, fiscalYearStart);
+  checkMinutes(dates);
   const showsScope = pieces.some(({ kind }) => kind === 'scope');
   const forms = pieces.map(formOf);
   const isFiscal = [reset, ...dates].some((part) => part && /^[FQ]/.test(part.token));
@@ -59,6 +63,7 @@ export function parsePattern(options: PatternOptions): Pattern {
     reset,
     showsDate: dates.length > 0,
     showsScope,
+    years: dates.some(({ length }) => length === 4) ? ALL_YEARS : SHORT_YEARS,
     shape: forms.map(({ shape }) => shape).join(''),
     space: forms.map(({ space }) => space).join('') + counting,
     matches: matcherOf(pieces, separators),

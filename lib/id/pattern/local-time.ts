@@ -41,28 +41,42 @@ export function isTimeZone(value: unknown): value is string {
   }
 }
 
+export type Years = readonly [first: number, last: number];
+
+export const ALL_YEARS: Years = [1900, 2999];
 /** Less than a century, so that a year in two digits names one period. */
-const [FIRST_YEAR, LAST_YEAR] = [2000, 2090];
+export const SHORT_YEARS: Years = [2000, 2090];
 const ISO = z.union([z.iso.date(), z.iso.datetime({ offset: true, local: true })]);
 const HAS_OFFSET = /T.*[Z+-]/;
 
+/** Databases write a space for the `T`, and `+02` for `+02:00`. ISO also has `+0200`, and times with no seconds. */
+function respell(text: string): string {
+  return text
+    .trim()
+    .replace(/[T ](\d\d:\d\d)(:\d\d)?/, (_, time: string, seconds = ':00') => `T${time}${seconds}`)
+    .replace(
+      /(?<=:[\d.]{2,12})([+-]\d\d)(\d\d)?$/,
+      (_, hours: string, minutes = '00') => `${hours}:${minutes}`,
+    );
+}
+
 function toLocalTime(date: unknown, timeZone: string): LocalTime | undefined {
   if (types.isDate(date)) return date.getUTCFullYear() > 0 ? localTime(date.getTime(), timeZone) : undefined;
-  const text = ISO.safeParse(typeof date === 'string' ? date.trim() : date).data;
+  const text = ISO.safeParse(typeof date === 'string' ? respell(date) : date).data;
   if (text === undefined) return undefined;
   if (HAS_OFFSET.test(text)) return toLocalTime(new Date(text), timeZone);
   return text.replace(/\D/g, '').padEnd(12, '0').slice(0, 12);
 }
 
 /** Reads a call's `date`. Text with no offset is already a time in the zone, and with no time, the day's start. */
-export function readDate(date: unknown, timeZone: string): LocalTime {
+export function readDate(date: unknown, timeZone: string, [first, last] = ALL_YEARS): LocalTime {
   const time = toLocalTime(date, timeZone);
   const year = Number(time?.slice(0, -8));
-  if (time !== undefined && year >= FIRST_YEAR && year <= LAST_YEAR) return time;
+  if (time !== undefined && year >= first && year <= last) return time;
   throw new IdGenError(
     'INVALID_ARGUMENT',
-    `date must be a Date, or text such as 2027-03-31 or 2027-03-31T18:00:00Z, in the years ${FIRST_YEAR} to ` +
-      `${LAST_YEAR}, not ${quote(types.isDate(date) ? (date.toJSON() ?? 'Invalid Date') : date)}.`,
+    `date must be a Date, or text such as 2027-03-31 or 2027-03-31T18:00:00Z, in the years ${first} to ` +
+      `${last}, not ${quote(types.isDate(date) ? (date.toJSON() ?? 'Invalid Date') : date)}.`,
     { argument: 'date' },
   );
 }

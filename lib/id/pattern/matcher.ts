@@ -1,8 +1,10 @@
 import type { Piece } from './pieces.js';
 import type { Separators } from './separators.js';
-import { MAX_VALUE_LENGTH } from './values.js';
+import { MAX_VALUE_LENGTH, UNPRINTABLE_CLASSES } from './values.js';
 
 const escape = (text: string): string => text.replace(/[\\^$.*+?()[\]|]/g, '\\$&');
+
+const printable = (banned = ''): string => `[^${UNPRINTABLE_CLASSES}${escape(banned)}]`;
 
 function sourceOf(piece: Piece, banned: string | undefined): string {
   switch (piece.kind) {
@@ -16,7 +18,7 @@ function sourceOf(piece: Piece, banned: string | undefined): string {
       return `(?:\\d{${piece.width}}|[1-9]\\d{${Math.min(piece.width, 18)},18})`;
     case 'scope':
     case 'value':
-      return `${banned ? `[^${escape(banned)}]` : '.'}{1,${MAX_VALUE_LENGTH}}`;
+      return `${printable(banned)}{1,${MAX_VALUE_LENGTH}}`;
   }
 }
 
@@ -28,8 +30,8 @@ export function matcherOf(
   const sources = pieces.map((piece, at) => sourceOf(piece, banned.get(at)));
   // Matching the values of a free stretch one by one would take exponential time.
   const length = to - from + 1;
-  if (length > 1) sources.splice(from, length, `.{${length},${length * MAX_VALUE_LENGTH}}`);
-  const form = new RegExp(`^${sources.join('')}$`, 'dsu');
+  if (length > 1) sources.splice(from, length, `${printable()}{${length},${length * MAX_VALUE_LENGTH}}`);
+  const form = new RegExp(`^${sources.join('')}$`, 'du');
   const check = pieces.find((piece) => piece.kind === 'check')?.check;
   if (!check) return (text) => form.test(text);
   return (text) => {

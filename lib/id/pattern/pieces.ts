@@ -38,7 +38,7 @@ function read(part: string, { fiscalYearStart, values, check }: PatternOptions):
     return part ? [{ kind: 'text', text: part }] : [];
   }
   const name = part.slice(1, -1).trim();
-  const seq = /^seq(?:\s*:\s*([1-9]|1\d))?$/.exec(name);
+  const seq = /^seq(?:\s*:\s*0?([1-9]|1\d))?$/.exec(name);
   if (seq) return [{ kind: 'seq', width: Number(seq[1] ?? 1) }];
   if (name === 'scope') return [{ kind: 'scope' }];
   if (values?.includes(name)) return [{ kind: 'value', name }];

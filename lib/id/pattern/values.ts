@@ -5,7 +5,8 @@ export type Values = Readonly<Record<string, string | number | bigint>>;
 
 export const MAX_VALUE_LENGTH = 128;
 /** Control characters, line breaks, and halves of a character, which a database would store as one and the same. */
-const UNPRINTABLE = /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}]/u;
+export const UNPRINTABLE_CLASSES = '\\p{Cc}\\p{Cs}\\p{Zl}\\p{Zp}';
+const UNPRINTABLE = new RegExp(`[${UNPRINTABLE_CLASSES}]`, 'u');
 
 function refuse(problem: string, argument = 'values'): IdGenError {
   return new IdGenError('INVALID_ARGUMENT', `${problem}.`, { argument });

@@ -1,7 +1,7 @@
 import type { EntityMetadata, ObjectLiteral, QueryRunner } from 'typeorm';
 import { fillFields, isEmptyField } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
-import type { IdSource } from '../../entities/source.js';
+import { watchDraws } from '../../entities/source.js';
 import type { Link } from './link.js';
 import { type Cell, cellsOf, marksOf } from './marks.js';
 import { storedView } from './stored-view.js';
@@ -71,15 +71,10 @@ async function fillInTransaction(
 ): Promise<void> {
   link.subscribe();
   const fieldOf = new Map(gapless.map(({ field }) => [field.tag, field]));
-  // Noted as they arrive, because the write may still fail on another field.
-  const source: IdSource = {
-    async nextMany(tag, count, options) {
-      const ids = await link.ids.nextMany(tag, count, options);
-      const field = fieldOf.get(tag);
-      if (field) link.gapless.drawn(runner, field, ids);
-      return ids;
-    },
-  };
+  const source = watchDraws(link.ids, (tag, ids) => {
+    const field = fieldOf.get(tag);
+    if (field) link.gapless.drawn(runner, field, ids);
+  });
   try {
     await fillFields(source, empty, { transaction: runner });
   } finally {

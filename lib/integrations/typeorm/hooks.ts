@@ -122,11 +122,10 @@ function hookSelects(selects: object): void {
       const link = linkOf(builder);
       if (!link) return run(...args);
       const columns = link.columns.filter(({ sqlType }) => columnKindOf(sqlType) !== 'text');
-      // Only the service knows how to show these columns.
       if (!link.service.now()) {
         const { aliases } = builder.expressionMap;
         const read = aliases.flatMap((alias) => (alias.hasMetadata ? alias.metadata.columns : []));
-        if (columns.some(({ column }) => read.includes(column))) await link.waitForService();
+        if (columns.some(({ column }) => read.includes(column))) await link.waitToRead();
       }
       const rows = await run(...args);
       checkRawRows(rows, () => builder.getQuery(), columns);

@@ -2,6 +2,7 @@ import type { DataSource, ObjectLiteral, ValueTransformer } from 'typeorm';
 import { columnKindOf, showsText } from '../../entities/columns.js';
 import { type GeneratedField, misuse } from '../../entities/generated-id.decorator.js';
 import type { IdService } from '../../entities/source.js';
+import { IdGenError } from '../../errors.js';
 import { type Column, isMySql, type Mark, marksOf } from './marks.js';
 import { mapOperands } from './operators.js';
 import { exact } from './rounding.js';
@@ -22,6 +23,7 @@ export class IdColumn implements ValueTransformer {
   private readonly storesAsGiven: boolean;
   private readonly spellings = new WeakMap<object, { text: string; usual: string }>();
   private known?: { ids: IdService; showsText: boolean };
+  private wasLoadedEarly = false;
 
   static of(column: Column): IdColumn | undefined {
     return Reflect.get(column, ID_COLUMN);
@@ -80,6 +82,16 @@ export class IdColumn implements ValueTransformer {
     return this.known.showsText;
   }
 
+  /** Refuses a column that does not fit its tag, or that has shown its stored form in place of the text. */
+  check(): void {
+    if (!this.showsText() || !this.wasLoadedEarly) return;
+    throw misuse(
+      this.field.label,
+      "it was read before IdGenModule had its options, and so without its tag's prefix and encoding. Inject " +
+        'IdGenService where that happens. In the factory of those options, use raw SQL.',
+    );
+  }
+
   /** As `showsText`, but never fails: until the service is made, any column may. */
   mayShowText(): boolean {
     return this.known ? this.known.showsText : this.field.as === 'string' && !this.storesAsGiven;
@@ -98,9 +110,15 @@ export class IdColumn implements ValueTransformer {
     const text = String(value);
     if (this.field.as !== 'string' || (!this.service() && STORED_FORM.test(text))) return value;
     if (!this.showsText()) return value;
+    if (!this.isStoredForm(text)) return this.ids().decode(text, this.field.tag);
     // If the number found a row, anyone could count through the rows that opaque IDs are there to hide.
-    const isHidden = isUntrusted && this.ids().describe(this.field.tag).encoding === 'opaque';
-    return !isHidden && this.isStoredForm(text) ? value : this.ids().decode(text, this.field.tag);
+    if (!isUntrusted || this.ids().describe(this.field.tag).encoding !== 'opaque') return value;
+    throw new IdGenError(
+      'INVALID_ID',
+      `${this.field.label} takes an opaque ID's text, and converts it itself. Leave { stored: true } off ` +
+        'ParseIdPipe, or give a number that you trust as a bigint.',
+      { field: this.field.label },
+    );
   }
 
   /**
@@ -111,7 +129,8 @@ export class IdColumn implements ValueTransformer {
     exact(this.field, stored);
     if (typeof stored !== 'string' && typeof stored !== 'number' && typeof stored !== 'bigint') return stored;
     if (this.hasOwnTransformer) return stored;
-    if (this.field.as === 'string' && this.showsText()) {
+    if (!this.service()) this.wasLoadedEarly = true;
+    else if (this.field.as === 'string' && this.showsText()) {
       const text = String(stored);
       return this.isStoredForm(text) ? this.ids().encode(text, this.field.tag) : text;
     }

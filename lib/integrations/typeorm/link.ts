@@ -12,6 +12,8 @@ const WAIT_MS = 30_000;
 export interface LateService {
   now(): IdService | undefined;
   made: Promise<unknown>;
+  /** False if the service's options are overdue. Their factory may then be waiting for the caller. */
+  hasOptions?(): Promise<boolean>;
 }
 
 /** What the hooks know of one DataSource that has marked entities. */
@@ -56,11 +58,16 @@ export class Link {
     if (!this.service.now()) notReady();
   }
 
+  /** Only the service knows how to show a number or a UUID. A read that it may be waiting for gets the stored form. */
+  async waitToRead(): Promise<void> {
+    if ((await this.service.hasOptions?.()) !== false) await this.waitForService();
+  }
+
   /** Refuses columns that do not fit their tags. It asks again until every table has been seen. */
   async check(runner?: QueryRunner): Promise<void> {
     if (this.isChecked) return;
     await this.waitForService();
-    for (const column of this.columns) column.showsText();
+    for (const column of this.columns) column.check();
     this.isChecked = await checkCollations(this.dataSource, this.columns, this.ids, runner);
   }
 }
@@ -69,6 +76,6 @@ function notReady(): never {
   throw new IdGenError(
     'NOT_READY',
     'An entity with @GeneratedId() was used before IdGenService was made. Inject IdGenService where that ' +
-      "happens. The factory of IdGenModule's options cannot use such an entity.",
+      "happens. The factory of IdGenModule's options can only read such an entity.",
   );
 }

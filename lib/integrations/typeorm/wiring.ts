@@ -1,3 +1,4 @@
+import { setTimeout } from 'node:timers/promises';
 import type { InjectionToken, OnModuleInit, Provider } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
 import type { IdService } from '../../entities/source.js';
@@ -6,12 +7,14 @@ import { type LateService, Link } from './link.js';
 
 type Wrapper = ReturnType<DiscoveryService['getProviders']>[number];
 
+const OPTIONS_WAIT_MS = 2000;
+
 /** Makes every TypeORM DataSource among the app's providers fill marked fields from the service of this token. */
-export function typeOrmWiring(service: InjectionToken): Provider {
+export function typeOrmWiring(service: InjectionToken, options: InjectionToken): Provider {
   return {
     provide: TypeOrmWiring,
     inject: [DiscoveryService],
-    useFactory: (discovery: DiscoveryService) => new TypeOrmWiring(discovery, service),
+    useFactory: (discovery: DiscoveryService) => new TypeOrmWiring(discovery, service, options),
   };
 }
 
@@ -26,9 +29,12 @@ class TypeOrmWiring implements OnModuleInit {
   constructor(
     private readonly discovery: DiscoveryService,
     serviceToken: InjectionToken,
+    optionsToken: InjectionToken,
   ) {
     const providers = discovery.getProviders();
-    this.service = lateService(providers.find(({ token }) => token === serviceToken));
+    const find = (wanted: InjectionToken): Wrapper | undefined =>
+      providers.find(({ token }) => token === wanted);
+    this.service = lateService(find(serviceToken), find(optionsToken));
     for (const provider of providers) {
       // An entity that cannot be filled is reported by onModuleInit, where an error stops the boot.
       made(provider)
@@ -46,12 +52,22 @@ class TypeOrmWiring implements OnModuleInit {
   }
 }
 
-function lateService(provider: Wrapper | undefined): LateService {
+function lateService(provider: Wrapper | undefined, options: Wrapper | undefined): LateService {
   let ids: IdService | undefined;
   const ready = made(provider).then(() => (ids = provider && withDescribe(provider.instance)));
   // Nest reports a failure to make the service.
   ready.catch(() => {});
-  return { now: () => ids, made: ready };
+  const hasOptions = made(options).then(
+    () => true,
+    () => true,
+  );
+  // One wait for all reads. Where the options have come since, they win the race.
+  let overdue: Promise<boolean> | undefined;
+  return {
+    now: () => ids,
+    made: ready,
+    hasOptions: () => Promise.race([hasOptions, (overdue ??= setTimeout(OPTIONS_WAIT_MS, false))]),
+  };
 }
 
 /** A test's stand-in for the service may have only the methods that the test calls. */

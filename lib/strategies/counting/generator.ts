@@ -82,8 +82,10 @@ export class CountingGenerator extends Generator {
   protected checkScope(call: Call): void {
     if (call !== NO_OPTIONS && call.lacksScope)
       throw wrongArgument('scope', 'text or a whole number, or be left out', undefined);
-    if (!this.requireScope || call.scope !== undefined) return;
-    const message = `The tag ${quote(this.setup.tag)} has requireScope. Call it with { scope }.`;
+    if (call.scope !== undefined) return this.setup.checkScope(call.scope);
+    if (!this.requireScope && !this.format.showsScope) return;
+    const reason = this.requireScope ? 'has requireScope' : 'has a pattern that shows {scope}';
+    const message = `The tag ${quote(this.setup.tag)} ${reason}. Call it with { scope }.`;
     throw new IdGenError('INVALID_ARGUMENT', message, { argument: 'scope' });
   }
 

@@ -1,4 +1,4 @@
-import { type LocalTime, localTime, readDate, type Unit } from '../../id/pattern/index.js';
+import { type LocalTime, localTime, readDate, type Unit, type Years } from '../../id/pattern/index.js';
 import type { Call } from '../../options/call.js';
 
 const MINUTE_MS = 60_000;
@@ -26,6 +26,7 @@ export class Periods {
   constructor(
     private readonly reset: Unit | undefined,
     private readonly timeZone: string,
+    private readonly years?: Years,
   ) {
     this.unit = reset?.token ?? '';
     this.ttlMs = reset ? reset.longestMs + GRACE_MS : 0;
@@ -44,7 +45,7 @@ export class Periods {
 
   /** The moment that a call names with `date` or `timeZone`, if it does. */
   of({ date, timeZone }: Call, nowMs: number): Moment | undefined {
-    if (date !== undefined) return this.at(readDate(date, timeZone ?? this.timeZone));
+    if (date !== undefined) return this.at(readDate(date, timeZone ?? this.timeZone, this.years));
     return timeZone === undefined ? undefined : this.at(localTime(nowMs, timeZone));
   }
 
