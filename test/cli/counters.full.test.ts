@@ -55,7 +55,7 @@ it('takes a date, a time zone and values', async () => {
 
 it('takes no range of a segment, and says whom a raise does not reach', async () => {
   expect((await run('raise', 'stock', '7')).stderr).toContain('Restart them');
-  for (const _ of ['once', 'twice']) expect((await run('peek', 'stock')).lines).toEqual(['8']);
+  for (let round = 0; round < 2; round++) expect((await run('peek', 'stock')).lines).toEqual(['8']);
 });
 
 it('draws no gapless number', async () => {

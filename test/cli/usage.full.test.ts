@@ -50,7 +50,7 @@ it.each([
   [' \n', 'is an empty file'],
   ['[]', 'must hold one object'],
   ['{ "Layout": "unix" }', 'has no option "Layout"'],
-  ['{ "default": { "strategy": "uuid" } }', "This tag's strategy is uuid"],
+  ['{ "default": { "strategy": "counter" } }', 'strategy is counter'],
 ])('refuses the file %j', async (text, message) => {
   const { code, stderr } = await idgen(['parse', '1', '--json', ...config(text)]);
   expect(code).toBe(2);

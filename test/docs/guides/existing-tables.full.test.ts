@@ -55,7 +55,7 @@ it.each([false, true])('goes on from old invoice numbers, with gapless: %s', asy
     generators: { invoice: { strategy: 'serial', pattern: 'INV-{yyyy}-{seq:5}', timeZone: 'UTC', gapless } },
   });
   const { ids } = booted;
-  for (const _ of ['once', 'twice']) {
+  for (let round = 0; round < 2; round++) {
     const { values } = await guide('From old invoice numbers').run({ globals: { ids } });
     expect(values.at(-1)).toBe('INV-2027-01235');
   }
