@@ -82,3 +82,9 @@ it('passes over a dead host with a warning, and exits with 1 when there is no ot
   });
   expect(passed.stderr + failed.stderr).not.toContain('hunter2');
 });
+
+it("has Redis remember the default's offset as the default's, as an app does", async () => {
+  const at = (utcOffset: string) => config({ default: { strategy: 'timestamp', utcOffset } });
+  expect((await next(...at('+08:00'))).code).toBe(0);
+  expect((await next('payment', ...at('+00:00'))).stderr).toContain('STATE_MISMATCH: The option default');
+});
