@@ -19,7 +19,7 @@ async function withCounters(
   work: (ids: IdGen) => Promise<void>,
 ): Promise<true> {
   const options = optionsOf(flags);
-  await withTag(tag, options, output, async (ids) => {
+  await withTag({ tag, scope: flags.scope }, options, output, async (ids) => {
     await work(ids);
     const { gapless, strategy } = ids.describe(tag);
     if (options.redis === undefined && !gapless && strategy !== 'segment') output.warning(NO_REDIS);

@@ -26,7 +26,7 @@ export const next: Command = {
     const tag = readTag(givenTag);
     const count = Number(readWhole('--count', flags.count ?? 1, BigInt(MAX_COUNT)));
     const call = callOf(flags);
-    const issued = await withTag(tag, optionsOf(flags), output, async (ids) => {
+    const issued = await withTag({ tag, scope: flags.scope }, optionsOf(flags), output, async (ids) => {
       if (ids.describe(tag).gapless) throw gaplessRefusal(tag);
       return ids.nextMany(tag, count, call);
     });

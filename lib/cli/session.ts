@@ -52,15 +52,15 @@ function narrow(settings: Settings, tag: string): Settings {
 
 /** Connects as an app with this one tag would, does the work, and closes. */
 export async function withTag<Result>(
-  tag: string,
+  { tag, scope }: { tag: string; scope: unknown },
   options: Options,
   output: Output,
   work: (ids: IdGen) => Promise<Result>,
 ): Promise<Result> {
   const all = settingsOf(options);
   const inspector = new Inspector(all);
-  if (typeof flags.scope === 'string')
-    inspector.opaqueScopes.check(flags.scope.trim(), inspector.formatOf(tag).format);
+  // The narrowed settings no longer know the other tags.
+  if (typeof scope === 'string') inspector.opaqueScopes.check(scope.trim(), inspector.formatOf(tag).format);
   const settings = narrow(all, tag);
   if (options.ledger === undefined && settings.counts) {
     throw invalid(
