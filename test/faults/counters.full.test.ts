@@ -62,14 +62,14 @@ describe('while a block is being fetched', () => {
     fleet.boot([0]);
     await fleet.served();
 
-    // The database's answer never arrives, so the kill finds the app with the fetch in its name.
-    proxy.silence();
-    proxy.latencyMs = 60_000;
+    // An app offers to fetch only while its database answers. So that is slow at first, and silent once the app is named.
+    proxy.latencyMs = 700;
     await admin(redis, 'FLUSHALL');
     await until('the app is named to fetch', async () => {
       const [key] = await admin(redis, 'KEYS', 'idgen:counter:*');
       return admin(redis, 'HGET', key, 'fetcher');
     });
+    proxy.silence();
     await fleet.processes[0].kill();
 
     fleet.boot([1]);
