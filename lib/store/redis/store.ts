@@ -32,7 +32,9 @@ export class RedisStore {
     ({ monitor: this.monitor, retrier: this.retrier } = context);
     const { timeoutMs } = this.retrier;
     const hasOther = settings.entries.length > 1 || settings.fallback;
-    const attemptMs = Math.ceil(Math.min(timeoutMs / 3, hasOther ? MAX_FAILOVER_MS : Infinity));
+    // The fallback must have time left after every host has been silent.
+    const tries = settings.fallback ? settings.entries.length + 2 : 3;
+    const attemptMs = Math.ceil(Math.min(timeoutMs / tries, hasOther ? MAX_FAILOVER_MS : Infinity));
     const hooks = { check, onProbed: () => this.wake() };
     this.hosts = settings.entries.map((entry) => new Host(entry, settings, attemptMs, context, hooks));
     this.pools = this.hosts.map(({ pool: { host, address, clients } }) => ({ host, address, clients }));

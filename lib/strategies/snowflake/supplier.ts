@@ -130,7 +130,7 @@ export class Snowflake implements MemorySupplier {
       : 'The process may have been paused, or the event loop blocked.';
     return new IdGenError(
       'NO_TICKET',
-      `This process's snowflake tickets have ended. IDs resume by themselves when Redis grants the next. ${reason}`,
+      `This process's snowflake tickets have ended. IDs resume by themselves with the next one. ${reason}`,
     );
   }
 }

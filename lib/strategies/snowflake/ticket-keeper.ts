@@ -46,7 +46,7 @@ export class TicketKeeper {
       if (clock.monotonicMs() < giveUpAt) continue;
       throw new IdGenError(
         'NO_TICKET',
-        `No snowflake ticket came free in ${BOOT_WAIT_MS / 1000} s: other processes take all that this Redis host has. ` +
+        `No snowflake ticket came free in ${BOOT_WAIT_MS / 1000} s: other processes take all that this host has. ` +
           "Run fewer processes, use 'ordered', or give the layout more shard bits.",
       );
     }
