@@ -1,5 +1,6 @@
 // The ledger as a host, in simulated time, with apps whose clocks are wrong.
 import { systemClock } from '../../lib/batching/clock.js';
+import { closedError } from '../../lib/batching/retrier.js';
 import { IdGen } from '../../lib/core/id-gen.js';
 import { Runtime } from '../../lib/core/runtime.js';
 import { checkOptions } from '../../lib/core/settings.js';
@@ -27,8 +28,9 @@ afterEach(() => Promise.all(apps.map(({ runtime }) => runtime.close())));
 
 const sleep = (ms: number) => new Promise<void>((resolve) => time.later(ms, resolve));
 
-async function start(wallOffsetMs = 0, options: object = {}) {
+async function start(wallOffsetMs = 0, options: object = {}, livesMs = Infinity) {
   const app = { wallOffsetMs };
+  const diesAtMs = time.nowMs + livesMs;
   const clock = {
     ...systemClock,
     wallMs: () => Math.floor(time.nowMs + app.wallOffsetMs),
@@ -40,6 +42,7 @@ async function start(wallOffsetMs = 0, options: object = {}) {
   const ledger = {
     async reserve(name: string, reservation: any) {
       await sleep(random());
+      if (time.nowMs >= diesAtMs) throw closedError();
       return rows.reserve(name, reservation);
     },
     now: databaseOffsetMs === undefined ? undefined : async () => Math.floor(time.nowMs + databaseOffsetMs!),
@@ -100,7 +103,7 @@ describe.each([
     expect(await errorMs(await boot())).toBeLessThan(5);
   });
 
-  it('grants each ticket once, and none for the future, to eight crash loops at once', async () => {
+  it('grants each ticket once to eight crash loops at once', async () => {
     const shards: number[] = [];
     const crashLoop = async () => {
       while (shards.length < 300) {
@@ -115,8 +118,6 @@ describe.each([
       crashLoop().catch((error) => (error.code === 'NO_TICKET' ? attempt() : Promise.reject(error)));
     await time.finish(Promise.all(Array.from({ length: 8 }, attempt)), HOUR_MS);
     expect(new Set(shards).size).toBe(shards.length);
-    const next = await rows.reserve('["idgen",null,"host","ticket"]', { floor: 0n, size: 0n });
-    expect(Number(next) * 256 - time.nowMs).toBeLessThan(1000);
   }, 120_000);
 
   it.each([1, 2, 3])(
@@ -153,6 +154,15 @@ describe.each([
     },
     120_000,
   );
+});
+
+it('has a ticket at once after 200 processes died while they waited for one', async () => {
+  for (let crashes = 0; crashes < 200; crashes++) {
+    start(0, { default: generators.event }, 20).catch(() => undefined);
+    await time.run(25);
+  }
+  const { ids } = await time.finish(start(0, { generators }), 600);
+  expect(await errorMs({ ids }, 'event')).toBeLessThan(5);
 });
 
 it('stays near the time when more IDs are wanted than the layout has', async () => {

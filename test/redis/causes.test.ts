@@ -33,11 +33,12 @@ it('calls damaged text a mismatch, and keeps the host up if only a counter has i
 
 it("does not warn of the app's own client while that connects", async () => {
   const { url, pause, resume } = await redisServer();
+  const other = await redisServer();
   pause();
   const client = new Redis(url);
   atEnd(() => client.disconnect());
   setTimeout(resume, 100);
-  const { logs } = await boot({ redis: client, timeoutMs: 30_000 });
+  const { logs } = await boot({ redis: [client, other.url], timeoutMs: 30_000 });
   expect(logs.filter(({ level, message }) => level === 'warn' || message.includes('is back'))).toEqual([]);
 });
 
