@@ -91,6 +91,20 @@ describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
     expect(await stored()).toEqual(upTo(3));
   });
 
+  it.each<[string, (em: any, sku: string) => Promise<unknown>]>([
+    ['flush', (em, sku) => flush(bill(sku), em.fork({ keepTransactionContext: true }))],
+    ['insert', (em, sku) => em.insert(Bill, row(sku))],
+  ])('commits no gap after a failed %s was swallowed', async (_, write) => {
+    await flush(bill('a'));
+    const swallowed = orm.em.fork().transactional((em) => write(em, 'a').catch(() => {}));
+    await expect(swallowed).rejects.toThrow(/this commit would leave a gap/);
+    await orm.em.fork().transactional(async (em) => {
+      await em.transactional((inner) => write(inner, 'a')).catch(() => {});
+      await write(em, 'b');
+    });
+    expect(await stored()).toEqual(upTo(2));
+  });
+
   it('refuses an upsert', async () => {
     const upsert = orm.em.fork().transactional((em) => em.upsert(Bill, row('a')));
     await expect(upsert).rejects.toMatchObject(failure('INVALID_ARGUMENT', /waste/));

@@ -189,6 +189,24 @@ describe.each([
       expect(numbers).toEqual(times(8, (i) => `2025-a-00${i + 1}`));
     });
 
+    it.each([
+      ['a misspelt field', { ...data, colour: 'red' }],
+      ['a missing parent', { ...data, order: { connect: { sku: 'none' } } }],
+    ])('commits no gap after the failure of %s was swallowed', async (_, wrong) => {
+      const swallowed = prisma.$transaction(async (tx) => {
+        await tx.bill.create({ data: wrong }).catch(() => {});
+        await tx.bill.create({ data });
+      });
+      await expect(swallowed).rejects.toThrow(/this commit would leave a gap/);
+      await prisma.$transaction(async (tx) => {
+        await tx.$transaction((inner) => inner.bill.create({ data: wrong })).catch(() => {});
+        await tx.$transaction((inner) => inner.bill.create({ data }));
+        await tx.bill.create({ data });
+      });
+      const numbers = (await prisma.bill.findMany()).map((bill) => bill.invoice).sort();
+      expect(numbers).toEqual(['2025-a-001', '2025-a-002']);
+    });
+
     it.each<[string, () => any, RegExp]>([
       ['no transaction', () => prisma.bill.create({ data }), /needs a transaction/],
       [

@@ -57,12 +57,15 @@ export class FlushSubscriber implements EventSubscriber {
         await this.fill([...refs, ...others.flatMap(emptyIn).filter(isReady)], options?.ctx);
       }
       for (const changeSet of changeSets) copyIds(changeSet, platform);
-      return insert(...args);
+      await insert(...args);
+      this.transactions.unstoredIn(options?.ctx).stored(changeSets.map(({ entity }) => entity));
     });
   }
 
   private async fill(refs: MarkRef[], ctx: object | undefined): Promise<void> {
-    await fillFields(this.source, refs, { transaction: ctx });
+    await this.transactions
+      .unstoredIn(ctx)
+      .draw(this.source, refs, (source) => fillFields(source, refs, { transaction: ctx }));
     // A rollback gives a gapless number back, and the next try may be in another scope.
     const bound = refs.filter(({ field }) => field.readsObject || this.source.describe(field.tag).gapless);
     this.transactions.onRollback(ctx, () => {

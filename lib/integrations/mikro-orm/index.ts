@@ -22,11 +22,12 @@ export function fillGeneratedIds<Orm extends MikroORM>(orm: Orm, ids: IdService)
   }
   const checkTable = checkCollations(orm, ids);
   mapColumns(orm, ids);
-  const subscriber = new FlushSubscriber(ids, new Transactions(orm));
+  const transactions = new Transactions(orm);
+  const subscriber = new FlushSubscriber(ids, transactions);
   orm.em.getEventManager().registerSubscriber(subscriber);
   // Forks with `freshEventManager` start from the configuration.
   orm.config.set('subscribers', [...orm.config.get('subscribers'), subscriber]);
-  new NativeWrites(orm, ids, checkTable).watch();
+  new NativeWrites(orm, ids, checkTable, transactions).watch();
   watchQueryBuilders(orm);
   return orm;
 }

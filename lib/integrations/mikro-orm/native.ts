@@ -14,6 +14,7 @@ import type { CheckTable } from './collations.js';
 import { emptyMarksOf, isInTable, type MarkRef, marksOf, toDatabase } from './marks.js';
 import { around } from './patch.js';
 import { isSqlDriver, storedRows } from './stored.js';
+import type { Transactions } from './transactions.js';
 
 type Rows = Dictionary | Dictionary[];
 
@@ -36,6 +37,7 @@ export class NativeWrites {
     private readonly orm: MikroORM,
     private readonly source: IdService,
     private readonly checkTable: CheckTable,
+    private readonly transactions: Transactions,
   ) {}
 
   watch(): void {
@@ -62,6 +64,7 @@ export class NativeWrites {
     }
     const filled = await this.filled(meta, rows, options);
     const result = await insert(entity, filled, options, ...rest);
+    this.transactions.unstoredIn(options.ctx).stored(listOf(filled));
     // The database reports only keys that it made itself, or else a row number.
     const key = marksOf(meta).find(({ prop }) => prop.primary && !meta.compositePK);
     const insertedIds = key && listOf(filled).map((row) => row[key.property] as never);
@@ -161,7 +164,10 @@ export class NativeWrites {
     const copies = listOf(rows).map((row) => ({ ...row }));
     const isConverted = convertCustomTypes === false;
     const refs = this.emptyIn(meta, copies, isConverted);
-    for (const [{ object, field }, id] of await fetchIds(this.source, refs, { transaction: ctx })) {
+    const drawn = await this.transactions
+      .unstoredIn(ctx)
+      .draw(this.source, refs, (source) => fetchIds(source, refs, { transaction: ctx }));
+    for (const [{ object, field }, id] of drawn) {
       Reflect.set(
         object,
         field.property,

@@ -3,7 +3,8 @@ import { checkCollation } from '../../entities/columns.js';
 import { type FieldRef, fillFields, isEmptyField } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
 import { readOptions } from '../../entities/readers.js';
-import type { IdService } from '../../entities/source.js';
+import type { IdService, IdSource } from '../../entities/source.js';
+import type { UnstoredNumbers } from '../../entities/unstored.js';
 import { MYSQL_COLLATION } from '../../entities/mysql-collation.js';
 import type { Create } from './creates.js';
 import type { Mark, Marks } from './marks.js';
@@ -32,7 +33,11 @@ export class Filler {
   ) {}
 
   /** Fills all rows of one call in one batch. */
-  async fill(creates: Create[], transaction: RawClient | undefined): Promise<Recheck> {
+  async fill(
+    creates: Create[],
+    transaction: RawClient | undefined,
+    unstored?: UnstoredNumbers,
+  ): Promise<Recheck> {
     const refs = this.refsOf(creates);
     const empty = refs.filter(isEmptyField);
     for (const { field, create } of empty.filter(({ field }) => field.gapless)) {
@@ -53,7 +58,8 @@ export class Filler {
       if (field.needsCase && !this.collationsChecked.has(field))
         await this.checkColumn(create.model, field, transaction);
     }
-    await fillFields(this.ids, empty, { transaction });
+    const fill = (source: IdSource): Promise<void> => fillFields(source, empty, { transaction });
+    await (unstored ? unstored.draw(this.ids, empty, fill) : fill(this.ids));
 
     const drawn = empty.filter(({ field }) => field.readsObject);
     const [ids, readings] = [new Set(drawn.map(keyOf)), new Set(drawn.map(readingOf))];

@@ -1,4 +1,5 @@
 import type { IdService } from '../../entities/source.js';
+import { Commits, type Engine } from './commits.js';
 import { createsOf, type Data } from './creates.js';
 import { Filler, type RawClient } from './filler.js';
 import { JsonRows } from './json.js';
@@ -15,6 +16,7 @@ type Extension = (client: unknown) => {
 };
 
 interface Client {
+  _engine?: Engine;
   $extends(extension: object): ReturnType<Extension>;
   $queryRawUnsafe(
     sql: string,
@@ -27,7 +29,7 @@ interface Client {
 interface Request {
   /** The relations that a fluent call follows, each after the word `select`. */
   dataPath: string[];
-  transaction?: { kind: string };
+  transaction?: { kind: string; id?: string };
 }
 
 interface Call {
@@ -46,6 +48,9 @@ export function generatedIds(ids: IdService, models: GeneratedModels): Extension
     const marks = marksOf(schema, ids, models);
     const filler = new Filler(client, schema, marks, ids);
     const json = new JsonRows(schema, marks, ids);
+    const commits = [...marks.values()].flat().some(({ gapless }) => gapless)
+      ? Commits.of(client._engine)
+      : undefined;
     const transactions = new WeakMap<object, RawClient>();
 
     /** One object for each transaction, so that its concurrent calls share a statement. */
@@ -69,9 +74,10 @@ export function generatedIds(ids: IdService, models: GeneratedModels): Extension
       const model = schema.models.get(name);
       if (!model || !Array.isArray(request?.dataPath)) throw unsupported('does not describe its calls');
       const creates = createsOf(schema, model, operation, args);
+      const unstored = commits?.unstoredIn(request.transaction?.id);
       let passed = request;
       if (creates.length > 0) {
-        const recheck = await filler.fill(creates, transactionOf(request));
+        const recheck = await filler.fill(creates, transactionOf(request), unstored);
         // Each later extension hands on its arguments through the request.
         passed = new Proxy(request, {
           set(target, key, value: Data) {
@@ -81,6 +87,7 @@ export function generatedIds(ids: IdService, models: GeneratedModels): Extension
         });
       }
       const result = await query(args, passed);
+      unstored?.stored(creates.map(({ data }) => data));
       const relations = request.dataPath.filter((_, index) => index % 2 === 1);
       json.prepare(
         result,

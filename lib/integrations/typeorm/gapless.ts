@@ -1,6 +1,7 @@
 import type { EntitySubscriberInterface, ObjectLiteral, QueryRunner } from 'typeorm';
-import { type GeneratedField, refusal } from '../../entities/generated-id.decorator.js';
+import type { GeneratedField } from '../../entities/generated-id.decorator.js';
 import type { Value } from '../../entities/source.js';
+import { gapRefusal } from '../../entities/unstored.js';
 import type { Column } from './marks.js';
 
 /** A gapless number that was put on a row. */
@@ -54,12 +55,7 @@ export class GaplessNumbers implements EntitySubscriberInterface {
     const [outermost, inner] = this.levels.get(queryRunner) ?? [];
     if (!outermost || inner) return;
     for (const { field, count } of outermost.unstored.values()) {
-      if (count < 0) continue;
-      throw refusal(
-        field,
-        'a write failed after it took a gapless number, so this commit would leave a gap. ' +
-          'Roll back, or put a write that may fail in a nested transaction.',
-      );
+      if (count > 0) throw gapRefusal(field);
     }
   }
 
