@@ -126,6 +126,13 @@ describe("with fallback: 'ledger'", () => {
     expect(ids.stats().errors).toEqual({});
   });
 
+  it('has time left after three silent hosts', async () => {
+    const servers = await Promise.all([redisServer(), redisServer(), redisServer()]);
+    const { ids } = await boot({ redis: servers.map(({ url }) => url), timeoutMs: 3000, ...options() });
+    for (const server of servers) server.pause();
+    expect(ids.parseId(await ids.next()).host).toBe(3);
+  });
+
   it('boots while Redis is down, and stops if that then refuses its layout', async () => {
     const server = await redisServer();
     await boot({ redis: server.url, layout: 'twitter' });
