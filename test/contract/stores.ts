@@ -10,16 +10,21 @@ export const rises = (ids: (string | bigint)[]) =>
 
 export type Boot = (options?: object) => Promise<BootedApp>;
 
-/** Runs one suite on the memory store and on a real Redis. Within a test, all apps share a store and a ledger. */
-export function onEachStore(suite: (boot: Boot) => void) {
-  describe.each(['memory', 'redis'])('on %s', (kind) => {
+/** Runs one suite on each kind of store. Within a test, all apps share a store and a ledger. */
+export function onEachStore(suite: (boot: Boot) => void, kinds = ['memory', 'redis']) {
+  describe.each(kinds)('on %s', (kind) => {
     const apps: BootedApp[] = [];
     let [server, shared, tests]: [any, object, number] = [undefined, {}, 0];
 
     beforeAll(async () => void (server = kind === 'redis' && (await startRedis())));
     beforeEach(() => {
       const store = memoryStore();
-      shared = server ? { redis: server.url, namespace: `test${tests++}`, ledger: store.ledger } : { store };
+      const { ledger } = store;
+      shared = server
+        ? { redis: server.url, namespace: `test${tests++}`, ledger }
+        : kind === 'ledger'
+          ? { ledger }
+          : { store };
     });
     afterEach(() => Promise.all(apps.splice(0).map((app) => app.close())));
     afterAll(() => server && server.stop());

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { code, onEachStore, rises, times } from './stores.js';
+import { type Boot, code, onEachStore, rises, times } from './stores.js';
 
-onEachStore((boot) => {
+function suite(boot: Boot) {
   describe.each(['ordered', 'snowflake', 'timestamp'])('%s', (strategy) => {
     it('gives rising IDs in call order through every method, and they tell the time', async () => {
       const { ids } = await boot({ default: { strategy } });
@@ -123,4 +123,6 @@ onEachStore((boot) => {
     expect(ids.nextSync('b')).toMatch(/^b_[\da-f]{8}-[\da-f]{4}-4/);
     await expect(ids.nextBigInt('a')).rejects.toEqual(code('WRONG_STRATEGY'));
   });
-});
+}
+
+onEachStore(suite, ['memory', 'redis', 'ledger']);

@@ -57,10 +57,9 @@ export class LedgerStore {
     if (waitMs > 0) return grant;
 
     // The random start and the small random skip keep the low bits even, whatever the pattern of calls.
-    const random = this.clock.random(perTick);
     const count = Math.min(wanted, perTick * (LEAD_MS + 1));
-    const floor = BigInt(Math.max(nowMs, reachedMs)) * BigInt(perTick) + BigInt(random);
-    const size = count + (random % (2 + Math.floor(perTick / 512)));
+    const floor = BigInt(Math.max(nowMs, reachedMs)) * BigInt(perTick) + BigInt(this.clock.random(perTick));
+    const size = count + this.clock.random(2 + Math.floor(perTick / 512));
     const high = await this.rows.reserve(name, floor, size, deadline);
     this.pace(stream, size, Number(high / BigInt(perTick)));
     const first = high - BigInt(count);
