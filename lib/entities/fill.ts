@@ -8,6 +8,8 @@ export interface FieldRef {
   field: GeneratedField;
   /** What `scope` and the other functions read in place of the object: the row as it will be stored. */
   row?: object;
+  /** The day that the row stores, if this value is that of a column with no time. No zone must shift it. */
+  dayOf?(date: Date | string): string | undefined;
 }
 
 /** Fields whose IDs come from one call. */
@@ -85,6 +87,7 @@ function batchesOf<Ref extends FieldRef>(source: IdSource, refs: readonly Ref[])
     let batch = plain.get(field);
     if (!batch) {
       const options = readOptions(field, ref.row ?? ref.object, source);
+      if (options.date) options.date = ref.dayOf?.(options.date) ?? options.date;
       const { scope, partition, ...rest } = options;
       const counter = keyOf([field.tag, field.as, scope, partition]);
       const details = keyOf(rest);

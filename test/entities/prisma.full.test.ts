@@ -13,7 +13,7 @@ const TABLES = {
   orders: 'id bigint PRIMARY KEY, sku varchar(20) NOT NULL UNIQUE, note text',
   order_lines: 'id bigint PRIMARY KEY, order_id bigint NOT NULL',
   taxes: 'id varchar(40) PRIMARY KEY, line_id bigint NOT NULL',
-  bills: 'id bigint PRIMARY KEY, invoice text, branch text NOT NULL, order_id bigint',
+  bills: 'id bigint PRIMARY KEY, invoice text, branch text NOT NULL, day date, order_id bigint',
 };
 const invoice = { tag: 'invoice', scope: (bill) => bill.branch };
 const MODELS = { Order: 'order', line: 'order', Tax: 'tax', Bill: { id: 'order', invoice } };
@@ -187,6 +187,15 @@ describe.each([
       await Promise.allSettled(times(6, (i) => write(i + 1)));
       const numbers = (await prisma.bill.findMany()).map((bill) => bill.invoice).sort();
       expect(numbers).toEqual(times(8, (i) => `2025-a-00${i + 1}`));
+    });
+
+    it('numbers a row by the day that it stores, in any zone', async () => {
+      const dated = { ...invoice, date: (bill) => bill.day, timeZone: () => 'America/New_York' };
+      prisma = client.$extends(generatedIds(ids, { Bill: { id: 'order', invoice: dated } }));
+      const days = [new Date('2025-01-01'), '2025-01-01T00:00:00Z'];
+      await prisma.$transaction((tx) => tx.bill.createMany({ data: days.map((day) => ({ ...data, day })) }));
+      const numbers = (await prisma.bill.findMany()).map((bill) => bill.invoice).sort();
+      expect(numbers).toEqual(['2025-a-001', '2025-a-002']);
     });
 
     it.each([

@@ -137,3 +137,17 @@ it('lets scope call methods, also those that read private fields', async () => {
   const db = await connect(ids, { ...options, entities: [Letter] });
   expect((await db.manager.save(new Letter())).id).toBe('INV-north.7.-001');
 });
+
+it('numbers a row by the day that its date column stores, in any zone', async () => {
+  @Entity()
+  class Receipt {
+    @PrimaryColumn() @GeneratedId('daily', { date: (receipt) => receipt.day }) id: string;
+    @Column('date') day: Date;
+  }
+  const daily = { strategy: 'serial', pattern: '{yyyyMMdd}-{seq}', timeZone: 'Etc/GMT+12' };
+  const dated = await memoryIds({ daily });
+  const db = await connect(dated, { ...options, entities: [Receipt] });
+  await db.manager.save(Receipt, { day: new Date(2027, 3, 1) });
+  await dated.close();
+  expect(await db.manager.find(Receipt)).toEqual([{ id: '20270401-1', day: '2027-04-01' }]);
+});

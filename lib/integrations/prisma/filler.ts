@@ -73,7 +73,12 @@ export class Filler {
 
   private refsOf(creates: Create[]): Ref[] {
     return creates.flatMap((create) =>
-      (this.marks.get(create.model) ?? []).map((field) => ({ object: create.data, field, create })),
+      (this.marks.get(create.model) ?? []).map((field) => ({
+        object: create.data,
+        field,
+        create,
+        dayOf: (date: Date | string) => storedDay(create, date),
+      })),
     );
   }
 
@@ -90,6 +95,13 @@ export class Filler {
     }
     this.collationsChecked.add(mark);
   }
+}
+
+/** Prisma takes no day without a time, and a `@db.Date` column keeps the day in UTC. */
+function storedDay({ model, data }: Create, date: Date | string): string | undefined {
+  const holders = [...model.fields.values()].filter(({ name }) => data[name] === date);
+  const isDay = holders.length > 0 && holders.every(({ attributes }) => /@db\.Date\b/.test(attributes));
+  return isDay ? new Date(date).toJSON()?.slice(0, 10) : undefined;
 }
 
 function keyOf({ object, field }: Ref): string {

@@ -4,7 +4,7 @@ import { refusal } from '../../entities/generated-id.decorator.js';
 import { watchDraws } from '../../entities/source.js';
 import type { Link } from './link.js';
 import { type Cell, cellsOf, marksOf } from './marks.js';
-import { storedView } from './stored-view.js';
+import { storedDay, storedView } from './stored-view.js';
 
 /** TypeORM's `BroadcasterResult`: what the listeners of one write have returned. */
 export interface Announcement {
@@ -52,6 +52,7 @@ export async function fillCells(link: Link, runner: QueryRunner | undefined, cel
   for (const cell of readers) {
     const path = cell.column.propertyPath.slice(0, -cell.field.property.length);
     cell.row = storedView(cell.metadata, cell.entity, cell.object, path);
+    cell.dayOf = (date) => storedDay(link.dataSource, cell, date);
   }
   // A scope may be a key of the same write, as that of an order is for its lines.
   const isPlainKey = ({ column, field }: Cell): boolean =>

@@ -1,5 +1,5 @@
-import type { EntityMetadata, ObjectLiteral } from 'typeorm';
-import type { Column } from './marks.js';
+import type { DataSource, EntityMetadata, ObjectLiteral } from 'typeorm';
+import type { Cell, Column } from './marks.js';
 
 /** The columns that a row's insert lists, as in `into(Order, ['note'])`. */
 export const listedColumns = new WeakMap<object, string[]>();
@@ -52,4 +52,16 @@ function reloaded(column: Column, value: unknown): unknown {
   if (stored === undefined && typeof column.default !== 'function') stored = column.default;
   if (stored === undefined) return stored;
   return transformers.reduceRight((result, transformer) => transformer.from(result), stored);
+}
+
+/** The day that the row stores for a `Date`, if only columns of the type `date` hold it. */
+export function storedDay(
+  { driver }: DataSource,
+  { metadata, entity }: Cell,
+  date: Date | string,
+): string | undefined {
+  const holders = metadata.columns.filter((column) => column.getEntityValue(entity) === date);
+  if (!holders[0] || holders.some(({ type }) => type !== 'date')) return undefined;
+  const day: unknown = driver.preparePersistentValue(date, holders[0]);
+  return typeof day === 'string' ? day : undefined;
 }
