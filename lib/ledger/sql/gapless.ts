@@ -84,7 +84,11 @@ export class Gapless {
   /** MySQL tells of a transaction only in the status of a reply. Prisma hides that, and checks for itself. */
   async #checkStatus(transaction: SqlTransaction): Promise<void> {
     const { serverStatus } = Object(await this.#run(transaction, 'DO 0'));
-    if ((serverStatus & (IN_TRANSACTION | AUTOCOMMIT)) === AUTOCOMMIT) throw notInTransaction();
+    if ((serverStatus & (IN_TRANSACTION | AUTOCOMMIT)) === AUTOCOMMIT) {
+      throw notInTransaction(
+        'This one is not in a transaction, or its transaction has ended, as any CREATE or ALTER ends one on MySQL',
+      );
+    }
   }
 
   async #explainRefusal(transaction: SqlTransaction): Promise<IdGenError> {
