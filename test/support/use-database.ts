@@ -1,6 +1,6 @@
 import { createConnection } from 'mysql2/promise';
 import pg from 'pg';
-import { type DatabaseServer, startMariaDb, startPostgres } from '../../scripts/servers/index.js';
+import { type DatabaseServer, startMariaDb, startMysql, startPostgres } from '../../scripts/servers/index.js';
 
 interface Database {
   url: string;
@@ -29,8 +29,10 @@ export const usePostgres = () =>
     return (await client.query(sql).finally(() => client.end())).rows;
   });
 
-export const useMariaDb = () =>
-  useDatabase(startMariaDb, async (uri, sql) => {
-    const client = await createConnection({ uri, supportBigNumbers: true, timezone: 'Z' });
-    return (await client.query(sql).finally(() => client.end()))[0] as any[];
-  });
+async function runOnMysql(uri: string, sql: string) {
+  const client = await createConnection({ uri, supportBigNumbers: true, timezone: 'Z' });
+  return (await client.query(sql).finally(() => client.end()))[0] as any[];
+}
+
+export const useMariaDb = () => useDatabase(startMariaDb, runOnMysql);
+export const useMysql = () => useDatabase(startMysql, runOnMysql);

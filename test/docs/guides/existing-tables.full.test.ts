@@ -7,10 +7,10 @@ import { jest } from '@jest/globals';
 import { bootApp, type BootedApp } from '../../support/app.js';
 import { useRedis } from '../../support/use-redis.js';
 import { section } from '../guide.js';
-import { useMariaDb, usePostgres } from '../../support/use-database.js';
+import { useMysql, usePostgres } from '../../support/use-database.js';
 
 const guide = (heading: string) => section('docs/guides/existing-tables.md', heading);
-const [redis, postgres, mariaDb] = [useRedis(), usePostgres(), useMariaDb()];
+const [redis, postgres, mysql] = [useRedis(), usePostgres(), useMysql()];
 let booted: BootedApp;
 afterEach(() => booted?.close());
 
@@ -36,13 +36,17 @@ it.each(['integer GENERATED ALWAYS AS IDENTITY', 'serial'])('takes over from %s'
 it("shows why AUTO_INCREMENT must go first, and makes an old writer's insert fail", async () => {
   booted = await bootApp({ redis: redis.server.url });
   const [first, second, third] = await booted.ids.nextMany('order', 3);
-  const insert = (id = '') => mariaDb.run(`INSERT INTO orders VALUES (${id})`);
-  await mariaDb.run('CREATE TABLE orders (id BIGINT AUTO_INCREMENT PRIMARY KEY)');
+  const insert = (id = '') => mysql.run(`INSERT INTO orders VALUES (${id})`);
+  await mysql.run('CREATE TABLE orders (id BIGINT AUTO_INCREMENT PRIMARY KEY)');
   await insert(String(BigInt(first) - 1n));
   await insert();
   await expect(insert(first)).rejects.toThrow('Duplicate entry');
 
-  await mariaDb.run(guide("From MySQL's `AUTO_INCREMENT`").code('sql'));
+  const alter = () => mysql.run(guide("From MySQL's `AUTO_INCREMENT`").code('sql'));
+  await mysql.run('CREATE TABLE items (id BIGINT, CONSTRAINT link FOREIGN KEY (id) REFERENCES orders (id))');
+  await expect(alter()).rejects.toThrow('foreign key');
+  await mysql.run('ALTER TABLE items DROP FOREIGN KEY link');
+  await alter();
   await insert(second);
   await expect(insert()).rejects.toThrow("doesn't have a default value");
   await insert(third);
