@@ -36,7 +36,13 @@ export class PendingCalls {
     if (--this.count === 0) this.onNone?.();
   }
 
-  /** Resolves when no call waits. Each ends by its deadline. */
+  /** Counts a call that waits in no queue, so that shutdown waits for it too. */
+  during<T>(call: Promise<T>): Promise<T> {
+    this.count++;
+    return call.finally(() => this.release());
+  }
+
+  /** Resolves when no call waits. */
   async none(): Promise<void> {
     if (this.count > 0) await new Promise<void>((resolve) => (this.onNone = resolve));
   }

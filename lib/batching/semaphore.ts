@@ -6,6 +6,10 @@ export class Semaphore {
 
   constructor(private free: number) {}
 
+  get isFull(): boolean {
+    return this.free === 0;
+  }
+
   async pass<T>(work: () => Promise<T>): Promise<T> {
     if (this.free > 0) this.free--;
     else await new Promise<void>((resolve) => this.arrived.push(resolve));

@@ -185,11 +185,13 @@ export class IdGen {
     tag: unknown,
     work: (counters: CounterControls, deadline: Deadline) => Promise<T>,
   ): Promise<T> {
-    const { retrier, monitor } = this.#runtime;
+    const { retrier, monitor, pending } = this.#runtime;
     try {
       const deadline = retrier.deadline();
       const result = work(this.#generators.of(tag).controls(), deadline);
-      return await keepAlive(withTimeout(retrier.timeoutMs, result, () => lateError(deadline)));
+      return await keepAlive(
+        pending.during(withTimeout(retrier.timeoutMs, result, () => lateError(deadline))),
+      );
     } catch (error) {
       throw monitor.failed(error);
     }

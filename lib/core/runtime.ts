@@ -1,4 +1,4 @@
-import { keepAlive } from '../batching/clock.js';
+import { keepAlive, withTimeout } from '../batching/clock.js';
 import { type Log, Monitor } from '../batching/monitor.js';
 import { PendingCalls } from '../batching/pending.js';
 import { LedgerClient } from '../ledger/client.js';
@@ -32,7 +32,7 @@ export class Runtime {
   readonly retrier: Retrier;
   private readonly safeguards: Safeguards;
   private closing: Promise<void> | undefined = undefined;
-  private readonly pending: PendingCalls;
+  readonly pending: PendingCalls;
   private readonly ledger: LedgerClient | undefined;
 
   /** Resolves once every declared tag can be served. Without `preload`, tickets and ranges wait for a first call. */
@@ -93,7 +93,9 @@ export class Runtime {
   close(): Promise<void> {
     this.generators.refuseCalls();
     const finish = async (): Promise<void> => {
-      await this.pending.none();
+      // A gapless call has no deadline: it may wait for a lock.
+      await withTimeout(this.retrier.timeoutMs, this.pending.none(), closedError).catch(() => undefined);
+      this.ledger?.windDown();
       await this.safeguards.finish();
       await this.abort();
     };

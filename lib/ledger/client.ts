@@ -1,5 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { keepAlive, systemClock, withTimeout } from '../batching/clock.js';
+import { memoize } from '../batching/memoize.js';
 import type { Monitor } from '../batching/monitor.js';
 import { closedError, type Deadline, type Retrier, timeLeftMs } from '../batching/retrier.js';
 import { Semaphore } from '../batching/semaphore.js';
@@ -27,7 +28,7 @@ export class LedgerClient {
   private failsWrites = false;
   private readonly semaphore = new Semaphore(MAX_AT_ONCE);
   private answers = 0;
-  private opening: Promise<void> | undefined = undefined;
+  private state: 'unopened' | 'open' | 'closing' = 'unopened';
   private probing: Promise<bigint> | undefined = undefined;
 
   constructor(
@@ -37,13 +38,19 @@ export class LedgerClient {
     readonly monitor: Monitor,
   ) {}
 
-  /** Whoever needs the ledger calls this. It is opened once. */
-  open(): Promise<void> {
-    return (this.opening ??= this.call(this.retrier.deadline(), async () => this.ledger.open?.()));
+  /** Whoever needs the ledger calls this. It is opened once, and again only if that failed. */
+  readonly open = memoize((): Promise<void> => {
+    if (this.state === 'unopened') this.state = 'open';
+    return this.call(this.retrier.deadline(), async () => this.ledger.open?.());
+  });
+
+  /** At shutdown the app may have closed the ledger's connection already. So a failure is not retried, or logged. */
+  windDown(): void {
+    if (this.state === 'open') this.state = 'closing';
   }
 
   async close(): Promise<void> {
-    if (this.opening) await this.ledger.close?.();
+    if (this.state !== 'unopened') await this.ledger.close?.();
   }
 
   /** The name of a row that is not a counter's. No tag is `null`. */
@@ -120,7 +127,8 @@ export class LedgerClient {
       } catch (error) {
         const backoffMs = BACKOFF_MS[tries] ?? LAST_BACKOFF_MS;
         const isLate = timeLeftMs(deadline) <= backoffMs + this.retrier.marginMs;
-        if (!isTransient(error) || this.retrier.retries === 0 || isLate) throw error;
+        if (!isTransient(error) || this.retrier.retries === 0 || isLate || this.state === 'closing')
+          throw error;
         await systemClock.sleep(backoffMs);
         this.monitor.counts.retries++;
       }
@@ -139,8 +147,9 @@ export class LedgerClient {
         return result;
       } catch (cause) {
         const error = cause instanceof IdGenError ? cause : unavailable(reasonOf(cause));
-        // Silence while other requests are answered, or a lock, concerns this row alone.
-        const isOwnFault = (error === LATE && this.answers > answers) || error.facts.locked;
+        // Silence while other requests are answered, a lock or damage concerns this row alone.
+        const isOwnFault =
+          (error === LATE && this.answers > answers) || error.facts.locked || error.facts.row;
         if (!isOwnFault) this.noteDown(error, writes);
         throw error;
       }
@@ -148,7 +157,8 @@ export class LedgerClient {
   }
 
   private noteDown(error: IdGenError, writes: boolean): void {
-    if (!this.lastError && !this.retrier.closed) this.monitor.log.warn(error.message);
+    if (!this.lastError && !this.retrier.closed && this.state !== 'closing')
+      this.monitor.log.warn(error.message);
     this.lastError = this.delay.lastError = error;
     this.failsWrites ||= writes;
   }

@@ -41,29 +41,34 @@ it('takes over from an app that renews its claim to fetch for ever', async () =>
   await expect(ids.next('t').finally(() => clearInterval(renewing))).resolves.toBe('101');
 });
 
+/** A wait that lasts until it is ended. */
+function hang() {
+  let end = () => undefined as void;
+  return { over: new Promise<void>((resolve) => (end = resolve)), end };
+}
+
 it('serves a counter that has numbers in Redis while the ledger hangs under new scopes', async () => {
-  const { deploy, ledger } = await site({ generators, timeoutMs: 3000 });
-  const [first, second] = [await deploy(), await deploy()];
+  const { deploy, ledger } = await site({ generators, timeoutMs: 30_000 });
+  const [first, second, { over, end }] = [await deploy(), await deploy(), hang()];
   await first.ids.next('t');
-  ledger.before = never;
-  let failed = 0;
-  const cold = times(5000, (scope) => second.ids.next('t', { scope }).catch(() => failed++));
+  ledger.before = () => over;
+  const cold = Promise.all(times(5000, (scope) => second.ids.next('t', { scope })));
   await sleep(100);
-  expect([await second.ids.next('t'), await second.ids.next('t'), failed]).toEqual(['2', '3', 0]);
-  await Promise.all(cold);
-  ledger.before = () => undefined;
+  expect([await second.ids.next('t'), await second.ids.next('t')]).toEqual(['2', '3']);
+  end();
+  await cold;
 });
 
 it('refills a counter in use ahead of a flood of new scopes', async () => {
-  const { deploy, ledger } = await site({ generators, timeoutMs: 3000 });
-  const { ids } = await deploy();
+  const { deploy, ledger } = await site({ generators, timeoutMs: 30_000 });
+  const [{ ids }, { over, end }] = [await deploy(), hang()];
   await ids.nextMany('t', 100);
-  ledger.before = (name) => /"\d+",""]$/.test(name) && never();
-  let failed = 0;
-  const cold = times(5000, (scope) => ids.next('t', { scope }).catch(() => failed++));
+  ledger.before = (name) => /"\d+",""]$/.test(name) && over;
+  const cold = Promise.all(times(5000, (scope) => ids.next('t', { scope })));
   await sleep(100);
-  expect([await ids.next('t'), failed]).toEqual(['101', 0]);
-  await Promise.all(cold);
+  expect(await ids.next('t')).toBe('101');
+  end();
+  await cold;
 });
 
 it('starts each scope at 1 after its first calls ran out of time, and sends no reservation for one that has', async () => {

@@ -41,7 +41,8 @@ export function readCell(nameHex: string, cell: string | undefined): bigint | Id
     format && format !== FORMAT_VERSION
       ? `has format ${format}; this version reads ${FORMAT_VERSION}`
       : 'holds no whole number from 0';
-  return new IdGenError('STATE_MISMATCH', `The ledger's row ${quote(fromHex(nameHex))} ${problem}.`);
+  const row = fromHex(nameHex);
+  return new IdGenError('STATE_MISMATCH', `The ledger's row ${quote(row)} ${problem}.`, { row });
 }
 
 export function highOf(nameHex: string, cell: string | undefined): bigint {

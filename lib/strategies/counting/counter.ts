@@ -1,3 +1,4 @@
+import { memoize } from '../../batching/memoize.js';
 import type { Deadline } from '../../batching/retrier.js';
 import { IdGenError, quote } from '../../errors.js';
 import { MAX_ID } from '../../id/layout.js';
@@ -7,6 +8,8 @@ import { type Block, counterRow, max, numberAbove, reservationOf } from '../../l
 import type { Reservation } from '../../ledger/ledger.js';
 import type { CountReply, CountRequest, Fill, Granted } from '../../store/counters.js';
 import type { CounterSetup } from './setup.js';
+
+export const NOT_ASCII = /[^\0-\x7f]/;
 
 /** The replies that are left once Redis and the ledger agree. */
 export type Reply = Exclude<CountReply, { kind: 'unbacked' | 'foreign' }>;
@@ -21,27 +24,29 @@ export class Counter {
   isAdopted = false;
   private key = '';
   private limitText = '';
-  private spelling: Promise<void> | undefined = undefined;
+  /** Set until it is known in which spelling the scope is stored. */
+  private spell: (() => Promise<void>) | undefined = undefined;
 
   constructor(
     readonly setup: CounterSetup,
-    private readonly scope: string,
+    scope: string,
     readonly period: string,
   ) {
     this.storeAs(scope.normalize());
+    if (!NOT_ASCII.test(scope)) return;
+    const spellings = new Set([scope.normalize(), scope.normalize('NFD'), scope]);
+    if (spellings.size > 1) this.spell = memoize(() => this.chooseSpelling([...spellings]));
+  }
+
+  get isSpelled(): boolean {
+    return this.spell === undefined;
   }
 
   /** To be awaited before anything else is done with it. */
   async prepare(deadline: Deadline): Promise<void> {
     deadline.waitsFor = this.setup.ledger?.delay;
     await this.setup.admit();
-    const spellings = new Set([this.scope.normalize(), this.scope.normalize('NFD'), this.scope]);
-    if (spellings.size > 1) {
-      await (this.spelling ??= this.chooseSpelling([...spellings], deadline)).catch((error: unknown) => {
-        this.spelling = undefined;
-        throw error;
-      });
-    }
+    await this.spell?.();
     deadline.waitsFor = undefined;
   }
 
@@ -161,16 +166,16 @@ export class Counter {
    * Unicode can spell `é` in two ways, and all spellings of a scope are one counter. It is stored composed, unless
    * another spelling is stored already. Of several, the highest goes on, above the others.
    */
-  private async chooseSpelling(spellings: string[], deadline: Deadline): Promise<void> {
-    const highs: [string, bigint][] = [];
-    for (const spelling of spellings) {
+  private async chooseSpelling(spellings: string[]): Promise<void> {
+    const highs = spellings.map(async (spelling): Promise<[string, bigint]> => {
       const other = new Counter(this.setup, '', this.period);
       other.storeAs(spelling);
-      await other.tellHosts();
-      highs.push([spelling, max(other.seen, (await this.setup.ledger?.read(other.row, deadline)) ?? 0n)]);
-    }
-    const [highest, second] = highs.sort(([, a], [, b]) => Number(b - a));
+      const [high = 0n] = await Promise.all([this.setup.ledger?.read(other.row), other.tellHosts()]);
+      return [spelling, max(other.seen, high)];
+    });
+    const [highest, second] = (await Promise.all(highs)).sort(([, a], [, b]) => Number(b - a));
     if (highest) this.storeAs(highest[0]);
     this.seen = max(this.seen, second?.[1] ?? 0n);
+    this.spell = undefined;
   }
 }

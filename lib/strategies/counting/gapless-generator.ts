@@ -31,7 +31,7 @@ export class GaplessGenerator extends CountingGenerator {
   }
 
   override take(as: IdType, count: number | undefined, call: Call): Promise<Id | Id[]> {
-    const { monitor, strategy, tag } = this.setup;
+    const { monitor, pending, strategy, tag } = this.setup;
     const { transaction, scope = '' } = call;
     this.checkScope(call);
     const formatter = this.formatterFor(as, call);
@@ -48,8 +48,8 @@ export class GaplessGenerator extends CountingGenerator {
       this.keyOf(scope, period),
       () => new Counter(this.setup, scope, period),
     );
-    return this.draws
-      .draw(transaction, counter, count ?? 1)
+    return pending
+      .during(this.draws.draw(transaction, counter, count ?? 1))
       .then(({ first, step, count: length }) => {
         const run = new Run(first, step, length, localTime);
         const ids =

@@ -5,7 +5,7 @@ import { IdGenError, quote } from '../../errors.js';
 import { type Formatter, type Id, type IdType, Run } from '../../id/run.js';
 import { type Call, NO_OPTIONS, wrongArgument } from '../../options/call.js';
 import { Generator } from '../generator.js';
-import { Counter } from './counter.js';
+import { Counter, NOT_ASCII } from './counter.js';
 import { type CounterControls, list, peek, presentOf, raise } from './operations.js';
 import type { Moment } from './periods.js';
 import type { CounterSetup } from './setup.js';
@@ -13,7 +13,6 @@ import { CounterSupplier } from './supplier.js';
 
 /** A declaration remembers at least this many of its latest scopes, and at most twice as many. */
 export const RECENT_SCOPES = 10_000;
-const NOT_ASCII = /[^\0-\x7f]/;
 
 /** Shows the date of a call in place of the run's. */
 export function formatterAt(moment: Moment | undefined, formatter: Formatter): Formatter {

@@ -1,7 +1,7 @@
 import { withTimeout } from '../../batching/clock.js';
 import { causeOf, type Deadline, lateError, timeLeftMs } from '../../batching/retrier.js';
 import type { MemorySupplier } from '../../batching/supplier.js';
-import { IdGenError, quote, reasonOf } from '../../errors.js';
+import { IdGenError, isTransient, quote, reasonOf } from '../../errors.js';
 import { Run } from '../../id/run.js';
 import { max } from '../../ledger/counter-row.js';
 import { DEFAULT_TAG } from '../../options/names.js';
@@ -70,9 +70,13 @@ export class Ranges implements MemorySupplier {
 
   async supply(count: number, deadline: Deadline): Promise<readonly Run[]> {
     if (this.run.used === this.run.count && !this.spare) {
+      // A refill that began earlier gives up earlier. The batcher then asks again.
+      const mayOutlast = this.refill !== undefined && this.setup.retrier.retries > 0;
       const refill = this.refill ?? this.startRefill(count);
       deadline.waitsFor = refill.deadline;
-      await refill.done;
+      await refill.done.catch((error: unknown) => {
+        if (!mayOutlast || !isTransient(error)) throw error;
+      });
     }
     const run = this.current();
     return run ? [run] : [];

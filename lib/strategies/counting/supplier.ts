@@ -1,13 +1,14 @@
 import { lateError } from '../../batching/retrier.js';
-import { Semaphore } from '../../batching/semaphore.js';
 import { MAX_IN_FLIGHT, type Request, type Supplier } from '../../batching/supplier.js';
+import { Turns } from '../../batching/turns.js';
 import type { Run } from '../../id/run.js';
 import type { LedgerClient } from '../../ledger/client.js';
-import { Counter } from './counter.js';
+import type { CountRequest } from '../../store/counters.js';
+import { Counter, type Reply } from './counter.js';
 import { Refiller, stillWanted } from './refill.js';
 import type { CounterSetup } from './setup.js';
 
-/** How many counters may be at the ledger at once. New ones queue apart, so that a flood of them holds up no other. */
+/** How many counters may look for numbers in Redis at once, and how many may be at the ledger. New ones queue apart, so that a flood of them holds up no other. */
 const [NEW_AT_ONCE, USED_AT_ONCE] = [2048, 1024];
 
 /** The numbers of one scope of a `counter` or `serial`: from Redis while it has a block, else by way of the ledger. */
@@ -59,24 +60,16 @@ export class CounterSupplier implements Supplier {
       this.counter = new Counter(this.setup, this.scope, periods.present.period);
     }
     const { counter } = this;
-    await counter.prepare(request);
-    const wanted = stillWanted(this.setup, count, request);
-    if (wanted === 0) throw lateError(request);
-    // The present may have moved on during the wait. The batcher asks again.
     const present = periods?.present;
-    if (present && present.period !== counter.period) return [];
-
-    let reply = await counter.ask(
-      counter.request(wanted, present?.untilMs, request.atLeast),
-      undefined,
-      request,
+    let reply = await this.look(request, () =>
+      counter.request(this.wanted(count, request), present?.untilMs, request.atLeast),
     );
     if (reply.kind === 'empty' && this.fixedPeriod === undefined) {
       if (reply.last <= counter.seen && counter.seen < counter.limit - BigInt(this.setup.rule.step))
         safeguards.recheck();
       const [refiller, { last }] = [(this.refiller ??= new Refiller(this.setup)), reply];
       refiller.largestBatch = Math.max(refiller.largestBatch, count);
-      reply = await this.inTurn(request, () => refiller.refill(counter, last, count, request));
+      reply = await this.inTurn('ledger', request, () => refiller.refill(counter, last, count, request));
     }
     if (reply.kind === 'granted') {
       this.hasBlock = this.isUsed = true;
@@ -86,7 +79,31 @@ export class CounterSupplier implements Supplier {
     if (reply.kind === 'period' || !ledger) return [];
     const now = periods?.learn(store.clock.wallMs());
     if (now && now.period !== counter.period) return [];
-    return this.inTurn(request, () => this.reserve(ledger, count, request, now?.localTime));
+    return this.inTurn('ledger', request, () => this.reserve(ledger, count, request, now?.localTime));
+  }
+
+  /** Asks Redis for the numbers at hand. It turns to the ledger only where the reply leaves a doubt. */
+  private async look(request: Request, question: () => CountRequest): Promise<Reply> {
+    const { counter, setup } = this;
+    request.waitsFor = setup.ledger?.delay;
+    await setup.admit();
+    const reply = await this.inTurn('redis', request, async () => {
+      // A block that a ledger has vouched for lies under the right spelling of the scope. An endless one may not.
+      if (!setup.ledger) await counter.prepare(request);
+      return setup.counters.take(question(), request);
+    });
+    if (reply.kind === 'granted' || reply.kind === 'period') return reply;
+    if ((reply.kind === 'empty' || reply.kind === 'ledger') && counter.isSpelled) return reply;
+    return this.inTurn('ledger', request, async () => {
+      await counter.prepare(request);
+      return counter.ask(question(), undefined, request);
+    });
+  }
+
+  private wanted(count: number, request: Request): number {
+    const wanted = stillWanted(this.setup, count, request);
+    if (wanted === 0) throw lateError(request);
+    return wanted;
   }
 
   /** The latest time that is known to lie in the counter's period. */
@@ -102,16 +119,16 @@ export class CounterSupplier implements Supplier {
     localTime?: string,
   ): Promise<Run[]> {
     await this.counter.adopt();
-    const wanted = stillWanted(this.setup, count, request);
-    if (wanted === 0) throw lateError(request);
+    const wanted = this.wanted(count, request);
     const run = await this.counter.reserve(ledger, wanted, request, request.atLeast, localTime);
     this.isUsed = true;
     return [run];
   }
 
-  private inTurn<T>(request: Request, work: () => Promise<T>): Promise<T> {
+  private inTurn<T>(store: 'redis' | 'ledger', request: Request, work: () => Promise<T>): Promise<T> {
+    const { ledger, retrier, shared } = this.setup;
     const size = this.isUsed ? USED_AT_ONCE : NEW_AT_ONCE;
-    request.waitsFor = this.setup.ledger?.delay;
-    return this.setup.shared(`counters at once: ${size}`, () => new Semaphore(size)).pass(work);
+    request.waitsFor = store === 'ledger' ? ledger?.delay : undefined;
+    return shared(`${size} counters at ${store}`, () => new Turns(size, retrier)).pass(request, work);
   }
 }

@@ -1,5 +1,6 @@
 import type { Clock } from '../../batching/clock.js';
-import type { Deadline } from '../../batching/retrier.js';
+import { type Deadline, timeLeftMs } from '../../batching/retrier.js';
+import { IdGenError } from '../../errors.js';
 import { MAX_ID } from '../../id/layout.js';
 import type { LedgerClient } from '../../ledger/client.js';
 
@@ -7,6 +8,8 @@ const INTERVAL_MS = 1000;
 /** How many rows are read together: of those that have never been checked, and of those that are merely in use. */
 const [MAX_UNCHECKED, MAX_USED] = [512, 100];
 const MAX_KNOWN = 100_000;
+/** How long a silent ledger holds up the shutdown. */
+const LAST_CHECK_MS = 1000;
 
 /**
  * Keeps the ledger at or above the blocks that this process draws from, also after the database has been restored.
@@ -79,9 +82,12 @@ export class Auditor {
   async finish(): Promise<void> {
     this.close();
     if (this.ledger.lastError) return;
-    const deadline = this.ledger.retrier.deadline();
+    const { retrier } = this.ledger;
+    const end = retrier.deadline();
     const rows = new Set([...this.known.keys()].reverse());
-    while (rows.size > 0 && (await this.checkRows(takeFrom(rows, MAX_UNCHECKED), deadline)));
+    while (rows.size > 0 && timeLeftMs(end) > 0) {
+      if (!(await this.checkRows(takeFrom(rows, MAX_UNCHECKED), retrier.deadline(LAST_CHECK_MS)))) return;
+    }
   }
 
   close(): void {
@@ -110,10 +116,13 @@ export class Auditor {
     else if (this.used.size > 0) this.schedule(this.checkedAt + INTERVAL_MS - this.clock.monotonicMs());
   }
 
-  /** Resolves to whether the ledger answered. It logs its own failures. */
+  /** Resolves to whether the ledger answered. It logs its own failures, and a damaged row fails its own counter. */
   private async checkRows(rows: string[], deadline: Deadline): Promise<boolean> {
     const checks = [...new Set(rows)].map((row) => this.check(row, this.known.get(row) ?? 0n, deadline));
-    return (await Promise.allSettled(checks)).every(({ status }) => status === 'fulfilled');
+    return (await Promise.allSettled(checks)).every(
+      (check) =>
+        check.status === 'fulfilled' || (check.reason instanceof IdGenError && check.reason.facts.row),
+    );
   }
 }
 

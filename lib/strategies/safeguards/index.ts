@@ -38,7 +38,7 @@ export class Safeguards {
   private cancelRecheck: (() => void) | undefined = undefined;
   private cancelWatch: (() => void) | undefined = undefined;
   private recheckedAt = -Infinity;
-  private isOpen = false;
+  private isChecked = false;
 
   /** Each declared tag, and under `''` the option `default`. */
   private readonly declarations: ReadonlyMap<string, Declaration>;
@@ -66,11 +66,8 @@ export class Safeguards {
   /** Throws what would refuse this app. It writes nothing. */
   async check(): Promise<void> {
     const tags = this.counting.filter((tag) => tag || !this.identity);
-    await Promise.all([
-      this.pins.load(),
-      ...tags.map((tag) => this.binding.check(tag || DEFAULT_TAG, tag !== '')),
-    ]);
-    this.throwRefusal();
+    await this.pins.load().finally(() => this.throwRefusal());
+    await Promise.all(tags.map((tag) => this.binding.check(tag || DEFAULT_TAG, tag !== '')));
   }
 
   /**
@@ -83,9 +80,10 @@ export class Safeguards {
       this.recheck();
       return false;
     };
-    const isChecked = await this.checked().then(() => true, deferIfAway);
+    this.isChecked = await this.check().then(() => true, deferIfAway);
     await admitStore();
-    if (isChecked) await this.ready().catch(deferIfAway);
+    if (this.isChecked) await this.ready().catch(deferIfAway);
+    this.throwRefusal();
     if (!this.parts.ledger && this.pins.declared.size > 0) this.watch();
     this.parts.monitor.onStateLoss = () => {
       this.recheck();
@@ -130,7 +128,7 @@ export class Safeguards {
   async finish(): Promise<void> {
     await this.auditor?.finish();
     // The audit has found a loss, or Redis has had one, and nothing has been put back yet.
-    const isDue = this.cancelRecheck !== undefined && this.isOpen && !this.parts.ledger?.lastError;
+    const isDue = this.cancelRecheck !== undefined && !this.parts.ledger?.lastError;
     if (isDue) await this.restore().catch(() => undefined);
   }
 
@@ -140,14 +138,9 @@ export class Safeguards {
     this.auditor?.close();
   }
 
-  private readonly checked = memoize(() => this.check());
-
   private readonly ready = memoize(async (): Promise<void> => {
-    await this.checked();
-    await Promise.all([this.pins.save(), this.bindAll()]);
-    this.throwRefusal();
-    this.isOpen = true;
-    this.onChange();
+    if (!this.isChecked) await this.pins.load();
+    await this.remember();
   });
 
   private watch(): void {
@@ -158,19 +151,19 @@ export class Safeguards {
   }
 
   private async restore(): Promise<void> {
-    await this.ready();
     await this.identity?.restore();
     await this.pins.load();
+    await this.remember();
+  }
+
+  /** Writes this app's settings and its ledger's name wherever they are missing, and refuses the tags that clash. */
+  private async remember(): Promise<void> {
     await this.pins.save();
     const refusals = this.pins.refusals();
     for (const [tag, { message }] of refusals)
       if (!this.refusals.has(tag)) this.parts.monitor.log.warn(message);
     this.refusals = refusals;
     this.onChange();
-    await this.bindAll();
-  }
-
-  private async bindAll(): Promise<void> {
     await Promise.all(this.counting.map((tag) => this.binding.bind(tag || undefined)));
   }
 

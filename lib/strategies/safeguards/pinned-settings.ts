@@ -37,15 +37,17 @@ export class PinnedSettings {
     this.notes = ledger && new LedgerNotes(ledger);
   }
 
-  /** Reads what is remembered. It writes nothing. */
+  /** Reads what is remembered, and writes nothing. If the ledger fails, what Redis remembers still counts. */
   async load(): Promise<void> {
     if (this.declared.size === 0) return;
+    const notes = this.loadNotes();
     const [, inRedis, offsets] = await Promise.all([
-      this.loadNotes(),
+      Promise.allSettled([notes]),
       this.store.pin(REDIS_PIN),
       this.loadOffsets(),
     ]);
     this.all = mergePins(this.own, this.inLedger, inRedis.flatMap(parsePins), offsets);
+    await notes;
   }
 
   /** Why each of this app's declarations must not be served, for those that must not. */

@@ -1,0 +1,31 @@
+import { performance } from 'node:perf_hooks';
+import { type Deadline, lateError, type Retrier, timeLeftMs } from './retrier.js';
+import { Semaphore } from './semaphore.js';
+
+/**
+ * Lets a fixed number of requests run at once. One that has queued until it is unlikely to end in time is dropped.
+ * In a flood the oldest have almost no time left, and would use up the turns and their numbers for nothing.
+ */
+export class Turns {
+  private readonly semaphore: Semaphore;
+  private lastTookMs = 0;
+
+  constructor(
+    size: number,
+    private readonly retrier: Retrier,
+  ) {
+    this.semaphore = new Semaphore(size);
+  }
+
+  pass<T>(deadline: Deadline, work: () => Promise<T>): Promise<T> {
+    const queues = this.semaphore.isFull;
+    return this.semaphore.pass(async () => {
+      const neededMs = Math.min(2 * this.lastTookMs + this.retrier.marginMs, this.retrier.timeoutMs / 2);
+      if (queues && timeLeftMs(deadline) < neededMs) throw lateError(deadline);
+      const startedMs = performance.now();
+      const result = await work();
+      this.lastTookMs = performance.now() - startedMs;
+      return result;
+    });
+  }
+}
