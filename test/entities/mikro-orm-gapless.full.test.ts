@@ -14,7 +14,7 @@ abstract class Numbered {
   @GeneratedId('invoice', { scope: (bill) => bill.branch, date: (bill) => bill.day })
   invoice: string;
   @Property() branch: string;
-  @Property() day: string;
+  @Property({ type: 'date' }) day: string;
   @Property({ unique: true }) sku: string;
 }
 
@@ -52,6 +52,11 @@ describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
     await flush(bill('b'));
     await flush(Object.assign(again, { sku: 'c' }));
     expect(await stored()).toEqual(upTo(3));
+  });
+
+  it('refuses a Date in a date column, which could be numbered in the wrong period', async () => {
+    const dated = Object.assign(bill('a'), { day: new Date(2026, 0, 1) });
+    await expect(flush(dated)).rejects.toThrow(/Give the day as text/);
   });
 
   it('takes numbers back with a savepoint, and with the transaction around one', async () => {

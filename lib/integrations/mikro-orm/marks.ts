@@ -49,8 +49,16 @@ export function emptyMarksOf(
       const row = field.readsObject
         ? asStored(object, meta.properties, { field, platform, isConverted })
         : object;
-      return { object, field, row };
+      return { object, field, row, dayOf: (date) => refuseDateAsDay(field, row, meta, date) };
     });
+}
+
+/** Which day a `date` column stores for a `Date` depends on the zones of the driver and of the database. */
+function refuseDateAsDay(field: Mark, row: object, meta: EntityMetadata, date: Date | string): undefined {
+  if (typeof date === 'string') return;
+  const holders = meta.props.filter(({ name }) => Reflect.get(row, name) === date);
+  if (holders.length === 0 || holders.some(({ columnTypes }) => columnTypes[0] !== 'date')) return;
+  throw refusal(field, 'its date is a Date in a date column, whose day is not known. Give the day as text.');
 }
 
 /** In MikroORM 7 a subclass may have a table of its own, without the columns that it inherits. */
