@@ -37,7 +37,7 @@ export class Router implements Store, ScriptHosts {
     this.redis = new RedisStore(settings, context, async (runner) => this.claim?.checkRedis(runner));
     this.pools = this.redis.pools;
     this.setUp = chooseSetUp(settings, ledger !== undefined);
-    this.counters = new RedisCounters(this, context.namespace, systemClock);
+    this.counters = new RedisCounters(this, context.namespace, systemClock, context.retrier.timeoutMs / 3);
   }
 
   async open(): Promise<number> {

@@ -1,7 +1,8 @@
 // Redis and the ledger disagree.
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { times } from '../contract/stores.js';
-import { refusal } from '../redis/server.js';
+import { TcpProxy } from '../../scripts/servers/proxy.js';
+import { atEnd, refusal } from '../redis/server.js';
 import { until } from '../support/wait.js';
 import { logged, rowOf, site, testLedger } from './support.js';
 
@@ -39,6 +40,16 @@ describe("from ledger: 'redis' to a real one", () => {
     expect([await ids.next('t'), await old.ids.next('t')]).toEqual(['6', '7']);
     await expect(old.ids.nextMany('t', 500)).rejects.toEqual(ANOTHER_LEDGER);
     await expect(old.ids.next('t', { scope: 'new' })).rejects.toEqual(ANOTHER_LEDGER);
+  });
+
+  it('asks again when the reply with the old numbers is lost', async () => {
+    const { deploy, redis } = await site({ generators: { t: { strategy: 'segment' } } });
+    const old = await (await deploy({ ledger: 'redis' })).ids.nextNumber('t');
+    const proxy = await TcpProxy.start(redis.port);
+    atEnd(() => proxy.stop());
+    let losses = 0;
+    proxy.losesReply = (reply) => reply.includes('empty') && losses++ < 2;
+    expect(await (await deploy({ redis: proxy.route(redis.url) })).ids.nextNumber('t')).toBeGreaterThan(old);
   });
 
   it('skips ahead where Redis may have lost the last of the old numbers', async () => {

@@ -1,7 +1,7 @@
 import { nextTick } from 'node:process';
-import type { Clock } from '../../batching/clock.js';
+import { type Clock, keepAlive } from '../../batching/clock.js';
 import type { Deadline } from '../../batching/retrier.js';
-import { IdGenError, reasonOf } from '../../errors.js';
+import { IdGenError, isTransient, reasonOf } from '../../errors.js';
 import type { CounterGroup, CounterStore, CountReply, CountRequest, Fill } from '../counters.js';
 import type { ScriptHost, ScriptHosts } from './runner.js';
 import { type Action, CounterScript, type Requests } from './counter-script.js';
@@ -9,6 +9,7 @@ import { updatePin } from './pin-script.js';
 
 /** More keys in one call save little, and leave this process idle while Redis works on them. */
 const MAX_KEYS = 64;
+const RETRY_MS = 20;
 const FROM_LEDGER: CountReply = { kind: 'ledger' };
 
 interface Caller {
@@ -29,11 +30,15 @@ export class RedisCounters implements CounterStore {
   private readonly gathering = new Map<CounterGroup, Batch>();
   /** Set once a host turns out to keep keys on different nodes. */
   private oneKeyEach = false;
+  /** When the first of the requests was sent that the first host has failed in a row. */
+  private failingSince = Infinity;
 
+  /** `patienceMs` is how long a host must fail before `raise` and `pin` go on without it. */
   constructor(
     private readonly hosts: ScriptHosts,
     private readonly namespace: string,
-    clock: Clock,
+    private readonly clock: Clock,
+    private readonly patienceMs = 0,
   ) {
     this.script = new CounterScript(namespace, clock);
   }
@@ -60,15 +65,28 @@ export class RedisCounters implements CounterStore {
   }
 
   raise(request: CountRequest): Promise<(CountReply | IdGenError)[]> {
-    return this.hosts.onEach(async (host) => {
+    return this.onEach(async (host) => {
       const [line] = await this.script.run(host, 'raise', [request]);
       return this.script.read(line, host, request);
     });
   }
 
   async pin(name: string, update?: (stored: string) => string): Promise<string[]> {
-    const values = await this.hosts.onEach((host) => updatePin(host, this.namespace, name, update));
+    const values = await this.onEach((host) => updatePin(host, this.namespace, name, update));
     return values.filter((value) => typeof value === 'string');
+  }
+
+  /** The first host may hold the numbers of `ledger: 'redis'`, so one lost reply is not taken for an outage. */
+  private async onEach<T>(work: (host: ScriptHost) => Promise<T>): Promise<(T | IdGenError)[]> {
+    const { clock } = this;
+    for (;;) {
+      const sentAt = clock.monotonicMs();
+      const replies = await this.hosts.onEach(work);
+      this.failingSince = isTransient(replies[0]) ? Math.min(this.failingSince, sentAt) : Infinity;
+      if (this.failingSince === Infinity || clock.monotonicMs() >= this.failingSince + this.patienceMs)
+        return replies;
+      await keepAlive(clock.sleep(RETRY_MS));
+    }
   }
 
   private gather(request: CountRequest, caller: Caller): void {
