@@ -19,12 +19,16 @@ export function causeOf(work: Deadline['waitsFor']): IdGenError | undefined {
   return work && (causeOf(work.waitsFor) ?? work.lastError);
 }
 
+/** Made once: in a flood, an error with a stack for each scope costs more than serving it. */
+const TIMEOUT = new IdGenError(
+  'TIMEOUT',
+  'No ID came within timeoutMs: the store is slow or waits for its clock, or more IDs are wanted than can be ' +
+    'made in that time. Try again, or raise timeoutMs.',
+);
+
 /** What the callers get when their deadline passes. */
 export function lateError(deadline: Deadline | undefined): IdGenError {
-  const message =
-    'No ID came within timeoutMs: the store is slow or waits for its clock, or more IDs are wanted than can be ' +
-    'made in that time. Try again, or raise timeoutMs.';
-  return causeOf(deadline) ?? new IdGenError('TIMEOUT', message);
+  return causeOf(deadline) ?? TIMEOUT;
 }
 
 export function closedError(): IdGenError {

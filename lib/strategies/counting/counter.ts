@@ -32,10 +32,11 @@ export class Counter {
     scope: string,
     readonly period: string,
   ) {
-    this.storeAs(scope.normalize());
+    const composed = scope.normalize();
+    this.storeAs(composed);
     if (!NOT_ASCII.test(scope)) return;
-    const spellings = new Set([scope.normalize(), scope.normalize('NFD'), scope]);
-    if (spellings.size > 1) this.spell = memoize(() => this.chooseSpelling([...spellings]));
+    const others = [...new Set([scope.normalize('NFD'), scope])].filter((other) => other !== composed);
+    if (others.length > 0) this.spell = memoize(() => this.chooseSpelling(composed, others));
   }
 
   get isSpelled(): boolean {
@@ -166,14 +167,16 @@ export class Counter {
    * Unicode can spell `é` in two ways, and all spellings of a scope are one counter. It is stored composed, unless
    * another spelling is stored already. Of several, the highest goes on, above the others.
    */
-  private async chooseSpelling(spellings: string[]): Promise<void> {
-    const highs = spellings.map(async (spelling): Promise<[string, bigint]> => {
+  private async chooseSpelling(composed: string, others: string[]): Promise<void> {
+    const highOf = async (spelling: string): Promise<[string, bigint]> => {
       const other = new Counter(this.setup, '', this.period);
       other.storeAs(spelling);
       const [high = 0n] = await Promise.all([this.setup.ledger?.read(other.row), other.tellHosts()]);
       return [spelling, max(other.seen, high)];
-    });
-    const [highest, second] = (await Promise.all(highs)).sort(([, a], [, b]) => Number(b - a));
+    };
+    const stored = (await Promise.all(others.map(highOf))).filter(([, high]) => high > 0n);
+    if (stored.length > 0) stored.unshift(await highOf(composed));
+    const [highest, second] = stored.sort(([, a], [, b]) => Number(b - a));
     if (highest) this.storeAs(highest[0]);
     this.seen = max(this.seen, second?.[1] ?? 0n);
     this.spell = undefined;

@@ -8,8 +8,11 @@ import { Counter, type Reply } from './counter.js';
 import { Refiller, stillWanted } from './refill.js';
 import type { CounterSetup } from './setup.js';
 
-/** How many counters may look for numbers in Redis at once, and how many may be at the ledger. New ones queue apart, so that a flood of them holds up no other. */
-const [NEW_AT_ONCE, USED_AT_ONCE] = [2048, 1024];
+/**
+ * How many counters may look for numbers in Redis at once, and how many may be at the ledger. New ones queue apart,
+ * so that a flood of them holds up no other.
+ */
+const AT_ONCE = 2048;
 
 /** The numbers of one scope of a `counter` or `serial`: from Redis while it has a block, else by way of the ledger. */
 export class CounterSupplier implements Supplier {
@@ -127,8 +130,8 @@ export class CounterSupplier implements Supplier {
 
   private inTurn<T>(store: 'redis' | 'ledger', request: Request, work: () => Promise<T>): Promise<T> {
     const { ledger, retrier, shared } = this.setup;
-    const size = this.isUsed ? USED_AT_ONCE : NEW_AT_ONCE;
+    const lane = `${this.isUsed ? 'used' : 'new'} counters at ${store}`;
     request.waitsFor = store === 'ledger' ? ledger?.delay : undefined;
-    return shared(`${size} counters at ${store}`, () => new Turns(size, retrier)).pass(request, work);
+    return shared(lane, () => new Turns(AT_ONCE, retrier)).pass(request, work);
   }
 }

@@ -5,6 +5,7 @@ import { MAX_ID } from '../../id/layout.js';
 import type { LedgerClient } from '../../ledger/client.js';
 
 const INTERVAL_MS = 1000;
+const REST_FACTOR = 5;
 /** How many rows are read together: of those that have never been checked, and of those that are merely in use. */
 const [MAX_UNCHECKED, MAX_USED] = [512, 100];
 const MAX_KNOWN = 100_000;
@@ -23,7 +24,8 @@ export class Auditor {
   private readonly used = new Map<string, (() => void) | undefined>();
   private cancel: (() => void) | undefined = undefined;
   private state: 'resting' | 'checking' | 'closed' = 'resting';
-  private checkedAt = -Infinity;
+  /** When the rows in use are next checked. */
+  private dueAt = -Infinity;
   private reportedAt = -Infinity;
 
   /** `onLoss` puts back what else the ledger may have lost. */
@@ -50,7 +52,7 @@ export class Auditor {
   /** Notes that a row's block is being drawn from. `onChecked` is called once, when that has been dealt with. */
   use(row: string, onChecked?: () => void): void {
     this.used.set(row, onChecked);
-    if (this.cancel === undefined) this.schedule(this.checkedAt + INTERVAL_MS - this.clock.monotonicMs());
+    if (this.cancel === undefined) this.schedule(this.dueAt - this.clock.monotonicMs());
   }
 
   checkAll(): void {
@@ -104,16 +106,18 @@ export class Auditor {
   private async checkSome(): Promise<void> {
     this.state = 'checking';
     const rows = takeFrom(this.unchecked, MAX_UNCHECKED);
-    if (this.clock.monotonicMs() >= this.checkedAt + INTERVAL_MS - 1) {
-      this.checkedAt = this.clock.monotonicMs();
-      rows.push(...takeFrom(this.used, MAX_USED, (row) => this.used.get(row)?.()));
-    }
+    const at = this.clock.monotonicMs();
+    const isDue = at >= this.dueAt - 1;
+    if (isDue) rows.push(...takeFrom(this.used, MAX_USED, (row) => this.used.get(row)?.()));
     const passed = await this.checkRows(rows, this.ledger.retrier.deadline());
+    // A ledger that is slow or busy is left to the callers for most of the time.
+    const restMs = passed ? REST_FACTOR * (this.clock.monotonicMs() - at) : 0;
+    if (isDue) this.dueAt = at + Math.max(INTERVAL_MS, restMs);
     if (!passed) for (const row of rows) this.unchecked.add(row);
     if (this.state !== 'checking') return;
     [this.state, this.cancel] = ['resting', undefined];
     if (this.unchecked.size > 0) this.schedule(passed ? 0 : INTERVAL_MS);
-    else if (this.used.size > 0) this.schedule(this.checkedAt + INTERVAL_MS - this.clock.monotonicMs());
+    else if (this.used.size > 0) this.schedule(this.dueAt - this.clock.monotonicMs());
   }
 
   /** Resolves to whether the ledger answered. It logs its own failures, and a damaged row fails its own counter. */
