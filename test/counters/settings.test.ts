@@ -1,4 +1,5 @@
 // A setting changes between deploys.
+import { memoryStore } from '../../lib/store/memory/index.js';
 import { refusal } from '../redis/server.js';
 import { until } from '../support/wait.js';
 import { rowOf, site } from './support.js';
@@ -52,6 +53,15 @@ it('remembers every earlier pattern, and not only the last', async () => {
   const { deploy } = await site({ ledger: 'redis' });
   for (const pattern of ['A-2027-{seq}', 'B-{yyyy}-{seq}']) await deploy(tag(serial(pattern)));
   await expect(deploy(tag(serial('A-{yyyy}-{seq}')))).rejects.toEqual(CLASH);
+});
+
+it("lets a new tag resemble the default's pattern, unless the default has served it", async () => {
+  const { deploy } = await site({ ledger: memoryStore().ledger, default: serial('{yyyy}{seq:5}') });
+  await (await deploy()).ids.next('served');
+  const monthly = serial('{yyyyMM}{seq:5}');
+  await expect(deploy({ generators: { served: monthly } })).rejects.toEqual(refusal('STATE_MISMATCH'));
+  expect(await (await deploy({ generators: { fresh: monthly } })).ids.next('fresh')).toMatch(/00001$/);
+  expect(await (await deploy({ generators: { fresh: monthly } })).ids.next('fresh')).toMatch(/00002$/);
 });
 
 it('keeps the text under a new tag that is raised, as its refusal says', async () => {

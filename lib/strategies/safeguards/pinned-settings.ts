@@ -1,6 +1,7 @@
 import type { Clock } from '../../batching/clock.js';
 import type { IdGenError } from '../../errors.js';
 import type { LedgerClient } from '../../ledger/client.js';
+import { counterRowPrefix } from '../../ledger/counter-row.js';
 import { LedgerNotes } from '../../ledger/notes.js';
 import { DEFAULT_TAG } from '../../options/names.js';
 import type { CounterStore } from '../../store/counters.js';
@@ -24,6 +25,8 @@ export class PinnedSettings {
   private own: Pin[] = [];
   private inLedger: Pin[] = [];
   private all: Pin[] = [];
+  /** New tags of which the ledger has no row, so that the default has never served them. */
+  private readonly unused = new Set<string>();
   private readonly notes: LedgerNotes | undefined;
 
   /** `declared` has what this app pins for each tag, and under `''` for the option `default`. */
@@ -48,6 +51,7 @@ export class PinnedSettings {
     ]);
     this.all = mergePins(this.own, this.inLedger, inRedis.flatMap(parsePins), offsets);
     await notes;
+    await Promise.all([...this.refusals().keys()].map((tag) => this.checkUnused(tag)));
   }
 
   /** Why each of this app's declarations must not be served, for those that must not. */
@@ -55,8 +59,8 @@ export class PinnedSettings {
     const refusals = new Map<string, IdGenError>();
     for (const [tag, pinned] of this.declared) {
       const sinceMs = this.all.find((pin) => isSamePin({ ...pinned, tag }, pin))?.sinceMs ?? Infinity;
-      // Nobody records which tags the default has served, so a tag that is new may be one of them.
-      const isNew = !this.all.some((pin) => pin.tag === tag);
+      // The default may have served a tag that has no pin yet.
+      const isNew = !this.unused.has(tag) && !this.all.some((pin) => pin.tag === tag);
       const concerns = (pin: Pin): boolean =>
         pin.tag === tag || (isNew && !pin.tag && pin.option === pinned.option);
       const older = this.all.find((pin) => concerns(pin) && pin.sinceMs < sinceMs && clash(pin, pinned));
@@ -100,6 +104,15 @@ export class PinnedSettings {
       .filter(([tag]) => !refusals.has(tag))
       .map(([tag, pinned]) => ({ ...pinned, tag, sinceMs }))
       .map((own) => this.all.find((pin) => isSamePin(own, pin)) ?? own);
+  }
+
+  private async checkUnused(tag: string): Promise<void> {
+    const { ledger } = this;
+    const list = ledger?.ledger.list?.bind(ledger.ledger);
+    if (!ledger || !list || this.declared.get(tag)?.option === 'utcOffset') return;
+    const prefix = counterRowPrefix(this.namespace, tag);
+    const rows = await ledger.call(ledger.retrier.deadline(), () => list(prefix, { limit: 1 }));
+    if (rows.length === 0) this.unused.add(tag);
   }
 
   /** The order of the notes decides which of two apps that booted together came first. */

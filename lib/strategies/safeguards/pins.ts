@@ -73,9 +73,11 @@ export function clash(a: Pinned, b: Pinned): boolean {
 export function clashError(tag: string, own: Pinned, older: Pin, wayBack: string): IdGenError {
   const subject = tag ? `The tag ${quote(tag)}` : 'The option default';
   const past = older.tag === tag ? 'has had' : 'may have been served by the option default, with';
+  // Nothing shows which timestamp tags the default has served, so any other tag would be refused too.
+  const elsewhere = older.tag ? 'a new tag' : 'another namespace';
   const advice =
     own.option === 'utcOffset'
-      ? 'Change it back, or use a new tag with that offset.'
+      ? `Keep the old offset, or use the new one in ${elsewhere}.`
       : 'Begin the new one with text that the old one never prints. To keep the same text, stop the apps, and go on ' +
         'under a new tag that you raise above the numbers in use: idgen raise.';
   return new IdGenError(
