@@ -146,3 +146,22 @@ it('asks for many scopes in one script call', async () => {
   expect(new Set(await round())).toEqual(new Set(['2']));
   expect(await redis.admin.info('commandstats')).toContain('cmdstat_evalsha:calls=2,');
 });
+
+it('sends a flood of new scopes to Redis a part at a time', async () => {
+  const { ids } = await (await site({ generators, timeoutMs: 30_000 })).deploy();
+  const before = ids.stats().storeCalls;
+  const flood = Promise.all(times(6400, (scope) => ids.next('t', { scope })));
+  await new Promise((resolve) => ids.observe(resolve));
+  expect(ids.stats().storeCalls - before).toBeLessThan(6400 / 64 / 2);
+  await flood;
+});
+
+it('drops a queued request that could not end in time, where the ledger alone serves', async () => {
+  const ledger = testLedger();
+  const { ids } = await boot({ ledger, generators, timeoutMs: 4000 });
+  ledger.delayMs = 2400;
+  const ends = await Promise.allSettled(times(2100, (scope) => ids.next('t', { scope })));
+  ledger.delayMs = 0;
+  expect(ends.at(-1)?.status).toBe('rejected');
+  expect(await ids.next('t', { scope: 2099 })).toBe('1');
+});
