@@ -9,6 +9,7 @@ import { Semaphore } from './semaphore.js';
 export class Turns {
   private readonly semaphore: Semaphore;
   private lastTookMs = 0;
+  private lastSucceeded = false;
 
   constructor(
     size: number,
@@ -21,11 +22,18 @@ export class Turns {
     const queues = this.semaphore.isFull;
     return this.semaphore.pass(async () => {
       const neededMs = Math.min(2 * this.lastTookMs + this.retrier.marginMs, this.retrier.timeoutMs / 2);
-      if (queues && timeLeftMs(deadline) < neededMs) throw lateError(deadline);
+      // While requests succeed, the cause is their number, and no fault of what they wait for.
+      if (queues && timeLeftMs(deadline) < neededMs)
+        throw lateError(this.lastSucceeded ? undefined : deadline);
       const startedMs = performance.now();
-      const result = await work();
-      this.lastTookMs = performance.now() - startedMs;
-      return result;
+      try {
+        const result = await work();
+        [this.lastTookMs, this.lastSucceeded] = [performance.now() - startedMs, true];
+        return result;
+      } catch (error) {
+        this.lastSucceeded = false;
+        throw error;
+      }
     });
   }
 }

@@ -13,7 +13,7 @@ export function testLedger(rows = new Map<string, bigint>()) {
       const stored = rows.get(name) ?? 0n;
       const high = (stored > reservation.floor ? stored : reservation.floor) + reservation.size;
       if (high > 0n) rows.set(name, high);
-      if (ledger.delayMs) await sleep(ledger.delayMs);
+      if (ledger.delayMs) await sleep(ledger.delayMs, undefined, { ref: false });
       return high;
     },
     /** Gives what puts the rows back as they are now. */

@@ -12,7 +12,7 @@ import type { CounterSetup } from './setup.js';
  * How many counters may look for numbers in Redis at once, and how many may be at the ledger. New ones queue apart,
  * so that a flood of them holds up no other.
  */
-const AT_ONCE = 2048;
+const AT_ONCE = { redis: 512, ledger: 2048 };
 
 /** The numbers of one scope of a `counter` or `serial`: from Redis while it has a block, else by way of the ledger. */
 export class CounterSupplier implements Supplier {
@@ -128,10 +128,10 @@ export class CounterSupplier implements Supplier {
     return [run];
   }
 
-  private inTurn<T>(store: 'redis' | 'ledger', request: Request, work: () => Promise<T>): Promise<T> {
+  private inTurn<T>(store: keyof typeof AT_ONCE, request: Request, work: () => Promise<T>): Promise<T> {
     const { ledger, retrier, shared } = this.setup;
     const lane = `${this.isUsed ? 'used' : 'new'} counters at ${store}`;
     request.waitsFor = store === 'ledger' ? ledger?.delay : undefined;
-    return shared(lane, () => new Turns(AT_ONCE, retrier)).pass(request, work);
+    return shared(lane, () => new Turns(AT_ONCE[store], retrier)).pass(request, work);
   }
 }
