@@ -169,7 +169,6 @@ export class Batcher implements Queue {
 
   private handOut({ count, runs = [], overlaps, failure, ordinal }: Flight): void {
     this.requested -= count;
-    this.servedThisTurn += count;
     if (failure) this.waiters.failWhile((waiter) => waiter.ordinal <= ordinal, failure.error);
     for (const run of runs) {
       // It ran before a request that was sent earlier, and its numbers come too late.
@@ -177,7 +176,7 @@ export class Batcher implements Queue {
       this.lastRun = run;
       // Numbers above those of a later request were drawn after that was sent, so they may serve its calls too.
       this.lastOrdinal = Math.max(this.lastOrdinal, ordinal);
-      this.waiters.serve(run, count, this.lastOrdinal);
+      this.servedThisTurn += this.waiters.serve(run, count, this.lastOrdinal);
     }
   }
 

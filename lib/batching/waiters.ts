@@ -65,20 +65,22 @@ export class Waiters {
     return missing;
   }
 
-  /** Hands at most `limit` numbers of a run to the calls up to `lastOrdinal`. */
-  serve(run: Run, limit: number, lastOrdinal: number): void {
-    const end = Math.min(run.count, run.used + limit);
+  /** Hands at most `limit` numbers of a run to the calls up to `lastOrdinal`, and returns how many. */
+  serve(run: Run, limit: number, lastOrdinal: number): number {
+    const from = run.used;
+    const end = Math.min(run.count, from + limit);
     for (let waiter; (waiter = this.head) && waiter.ordinal <= lastOrdinal && run.used < end;) {
       try {
         const { formatter, count } = waiter;
         const result = count === undefined ? formatter.format(run, run.used++) : this.fill(waiter, run, end);
-        if (result === undefined) return;
+        if (result === undefined) break;
         this.issued.count += count ?? 1;
         this.shift(waiter).resolve(result);
       } catch (error) {
         this.shift(waiter).reject(this.monitor.failed(error));
       }
     }
+    return run.used - from;
   }
 
   failWhile(test: (waiter: Waiter) => boolean, error: unknown): void {

@@ -18,6 +18,7 @@ it('issues rising IDs from Redis, which doctor then finds healthy', async () => 
     { status: 'ok', check: 'permissions' },
     { status: 'ok', check: 'layout', stored: 'default' },
     { status: 'ok', check: 'clock', skewMs: expect.any(Number) },
+    { status: 'ok', check: 'set-up', timed: 'redis', counters: 'redis' },
     { status: 'ok', check: 'lifetime', end: '2084-09-06T15:47:35.552Z' },
   ]);
 });

@@ -11,6 +11,9 @@ export function seeded(seed: number): () => number {
   return () => (state = (state * 48271) % 2147483647) / 2147483647;
 }
 
+/** Two turns of the event loop, since a batcher may take one before it sends its next request. */
+const settle = () => setImmediate().then(() => setImmediate());
+
 /** Simulated time. Events run one at a time, so a run repeats exactly. */
 export class Timeline {
   nowMs = Date.UTC(2030, 5, 1, 23, 59, 50);
@@ -25,7 +28,7 @@ export class Timeline {
 
   async run(durationMs: number, isDone = () => false): Promise<void> {
     const endMs = this.nowMs + durationMs;
-    for (await setImmediate(); !isDone(); await setImmediate()) {
+    for (await settle(); !isDone(); await settle()) {
       if (!this.events.length || this.events.at(-1)!.atMs > endMs)
         return void (this.nowMs = Math.max(this.nowMs, endMs));
       const { atMs, work } = this.events.pop()!;
