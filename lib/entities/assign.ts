@@ -21,11 +21,12 @@ export function assignIds<T>(
 ): Promise<T> {
   try {
     checkArguments(entityClass, options);
-    if (options === undefined && !Array.isArray(objectOrObjects)) {
-      const object = readObject(objectOrObjects);
-      return assignOne(ids, object, fieldsOf(object, entityClass));
+    const isList = Array.isArray(objectOrObjects);
+    if (options === undefined && (!isList || objectOrObjects.length === 1)) {
+      const object = readObject(isList ? objectOrObjects[0] : objectOrObjects);
+      return assignOne(ids, object, fieldsOf(object, entityClass), objectOrObjects);
     }
-    const objects = new Set<unknown>(Array.isArray(objectOrObjects) ? objectOrObjects : [objectOrObjects]);
+    const objects = new Set<unknown>(isList ? objectOrObjects : [objectOrObjects]);
     const refs = [...objects]
       .map(readObject)
       .flatMap((object) => emptyFieldsOf(object, fieldsOf(object, entityClass)));
@@ -36,14 +37,19 @@ export function assignIds<T>(
 }
 
 /** One object is the usual call, and needs no batches. */
-function assignOne<T extends object>(ids: Service, object: T, fields: readonly GeneratedField[]): Promise<T> {
+function assignOne<T>(
+  ids: Service,
+  object: object,
+  fields: readonly GeneratedField[],
+  result: T,
+): Promise<T> {
   const refs = emptyFieldsOf(object, fields);
   // All are read before any is drawn, so that a missing scope takes no number.
   const options = refs.map(({ field }) => (field.readsObject ? readOptions(field, object, ids) : undefined));
   const calls = refs.map(({ field }, at) => ids[NEXT[field.as]](field.tag, options[at]));
   return Promise.all(calls).then((drawn) => {
     drawn.forEach((id, at) => refs[at] && fillField(refs[at], id));
-    return object;
+    return result;
   });
 }
 

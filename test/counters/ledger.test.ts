@@ -216,6 +216,17 @@ it('asks the ledger once for each block, and not for each call', async () => {
   expect(calls).toBeLessThan(20);
 });
 
+it('fetches the next block of a busy counter in advance, and leaves no gap if the app then closes', async () => {
+  const { deploy, ledger, redis } = await site({ generators });
+  const { ids, close } = await deploy();
+  await ids.next('t');
+  ledger.delayMs = 200;
+  for (let call = 1; call < 90; call++) await ids.next('t');
+  await close();
+  const { last, limit } = await redis.admin.hgetall('idgen:counter:["t","",""]');
+  expect([last, BigInt(limit) > 100n, BigInt(limit)]).toEqual(['90', true, ledger.rows.get(rowOf('t'))]);
+});
+
 it("calls a ledger in no caller's context", async () => {
   const { deploy, ledger } = await site({ generators: { t: counter, s: { strategy: 'segment' } } });
   const [transaction, seen] = [new AsyncLocalStorage(), new Set()];

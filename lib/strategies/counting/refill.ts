@@ -45,13 +45,36 @@ export class Refiller {
   /** A block holds about 10 s of demand. */
   private readonly blockSize = new RangeSize(100, 1_000_000, 10_000);
 
-  constructor(private readonly setup: CounterSetup) {}
+  private readonly leaseMs: number;
+
+  constructor(private readonly setup: CounterSetup) {
+    this.leaseMs = Math.ceil(Math.min(setup.retrier.timeoutMs / 3, MAX_LEASE_MS));
+  }
+
+  /** Adds the next block to the one in use, unless another process does. A failure is left for `refill` to meet. */
+  async prefetch(counter: Counter): Promise<void> {
+    const { periods, retrier } = this.setup;
+    const fill = { leaseMs: this.leaseMs, ttlMs: periods?.ttlMs ?? 0 };
+    const ask = (atLeast: bigint | undefined, install: Fill['install']): Promise<Reply> =>
+      counter.ask(
+        counter.request(0, periods && Number.MAX_SAFE_INTEGER, atLeast),
+        { ...fill, install },
+        retrier.deadline(),
+      );
+    // To look for a number past the block's end is to ask for the next block.
+    const reply = await ask(counter.limit + 1n, undefined);
+    if (reply.kind !== 'fetch') return;
+    const block = await this.fetch(counter, reply.last, 0, retrier.deadline());
+    const installed = block && (await ask(undefined, { token: reply.token, ...block }));
+    // Redis has refused the block, and waits for this process to bring another.
+    if (installed?.kind === 'fetch') await this.setup.counters.release(counter.request(0, undefined));
+  }
 
   /** Resolves to the numbers that were asked for, or to the reply that says why another try is needed. */
   async refill(counter: Counter, last: bigint, count: number, request: Request): Promise<Reply> {
     const { store, periods, retrier, tag } = this.setup;
     const { clock } = store;
-    const leaseMs = Math.ceil(Math.min(retrier.timeoutMs / 3, MAX_LEASE_MS));
+    const { leaseMs } = this;
     let waitingSince = Infinity;
     let install: Fill['install'];
     if (stillWanted(this.setup, count, request) > 0) await this.checkLedger(counter, last, request);

@@ -1,6 +1,8 @@
+import { keepAlive } from '../../batching/clock.js';
 import { lateError } from '../../batching/retrier.js';
 import { MAX_IN_FLIGHT, type Request, type Supplier } from '../../batching/supplier.js';
 import { Turns } from '../../batching/turns.js';
+import { MAX_ID } from '../../id/layout.js';
 import type { Run } from '../../id/run.js';
 import type { LedgerClient } from '../../ledger/client.js';
 import type { CountRequest } from '../../store/counters.js';
@@ -14,6 +16,10 @@ import type { CounterSetup } from './setup.js';
  */
 const AT_ONCE = { redis: 512, ledger: 2048 };
 
+/** A block is followed up in advance once three quarters of it are used, if that took less than this. */
+const BUSY_MS = 10_000;
+const NEVER = 10n ** 20n;
+
 /** The numbers of one scope of a `counter` or `serial`: from Redis while it has a block, else by way of the ledger. */
 export class CounterSupplier implements Supplier {
   readonly maxCount = 65_536;
@@ -22,6 +28,9 @@ export class CounterSupplier implements Supplier {
   private hasBlock = false;
   private isUsed = false;
   private refiller: Refiller | undefined = undefined;
+  /** The block that was last drawn from, when that began, and the number at which the next should be fetched. */
+  private block = { limit: 0n, since: 0, prefetchAt: NEVER };
+  private prefetching: Promise<void> | undefined = undefined;
 
   /** With `fixedPeriod`, it counts in that period for ever, and fetches no blocks. */
   constructor(
@@ -42,10 +51,32 @@ export class CounterSupplier implements Supplier {
     const present = this.fixedPeriod === undefined ? setup.periods?.present : undefined;
     if (this.refiller && count > this.refiller.largestBatch) this.refiller.largestBatch = count;
     return setup.counters.take(counter.request(count, present?.untilMs), request).then((reply) => {
-      if (reply.kind === 'granted') return [counter.runOf(reply, present?.localTime)];
-      this.hasBlock = false;
-      return [];
+      if (reply.kind !== 'granted') {
+        this.hasBlock = false;
+        return [];
+      }
+      const run = counter.runOf(reply, present?.localTime);
+      if (counter.limit !== this.block.limit) this.noteBlock();
+      else if (counter.seen >= this.block.prefetchAt) this.prefetch();
+      return [run];
     });
+  }
+
+  private noteBlock(): void {
+    const { limit, seen } = this.counter;
+    const prefetchAt = this.fixedPeriod === undefined ? limit - (limit - seen) / 4n : NEVER;
+    this.block = { limit, since: this.setup.store.clock.monotonicMs(), prefetchAt };
+  }
+
+  /** Spares the callers of a busy counter the wait for its next block. */
+  private prefetch(): void {
+    const { setup, counter, block } = this;
+    block.prefetchAt = NEVER;
+    const isBusy = setup.store.clock.monotonicMs() - block.since < BUSY_MS;
+    if (!isBusy || this.prefetching || setup.ledger?.lastError || counter.limit >= MAX_ID) return;
+    const fetching = (this.refiller ??= new Refiller(setup)).prefetch(counter).catch(() => undefined);
+    // A block that is reserved and never brought to Redis would be a gap, so the process waits for it.
+    this.prefetching = keepAlive(setup.pending.during(fetching)).then(() => (this.prefetching = undefined));
   }
 
   private isAtHand(): boolean {
@@ -59,6 +90,10 @@ export class CounterSupplier implements Supplier {
     const { ledger, store, safeguards } = this.setup;
     const periods = this.fixedPeriod === undefined ? this.setup.periods : undefined;
     this.hasBlock = false;
+    if (this.prefetching) {
+      request.waitsFor = ledger?.delay;
+      await this.prefetching;
+    }
     if (periods && periods.present.period !== this.counter.period) {
       this.counter = new Counter(this.setup, this.scope, periods.present.period);
     }

@@ -8,7 +8,7 @@ const INTERVAL_MS = 1000;
 const REST_FACTOR = 5;
 /** How many rows are read together: of those that have never been checked, and of those that are merely in use. */
 const [MAX_UNCHECKED, MAX_USED] = [512, 100];
-const MAX_KNOWN = 100_000;
+const MAX_KNOWN = 20_000;
 /** How long a silent ledger holds up the shutdown. */
 const LAST_CHECK_MS = 1000;
 
