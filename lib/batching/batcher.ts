@@ -4,7 +4,7 @@ import type { IdGenError } from '../errors.js';
 import type { Formatter, Id, Run } from '../id/run.js';
 import type { Monitor, Tally } from './monitor.js';
 import type { PendingCalls, Queue } from './pending.js';
-import { type Deadline, lateError } from './retrier.js';
+import { type Deadline, lateError } from './deadline.js';
 import type { MemorySupplier, Request, Supplier } from './supplier.js';
 import { Waiters } from './waiters.js';
 

@@ -1,5 +1,5 @@
 import { performance } from 'node:perf_hooks';
-import { type Deadline, lateError, type Retrier, timeLeftMs } from './retrier.js';
+import { type Deadline, lateError, type RetryPolicy, timeLeftMs } from './deadline.js';
 import { Semaphore } from './semaphore.js';
 
 /**
@@ -13,7 +13,7 @@ export class Turns {
 
   constructor(
     size: number,
-    private readonly retrier: Retrier,
+    private readonly retryPolicy: RetryPolicy,
   ) {
     this.semaphore = new Semaphore(size);
   }
@@ -21,7 +21,10 @@ export class Turns {
   pass<T>(deadline: Deadline, work: () => Promise<T>): Promise<T> {
     const queues = this.semaphore.isFull;
     return this.semaphore.pass(async () => {
-      const neededMs = Math.min(2 * this.lastTookMs + this.retrier.marginMs, this.retrier.timeoutMs / 2);
+      const neededMs = Math.min(
+        2 * this.lastTookMs + this.retryPolicy.marginMs,
+        this.retryPolicy.timeoutMs / 2,
+      );
       // While requests succeed, the cause is their number, and no fault of what they wait for.
       if (queues && timeLeftMs(deadline) < neededMs)
         throw lateError(this.lastSucceeded ? undefined : deadline);

@@ -1,5 +1,5 @@
 import { keepAlive, systemClock } from '../batching/clock.js';
-import { Retrier } from '../batching/retrier.js';
+import { RetryPolicy } from '../batching/deadline.js';
 import { Inspector } from '../core/inspector.js';
 import { allDeclared, type Settings } from '../core/settings.js';
 import { LedgerClient } from '../ledger/client.js';
@@ -31,9 +31,9 @@ async function checkLedger(
   settings: Settings,
   findings: Findings,
 ): Promise<LedgerClient | undefined> {
-  const retrier = new Retrier(settings.timeoutMs, 0);
-  const client = new LedgerClient(ledger, settings.namespace, retrier, findings.monitor);
-  const state = await client.call(retrier.deadline(), async () => ledger.check?.());
+  const retryPolicy = new RetryPolicy(settings.timeoutMs, 0);
+  const client = new LedgerClient(ledger, settings.namespace, retryPolicy, findings.monitor);
+  const state = await client.call(retryPolicy.deadline(), async () => ledger.check?.());
   const table = state?.exists
     ? 'Its table can be read and written'
     : 'No table yet: the first app to boot creates it';
@@ -54,19 +54,20 @@ async function checkRemembered(
   { monitor }: Findings,
 ): Promise<void> {
   const { namespace, timeoutMs } = settings;
-  const retrier = new Retrier(timeoutMs, 0);
+  const retryPolicy = new RetryPolicy(timeoutMs, 0);
   const each: ScriptHosts = {
     onFirst: async () => undefined,
     onEach: (work) => Promise.all(hosts.map(work)),
   };
   const counters = new RedisCounters(each, namespace, systemClock);
-  const ledger = client ?? (settings.ledger && new LedgerClient(EMPTY_LEDGER, namespace, retrier, monitor));
+  const ledger =
+    client ?? (settings.ledger && new LedgerClient(EMPTY_LEDGER, namespace, retryPolicy, monitor));
   await new Safeguards(settings, {
     namespace,
     counters,
     clock: systemClock,
     ledger,
-    retrier,
+    retryPolicy,
     monitor,
   }).check();
 }

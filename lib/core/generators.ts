@@ -1,6 +1,6 @@
 import { Batcher } from '../batching/batcher.js';
 import { LruCache } from '../batching/lru-cache.js';
-import { closedError } from '../batching/retrier.js';
+import { closedError } from '../batching/deadline.js';
 import { readTag } from '../options/call.js';
 import { DEFAULT_TAG } from '../options/names.js';
 import type { Generator } from '../strategies/generator.js';

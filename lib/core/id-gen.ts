@@ -1,5 +1,5 @@
 import { keepAlive, withTimeout } from '../batching/clock.js';
-import { type Deadline, lateError } from '../batching/retrier.js';
+import { type Deadline, lateError } from '../batching/deadline.js';
 import type { CounterControls, CountersPage, RaiseResult } from '../strategies/counting/operations.js';
 import type { StoreCall } from '../batching/monitor.js';
 import { assignIds, type EntityClass } from '../entities/assign.js';
@@ -185,12 +185,12 @@ export class IdGen {
     tag: unknown,
     work: (counters: CounterControls, deadline: Deadline) => Promise<T>,
   ): Promise<T> {
-    const { retrier, monitor, pending } = this.#runtime;
+    const { retryPolicy, monitor, pending } = this.#runtime;
     try {
-      const deadline = retrier.deadline();
+      const deadline = retryPolicy.deadline();
       const result = work(this.#generators.of(tag).controls(), deadline);
       return await keepAlive(
-        pending.during(withTimeout(retrier.timeoutMs, result, () => lateError(deadline))),
+        pending.during(withTimeout(retryPolicy.timeoutMs, result, () => lateError(deadline))),
       );
     } catch (error) {
       throw monitor.failed(error);

@@ -2,7 +2,7 @@ import { keepAlive, withTimeout } from '../batching/clock.js';
 import { type Log, Monitor } from '../batching/monitor.js';
 import { PendingCalls } from '../batching/pending.js';
 import { LedgerClient } from '../ledger/client.js';
-import { closedError, Retrier } from '../batching/retrier.js';
+import { closedError, RetryPolicy } from '../batching/deadline.js';
 import type { HostHealth, Store } from '../store/store.js';
 import type { Settings } from './settings.js';
 import type { RedisPool } from '../store/redis/pool.js';
@@ -29,7 +29,7 @@ export class Runtime {
   readonly generators: Generators;
   readonly pools: readonly RedisPool[];
   private readonly store: Store;
-  readonly retrier: Retrier;
+  readonly retryPolicy: RetryPolicy;
   private readonly safeguards: Safeguards;
   private closing: Promise<void> | undefined = undefined;
   readonly pending: PendingCalls;
@@ -53,11 +53,11 @@ export class Runtime {
   ) {
     const { namespace, layout, timeoutMs, store: chosen } = settings;
     const monitor = (this.monitor = new Monitor(log));
-    const retrier = (this.retrier = new Retrier(timeoutMs, settings.retries));
+    const retryPolicy = (this.retryPolicy = new RetryPolicy(timeoutMs, settings.retries));
     const pending = (this.pending = new PendingCalls(timeoutMs, settings.maxPendingCalls));
     const ledger = (this.ledger =
-      settings.ledger && new LedgerClient(settings.ledger, namespace, retrier, monitor));
-    const context = { namespace, layout, monitor, retrier };
+      settings.ledger && new LedgerClient(settings.ledger, namespace, retryPolicy, monitor));
+    const context = { namespace, layout, monitor, retryPolicy };
     const store = (this.store =
       'entries' in chosen ? new Router(chosen, ledger, context) : chosen.connect(context));
     const roundRobin = 'entries' in chosen && chosen.roundRobin;
@@ -94,7 +94,7 @@ export class Runtime {
     this.generators.refuseCalls();
     const finish = async (): Promise<void> => {
       // A gapless call has no deadline: it may wait for a lock.
-      await withTimeout(this.retrier.timeoutMs, this.pending.none(), closedError).catch(() => undefined);
+      await withTimeout(this.retryPolicy.timeoutMs, this.pending.none(), closedError).catch(() => undefined);
       this.ledger?.windDown();
       await this.safeguards.finish();
       await this.abort();
@@ -104,8 +104,8 @@ export class Runtime {
 
   /** Closes at once, and fails the calls that wait. */
   async abort(): Promise<void> {
-    if (this.retrier.closed) return;
-    this.retrier.closed = true;
+    if (this.retryPolicy.closed) return;
+    this.retryPolicy.closed = true;
     this.generators.refuseCalls();
     this.generators.close();
     this.safeguards.close();

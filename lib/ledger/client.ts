@@ -2,7 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import { keepAlive, systemClock, withTimeout } from '../batching/clock.js';
 import { memoize } from '../batching/memoize.js';
 import type { Monitor } from '../batching/monitor.js';
-import { closedError, type Deadline, type Retrier, timeLeftMs } from '../batching/retrier.js';
+import { backoffMs, closedError, type Deadline, type RetryPolicy, timeLeftMs } from '../batching/deadline.js';
 import { Semaphore } from '../batching/semaphore.js';
 import { IdGenError, isTransient, quote, reasonOf } from '../errors.js';
 import { LedgerIdentity } from './identity.js';
@@ -10,8 +10,8 @@ import type { Ledger, Reservation } from './ledger.js';
 
 /** More wait here, where those whose deadline passes are dropped unsent. */
 const MAX_AT_ONCE = 4096;
-const BACKOFF_MS = [0, 50, 100];
-const LAST_BACKOFF_MS = 200;
+/** No probe tells when the ledger is back, so the tries stay close together. */
+const MAX_BACKOFF_MS = 200;
 const HIGH_LIMIT = 10n ** 20n;
 
 /** Made at load, so that a ledger never sees the `AsyncLocalStorage` of the caller who happened to come first. */
@@ -34,14 +34,14 @@ export class LedgerClient {
   constructor(
     readonly ledger: Ledger,
     readonly namespace: string,
-    readonly retrier: Retrier,
+    readonly retryPolicy: RetryPolicy,
     readonly monitor: Monitor,
   ) {}
 
   /** Whoever needs the ledger calls this. It is opened once, and again only if that failed. */
   readonly open = memoize((): Promise<void> => {
     if (this.state === 'unopened') this.state = 'open';
-    return this.call(this.retrier.deadline(), async () => this.ledger.open?.());
+    return this.call(this.retryPolicy.deadline(), async () => this.ledger.open?.());
   });
 
   /** At shutdown the app may have closed the ledger's connection already. So a failure is not retried, or logged. */
@@ -61,7 +61,7 @@ export class LedgerClient {
   reserve(
     row: string,
     reservation: Reservation,
-    deadline = this.retrier.deadline(),
+    deadline = this.retryPolicy.deadline(),
     batchSize = 0,
   ): Promise<bigint> {
     return this.retry(deadline, () => this.reserveOnce(row, reservation, batchSize, deadline));
@@ -72,7 +72,7 @@ export class LedgerClient {
     row: string,
     reservation: Reservation,
     batchSize: number,
-    deadline = this.retrier.deadline(),
+    deadline = this.retryPolicy.deadline(),
   ): Promise<bigint> {
     const send = async (): Promise<bigint> => this.ledger.reserve(row, { ...reservation });
     const writes = reservation.floor + reservation.size > 0n;
@@ -109,7 +109,7 @@ export class LedgerClient {
   }
 
   private probe(): Promise<bigint> {
-    const deadline = this.retrier.deadline(this.retrier.timeoutMs / 2);
+    const deadline = this.retryPolicy.deadline(this.retryPolicy.timeoutMs / 2);
     this.probing ??= this.reserveOnce(this.row('probe'), { floor: 0n, size: 1n }, 0, deadline).finally(
       () => (this.probing = undefined),
     );
@@ -118,18 +118,18 @@ export class LedgerClient {
 
   /** Tries until the deadline, unless the app has turned retries off. */
   private async retry<T>(deadline: Deadline, attempt: () => Promise<T>): Promise<T> {
-    for (let tries = 0; !this.retrier.closed; tries++) {
+    for (let tries = 0; !this.retryPolicy.closed; tries++) {
       try {
         deadline.waitsFor = this.delay;
         const result = await attempt();
         deadline.waitsFor = undefined;
         return result;
       } catch (error) {
-        const backoffMs = BACKOFF_MS[tries] ?? LAST_BACKOFF_MS;
-        const isLate = timeLeftMs(deadline) <= backoffMs + this.retrier.marginMs;
-        if (!isTransient(error) || this.retrier.retries === 0 || isLate || this.state === 'closing')
+        const pauseMs = Math.min(backoffMs(tries, deadline), MAX_BACKOFF_MS);
+        const isLate = timeLeftMs(deadline) <= pauseMs + this.retryPolicy.marginMs;
+        if (!isTransient(error) || this.retryPolicy.retries === 0 || isLate || this.state === 'closing')
           throw error;
-        await systemClock.sleep(backoffMs);
+        await systemClock.sleep(pauseMs);
         this.monitor.counts.retries++;
       }
     }
@@ -157,7 +157,7 @@ export class LedgerClient {
   }
 
   private noteDown(error: IdGenError, writes: boolean): void {
-    if (!this.lastError && !this.retrier.closed && this.state !== 'closing')
+    if (!this.lastError && !this.retryPolicy.closed && this.state !== 'closing')
       this.monitor.log.warn(error.message);
     this.lastError = this.delay.lastError = error;
     this.failsWrites ||= writes;

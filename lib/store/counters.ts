@@ -1,5 +1,5 @@
 // What a store does for counters. lua/counter.lua gives the rules.
-import type { Deadline } from '../batching/retrier.js';
+import type { Deadline } from '../batching/deadline.js';
 import type { IdGenError } from '../errors.js';
 import type { Block, CounterRule } from '../ledger/counter-row.js';
 

@@ -1,5 +1,5 @@
 import { systemClock } from '../batching/clock.js';
-import type { Deadline } from '../batching/retrier.js';
+import type { Deadline } from '../batching/deadline.js';
 import { IdGenError } from '../errors.js';
 import type { LedgerClient } from '../ledger/client.js';
 import { invalid } from '../options/values.js';
@@ -37,7 +37,12 @@ export class Router implements Store, ScriptHosts {
     this.redis = new RedisStore(settings, context, async (runner) => this.claim?.checkRedis(runner));
     this.pools = this.redis.pools;
     this.setUp = chooseSetUp(settings, ledger !== undefined);
-    this.counters = new RedisCounters(this, context.namespace, systemClock, context.retrier.timeoutMs / 3);
+    this.counters = new RedisCounters(
+      this,
+      context.namespace,
+      systemClock,
+      context.retryPolicy.timeoutMs / 3,
+    );
   }
 
   async open(): Promise<number> {

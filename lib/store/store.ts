@@ -3,7 +3,7 @@ import type { Clock } from '../batching/clock.js';
 import type { CounterStore } from './counters.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { Monitor } from '../batching/monitor.js';
-import type { Deadline, Retrier } from '../batching/retrier.js';
+import type { Deadline, RetryPolicy } from '../batching/deadline.js';
 
 /** Time cut into ticks of `perTick` positions, none of which is granted twice. See lua/clock.lua. */
 export interface Stream {
@@ -70,7 +70,7 @@ export interface StoreContext {
   namespace: string;
   layout: Layout;
   monitor: Monitor;
-  retrier: Retrier;
+  retryPolicy: RetryPolicy;
 }
 
 /** What `memoryStore()` returns. */

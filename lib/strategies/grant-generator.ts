@@ -46,7 +46,7 @@ export class GrantGenerator extends Generator {
 
   private bulkBatcher(count: number): Batcher {
     const { context, scheme } = this;
-    const { timeoutMs } = context.retrier;
+    const { timeoutMs } = context.retryPolicy;
     if (count > scheme.sequences * timeoutMs) {
       throw new IdGenError(
         'INVALID_ARGUMENT',

@@ -1,5 +1,5 @@
 import type { Monitor } from '../batching/monitor.js';
-import type { Deadline } from '../batching/retrier.js';
+import type { Deadline } from '../batching/deadline.js';
 import { MAX_IN_FLIGHT, type Supplier } from '../batching/supplier.js';
 import { Run } from '../id/run.js';
 import type { Scheme } from '../id/scheme.js';

@@ -5,7 +5,7 @@ import type { CounterStore } from '../store/counters.js';
 import type { Clock } from '../batching/clock.js';
 import type { Monitor } from '../batching/monitor.js';
 import type { PendingCalls } from '../batching/pending.js';
-import type { Retrier } from '../batching/retrier.js';
+import type { RetryPolicy } from '../batching/deadline.js';
 import type { Format } from '../id/format.js';
 import type { Layout } from '../id/layout.js';
 import type { Formatter, Id } from '../id/run.js';
@@ -81,7 +81,7 @@ export interface Services {
   readonly layout: Layout;
   /** Left out for `ledger: 'redis'`, and where nothing needs one. */
   readonly ledger: LedgerClient | undefined;
-  readonly retrier: Retrier;
+  readonly retryPolicy: RetryPolicy;
   readonly pending: PendingCalls;
   readonly monitor: Monitor;
   readonly roundRobin: boolean;

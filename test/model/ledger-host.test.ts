@@ -1,6 +1,6 @@
 // The ledger as a host, in simulated time, with apps whose clocks are wrong.
 import { systemClock } from '../../lib/batching/clock.js';
-import { closedError } from '../../lib/batching/retrier.js';
+import { closedError } from '../../lib/batching/deadline.js';
 import { IdGen } from '../../lib/core/id-gen.js';
 import { Runtime } from '../../lib/core/runtime.js';
 import { checkOptions } from '../../lib/core/settings.js';
@@ -48,8 +48,8 @@ async function start(wallOffsetMs = 0, options: object = {}, livesMs = Infinity)
     now: databaseOffsetMs === undefined ? undefined : async () => Math.floor(time.nowMs + databaseOffsetMs!),
   };
   const connect = (context: any) => {
-    const { namespace, layout, monitor, retrier } = context;
-    const hostRows = new Rows(new LedgerClient(ledger, namespace, retrier, monitor));
+    const { namespace, layout, monitor, retryPolicy } = context;
+    const hostRows = new Rows(new LedgerClient(ledger, namespace, retryPolicy, monitor));
     const ledgerTime = new LedgerTime(hostRows, clock);
     return Object.assign(new LedgerStore(hostRows, ledgerTime, clock, layout, 7), {
       counters: memoryStore().connect(context).counters,

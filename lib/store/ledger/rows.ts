@@ -1,4 +1,4 @@
-import type { Deadline } from '../../batching/retrier.js';
+import type { Deadline } from '../../batching/deadline.js';
 import type { LedgerClient } from '../../ledger/client.js';
 
 /** The rows that the ledger has as a host. docs/production.md lists them. */
@@ -6,7 +6,7 @@ export class Rows {
   constructor(readonly client: LedgerClient) {}
 
   deadline(): Deadline {
-    return this.client.retrier.deadline();
+    return this.client.retryPolicy.deadline();
   }
 
   nameOf(what: string): string {

@@ -1,5 +1,5 @@
 import type { Clock } from '../../batching/clock.js';
-import type { Deadline } from '../../batching/retrier.js';
+import type { Deadline } from '../../batching/deadline.js';
 import { lastHostOf, type Layout, slotsOf, spareSlotOf } from '../../id/layout.js';
 import { type Grant, LEAD_MS, type Stream, withoutBacklog } from '../store.js';
 import type { Rows } from './rows.js';

@@ -50,8 +50,8 @@ export class LedgerTime {
 
   /** Shows the other apps this one's time, until shutdown. */
   async beat(): Promise<void> {
-    const { ledger, retrier } = this.rows.client;
-    while (!ledger.now && !retrier.closed) {
+    const { ledger, retryPolicy } = this.rows.client;
+    while (!ledger.now && !retryPolicy.closed) {
       await this.refresh()
         .then(() => this.rows.raise('clock', this.nowMs()))
         .catch(ignore);
@@ -63,7 +63,9 @@ export class LedgerTime {
     const { clock } = this;
     const { client } = this.rows;
     const sentAt = clock.monotonicMs();
-    const timeMs = Number(await client.call(client.retrier.deadline(), async () => client.ledger.now?.()));
+    const timeMs = Number(
+      await client.call(client.retryPolicy.deadline(), async () => client.ledger.now?.()),
+    );
     if (!(timeMs > 0))
       throw new IdGenError('STATE_MISMATCH', "The ledger's now() must give Unix milliseconds.");
     if (timeMs - Math.max(this.nowMs(), clock.wallMs()) <= MAX_LEAP_MS) {

@@ -50,7 +50,7 @@ export class ClockScript {
   constructor(
     private readonly runner: ScriptRunner,
     private readonly clock: Clock,
-    { namespace, layout, monitor }: Omit<StoreContext, 'retrier'>,
+    { namespace, layout, monitor }: Omit<StoreContext, 'retryPolicy'>,
     private readonly settings: Pick<RedisSettings, 'skipInfo'>,
   ) {
     this.keys = [clockKey(namespace)];

@@ -1,6 +1,6 @@
 import { nextTick } from 'node:process';
 import { type Clock, keepAlive } from '../../batching/clock.js';
-import type { Deadline } from '../../batching/retrier.js';
+import type { Deadline } from '../../batching/deadline.js';
 import { IdGenError, isTransient, reasonOf } from '../../errors.js';
 import type { CounterGroup, CounterStore, CountReply, CountRequest, Fill } from '../counters.js';
 import type { ScriptHost, ScriptHosts } from './runner.js';

@@ -1,4 +1,4 @@
-import type { Deadline } from '../../batching/retrier.js';
+import type { Deadline } from '../../batching/deadline.js';
 import type { IdGenError } from '../../errors.js';
 import type { HostName } from './failures.js';
 import { LUA } from './lua.generated.js';

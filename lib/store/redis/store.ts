@@ -1,7 +1,13 @@
 import { IdGenError } from '../../errors.js';
 import { systemClock } from '../../batching/clock.js';
 import type { Monitor } from '../../batching/monitor.js';
-import { backoffMs, closedError, type Deadline, type Retrier, timeLeftMs } from '../../batching/retrier.js';
+import {
+  backoffMs,
+  closedError,
+  type Deadline,
+  type RetryPolicy,
+  timeLeftMs,
+} from '../../batching/deadline.js';
 import { type Grant, type HostHealth, LEAD_MS, type StoreContext, type Stream } from '../store.js';
 import { mayPass } from './failures.js';
 import { Host, type HostHooks } from './host.js';
@@ -19,7 +25,7 @@ export class RedisStore {
   readonly pools: readonly RedisPool[];
   private readonly hosts: readonly Host[];
   private readonly monitor: Monitor;
-  private readonly retrier: Retrier;
+  private readonly retryPolicy: RetryPolicy;
   private readonly sleepers = new Set<() => void>();
   private serving: Host | undefined = undefined;
   private turn = 0;
@@ -29,8 +35,8 @@ export class RedisStore {
     context: StoreContext,
     check: HostHooks['check'],
   ) {
-    ({ monitor: this.monitor, retrier: this.retrier } = context);
-    const { timeoutMs } = this.retrier;
+    ({ monitor: this.monitor, retryPolicy: this.retryPolicy } = context);
+    const { timeoutMs } = this.retryPolicy;
     const hasOther = settings.entries.length > 1 || settings.fallback;
     // The fallback must have time left after every host has been silent.
     const tries = settings.fallback ? settings.entries.length + 2 : 3;
@@ -46,7 +52,7 @@ export class RedisStore {
 
   /** The first step of a boot, which writes nothing. Resolves to a host's time, or to nothing on the fallback. */
   async inspect(): Promise<number | undefined> {
-    const deadline = this.retrier.deadline();
+    const deadline = this.retryPolicy.deadline();
     await this.probeAll();
     if (!this.refusal() && !this.settings.fallback) {
       await this.untilUp(this.hosts, deadline);
@@ -60,7 +66,8 @@ export class RedisStore {
   async admit(): Promise<void> {
     // One after another, so that a server that is listed twice keeps its first number.
     for (const host of this.hosts) await host.admit();
-    if (!this.refusal() && !this.settings.fallback) await this.untilUp(this.hosts, this.retrier.deadline());
+    if (!this.refusal() && !this.settings.fallback)
+      await this.untilUp(this.hosts, this.retryPolicy.deadline());
     // A Redis without state has just set its floor. The wait for it is better spent here than in the first request.
     const waitMs = this.bootProbe()?.waitMs;
     if (waitMs) await systemClock.sleep(waitMs + LEAD_MS);
@@ -111,7 +118,7 @@ export class RedisStore {
     deadline: Deadline,
     work: (host: Host) => Promise<T>,
   ): Promise<T> {
-    for (let tries = 0; !this.retrier.closed; tries++) {
+    for (let tries = 0; !this.retryPolicy.closed; tries++) {
       const host = this.pick(hosts, inTurn);
       try {
         if (host) {
@@ -129,7 +136,7 @@ export class RedisStore {
       }
 
       const error = errorOf(hosts);
-      if (error.code !== 'STORE_UNAVAILABLE' || tries >= this.retrier.retries) throw error;
+      if (error.code !== 'STORE_UNAVAILABLE' || tries >= this.retryPolicy.retries) throw error;
       deadline.lastError = error;
       if (!hosts.some(isUp)) {
         if (this.settings.fallback) throw error;

@@ -1,5 +1,5 @@
 import { memoize } from '../../batching/memoize.js';
-import type { Deadline } from '../../batching/retrier.js';
+import type { Deadline } from '../../batching/deadline.js';
 import { IdGenError, quote } from '../../errors.js';
 import { MAX_ID } from '../../id/layout.js';
 import { Run } from '../../id/run.js';

@@ -22,7 +22,7 @@ export class GaplessDraws {
 
   constructor(
     private readonly reserveIn: NonNullable<Ledger['reserveIn']>,
-    private readonly context: Pick<Context, 'retrier' | 'monitor' | 'safeguards'>,
+    private readonly context: Pick<Context, 'retryPolicy' | 'monitor' | 'safeguards'>,
   ) {}
 
   draw(transaction: unknown, counter: Counter, count: number): Promise<Run> {
@@ -38,11 +38,11 @@ export class GaplessDraws {
   }
 
   private async send(transaction: unknown, draws: Draw[]): Promise<void> {
-    const { retrier, monitor, safeguards } = this.context;
+    const { retryPolicy, monitor, safeguards } = this.context;
     const counters = [...new Set(draws.map(({ counter }) => counter))].filter(({ isAdopted }) => !isAdopted);
     if (counters.length > 0) {
       await Promise.all(
-        counters.map((counter) => counter.prepare(retrier.deadline()).then(() => counter.adopt())),
+        counters.map((counter) => counter.prepare(retryPolicy.deadline()).then(() => counter.adopt())),
       );
     }
     const byRow = new Map<string, { counter: Counter; count: number; draws: Draw[] }>();

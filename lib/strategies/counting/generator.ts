@@ -1,6 +1,6 @@
 import type { Batcher } from '../../batching/batcher.js';
 import { LruCache } from '../../batching/lru-cache.js';
-import type { Deadline } from '../../batching/retrier.js';
+import type { Deadline } from '../../batching/deadline.js';
 import { IdGenError, quote } from '../../errors.js';
 import { type Formatter, type Id, type IdType, Run } from '../../id/run.js';
 import { type Call, NO_OPTIONS, wrongArgument } from '../../options/call.js';

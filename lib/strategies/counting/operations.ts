@@ -1,5 +1,5 @@
 // Reading and setting counters: `peek`, `raise` and `counters`.
-import type { Deadline } from '../../batching/retrier.js';
+import type { Deadline } from '../../batching/deadline.js';
 import { IdGenError } from '../../errors.js';
 import { counterRowPrefix, max, numberAbove } from '../../ledger/counter-row.js';
 import type { Call, Page } from '../../options/call.js';

@@ -1,5 +1,5 @@
 import { withTimeout } from '../../batching/clock.js';
-import { causeOf, type Deadline, lateError, timeLeftMs } from '../../batching/retrier.js';
+import { causeOf, type Deadline, lateError, timeLeftMs } from '../../batching/deadline.js';
 import type { MemorySupplier } from '../../batching/supplier.js';
 import { IdGenError, isTransient, quote, reasonOf } from '../../errors.js';
 import { Run } from '../../id/run.js';
@@ -71,7 +71,7 @@ export class Ranges implements MemorySupplier {
   async supply(count: number, deadline: Deadline): Promise<readonly Run[]> {
     if (this.run.used === this.run.count && !this.spare) {
       // A refill that began earlier gives up earlier. The batcher then asks again.
-      const mayOutlast = this.refill !== undefined && this.setup.retrier.retries > 0;
+      const mayOutlast = this.refill !== undefined && this.setup.retryPolicy.retries > 0;
       const refill = this.refill ?? this.startRefill(count);
       deadline.waitsFor = refill.deadline;
       await refill.done.catch((error: unknown) => {
@@ -96,7 +96,7 @@ export class Ranges implements MemorySupplier {
 
   private startRefill(wanted: number): { done: Promise<void>; deadline: Deadline } {
     const { clock } = this.setup.store;
-    const deadline = this.setup.retrier.deadline();
+    const deadline = this.setup.retryPolicy.deadline();
     const done = this.size
       .take(clock.monotonicMs(), wanted, (count) => this.fetch(count, deadline))
       .then(

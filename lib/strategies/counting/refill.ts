@@ -1,4 +1,4 @@
-import { type Deadline, lateError } from '../../batching/retrier.js';
+import { type Deadline, lateError } from '../../batching/deadline.js';
 import type { Request } from '../../batching/supplier.js';
 import { IdGenError, isTransient, quote } from '../../errors.js';
 import { MAX_ID } from '../../id/layout.js';
@@ -35,8 +35,8 @@ export async function ensureEndlessBlock(counter: Counter, deadline: Deadline): 
 }
 
 /** How many numbers are still worth asking for. */
-export function stillWanted({ retrier }: CounterSetup, count: number, request: Request): number {
-  return request.stillWanted?.(retrier.marginMs) ?? count;
+export function stillWanted({ retryPolicy }: CounterSetup, count: number, request: Request): number {
+  return request.stillWanted?.(retryPolicy.marginMs) ?? count;
 }
 
 /** Gets a counter in Redis its next block, or waits for the process that does. */
@@ -48,23 +48,23 @@ export class Refiller {
   private readonly leaseMs: number;
 
   constructor(private readonly setup: CounterSetup) {
-    this.leaseMs = Math.ceil(Math.min(setup.retrier.timeoutMs / 3, MAX_LEASE_MS));
+    this.leaseMs = Math.ceil(Math.min(setup.retryPolicy.timeoutMs / 3, MAX_LEASE_MS));
   }
 
   /** Adds the next block to the one in use, unless another process does. A failure is left for `refill` to meet. */
   async prefetch(counter: Counter): Promise<void> {
-    const { periods, retrier } = this.setup;
+    const { periods, retryPolicy } = this.setup;
     const fill = { leaseMs: this.leaseMs, ttlMs: periods?.ttlMs ?? 0 };
     const ask = (atLeast: bigint | undefined, install: Fill['install']): Promise<Reply> =>
       counter.ask(
         counter.request(0, periods && Number.MAX_SAFE_INTEGER, atLeast),
         { ...fill, install },
-        retrier.deadline(),
+        retryPolicy.deadline(),
       );
     // To look for a number past the block's end is to ask for the next block.
     const reply = await ask(counter.limit + 1n, undefined);
     if (reply.kind !== 'fetch') return;
-    const block = await this.fetch(counter, reply.last, 0, retrier.deadline());
+    const block = await this.fetch(counter, reply.last, 0, retryPolicy.deadline());
     const installed = block && (await ask(undefined, { token: reply.token, ...block }));
     // Redis has refused the block, and waits for this process to bring another.
     if (installed?.kind === 'fetch') await this.setup.counters.release(counter.request(0, undefined));
@@ -72,7 +72,7 @@ export class Refiller {
 
   /** Resolves to the numbers that were asked for, or to the reply that says why another try is needed. */
   async refill(counter: Counter, last: bigint, count: number, request: Request): Promise<Reply> {
-    const { store, periods, retrier, tag } = this.setup;
+    const { store, periods, retryPolicy, tag } = this.setup;
     const { clock } = store;
     const { leaseMs } = this;
     let waitingSince = Infinity;
@@ -98,7 +98,7 @@ export class Refiller {
         waitingSince = Infinity;
         const block = await this.fetch(counter, reply.last, wanted, request);
         install = block && { token: reply.token, ...block };
-        request.waitsFor = work = retrier.deadline();
+        request.waitsFor = work = retryPolicy.deadline();
       } else if (reply.kind === 'wait') {
         waitingSince = Math.min(waitingSince, clock.monotonicMs());
         request.lastError = othersFetch(tag);
@@ -126,7 +126,7 @@ export class Refiller {
     wanted: number,
     request: Request,
   ): Promise<Block | undefined> {
-    const { store, counters, ledger, retrier } = this.setup;
+    const { store, counters, ledger, retryPolicy } = this.setup;
     counter.seen = max(counter.seen, last);
     if (counter.seen >= MAX_ID) throw counter.exhausted();
     if (!ledger) return { above: aboveGap(this.setup, counter.seen, this.largestBatch), limit: ENDLESS };
@@ -138,7 +138,7 @@ export class Refiller {
       });
     } catch (error) {
       await counters.release(counter.request(0, undefined));
-      if (!isTransient(error) || retrier.retries === 0) throw error;
+      if (!isTransient(error) || retryPolicy.retries === 0) throw error;
       request.lastError = error;
       await store.clock.sleep(PAUSE_AFTER_FAILURE_MS);
       await this.checkLedger(counter, last, request);

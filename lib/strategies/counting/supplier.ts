@@ -1,5 +1,5 @@
 import { keepAlive } from '../../batching/clock.js';
-import { lateError } from '../../batching/retrier.js';
+import { lateError } from '../../batching/deadline.js';
 import { MAX_IN_FLIGHT, type Request, type Supplier } from '../../batching/supplier.js';
 import { Turns } from '../../batching/turns.js';
 import { MAX_ID } from '../../id/layout.js';
@@ -164,9 +164,9 @@ export class CounterSupplier implements Supplier {
   }
 
   private inTurn<T>(store: keyof typeof AT_ONCE, request: Request, work: () => Promise<T>): Promise<T> {
-    const { ledger, retrier, shared } = this.setup;
+    const { ledger, retryPolicy, shared } = this.setup;
     const lane = `${this.isUsed ? 'used' : 'new'} counters at ${store}`;
     request.waitsFor = store === 'ledger' ? ledger?.delay : undefined;
-    return shared(lane, () => new Turns(AT_ONCE[store], retrier)).pass(request, work);
+    return shared(lane, () => new Turns(AT_ONCE[store], retryPolicy)).pass(request, work);
   }
 }

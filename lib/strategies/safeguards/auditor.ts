@@ -1,5 +1,5 @@
 import type { Clock } from '../../batching/clock.js';
-import { type Deadline, timeLeftMs } from '../../batching/retrier.js';
+import { type Deadline, timeLeftMs } from '../../batching/deadline.js';
 import { IdGenError } from '../../errors.js';
 import { MAX_ID } from '../../id/layout.js';
 import type { LedgerClient } from '../../ledger/client.js';
@@ -84,11 +84,11 @@ export class Auditor {
   async finish(): Promise<void> {
     this.close();
     if (this.ledger.lastError) return;
-    const { retrier } = this.ledger;
-    const end = retrier.deadline();
+    const { retryPolicy } = this.ledger;
+    const end = retryPolicy.deadline();
     const rows = new Set([...this.known.keys()].reverse());
     while (rows.size > 0 && timeLeftMs(end) > 0) {
-      if (!(await this.checkRows(takeFrom(rows, MAX_UNCHECKED), retrier.deadline(LAST_CHECK_MS)))) return;
+      if (!(await this.checkRows(takeFrom(rows, MAX_UNCHECKED), retryPolicy.deadline(LAST_CHECK_MS)))) return;
     }
   }
 
@@ -109,7 +109,7 @@ export class Auditor {
     const at = this.clock.monotonicMs();
     const isDue = at >= this.dueAt - 1;
     if (isDue) rows.push(...takeFrom(this.used, MAX_USED, (row) => this.used.get(row)?.()));
-    const passed = await this.checkRows(rows, this.ledger.retrier.deadline());
+    const passed = await this.checkRows(rows, this.ledger.retryPolicy.deadline());
     // A ledger that is slow or busy is left to the callers for most of the time.
     const restMs = passed ? REST_FACTOR * (this.clock.monotonicMs() - at) : 0;
     if (isDue) this.dueAt = at + Math.max(INTERVAL_MS, restMs);

@@ -1,7 +1,7 @@
 import type { Clock } from '../../batching/clock.js';
 import { memoize } from '../../batching/memoize.js';
 import type { Monitor } from '../../batching/monitor.js';
-import type { Retrier } from '../../batching/retrier.js';
+import type { RetryPolicy } from '../../batching/deadline.js';
 import { type IdGenError, isTransient } from '../../errors.js';
 import type { LedgerClient } from '../../ledger/client.js';
 import type { LedgerIdentity } from '../../ledger/identity.js';
@@ -21,7 +21,7 @@ interface Parts {
   readonly counters: CounterStore;
   readonly clock: Clock;
   readonly ledger: LedgerClient | undefined;
-  readonly retrier: Retrier;
+  readonly retryPolicy: RetryPolicy;
   readonly monitor: Monitor;
 }
 
@@ -113,8 +113,8 @@ export class Safeguards {
 
   /** Soon puts back what Redis or the ledger has lost, and refuses the tags that now clash. */
   recheck(): void {
-    const { clock, retrier } = this.parts;
-    if (this.cancelRecheck || retrier.closed) return;
+    const { clock, retryPolicy } = this.parts;
+    if (this.cancelRecheck || retryPolicy.closed) return;
     this.cancelRecheck = clock.later(Math.max(0, this.recheckedAt + RECHECK_MS - clock.monotonicMs()), () => {
       [this.cancelRecheck, this.recheckedAt] = [undefined, clock.monotonicMs()];
       this.restore().then(

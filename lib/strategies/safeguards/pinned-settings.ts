@@ -111,7 +111,7 @@ export class PinnedSettings {
     const list = ledger?.ledger.list?.bind(ledger.ledger);
     if (!ledger || !list || this.declared.get(tag)?.option === 'utcOffset') return;
     const prefix = counterRowPrefix(this.namespace, tag);
-    const rows = await ledger.call(ledger.retrier.deadline(), () => list(prefix, { limit: 1 }));
+    const rows = await ledger.call(ledger.retryPolicy.deadline(), () => list(prefix, { limit: 1 }));
     if (rows.length === 0) this.unused.add(tag);
   }
 

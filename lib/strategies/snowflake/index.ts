@@ -30,9 +30,9 @@ export const snowflake = defineStrategy({
   },
   format: (settings, layout, tag) => numberFormat(settings, tag, bitScheme(layout)),
   create({ maxBorrowMs }, context) {
-    const { store, layout, retrier, monitor } = context;
+    const { store, layout, retryPolicy, monitor } = context;
     const create = (): Batcher =>
-      context.batcher(new Snowflake(store, layout, maxBorrowMs, retrier, monitor));
+      context.batcher(new Snowflake(store, layout, maxBorrowMs, retryPolicy, monitor));
     return new Generator(context, context.shared(`snowflake:${maxBorrowMs}`, create));
   },
 });

@@ -5,7 +5,7 @@ import { bitScheme, type Scheme } from '../../id/scheme.js';
 import type { MemorySupplier } from '../../batching/supplier.js';
 import type { Clock } from '../../batching/clock.js';
 import type { Monitor } from '../../batching/monitor.js';
-import { type Deadline, type Retrier, timeLeftMs } from '../../batching/retrier.js';
+import { type Deadline, type RetryPolicy, timeLeftMs } from '../../batching/deadline.js';
 import type { Store } from '../../store/store.js';
 import { TicketKeeper } from './ticket-keeper.js';
 import { checkTime } from '../time-limits.js';
@@ -31,12 +31,12 @@ export class Snowflake implements MemorySupplier {
     store: Store,
     layout: Layout,
     maxBorrowMs: number,
-    retrier: Retrier,
+    retryPolicy: RetryPolicy,
     private readonly monitor: Monitor,
   ) {
     this.clock = store.clock;
     this.scheme = bitScheme(layout);
-    this.keeper = new TicketKeeper(store, layout, retrier, () => (this.staleAt = 0));
+    this.keeper = new TicketKeeper(store, layout, retryPolicy, () => (this.staleAt = 0));
     // The offset to the store's time can be a millisecond fast. The next millisecond is always within reach,
     // because a sequence that starts at random can fill at once.
     this.borrowMs = Math.max(1, maxBorrowMs - 1);

@@ -1,6 +1,6 @@
 import { IdGenError } from '../../errors.js';
 import type { Layout } from '../../id/layout.js';
-import type { Retrier } from '../../batching/retrier.js';
+import type { RetryPolicy } from '../../batching/deadline.js';
 import { StoreTime } from './store-time.js';
 import type { Store } from '../../store/store.js';
 import { Tickets } from './tickets.js';
@@ -32,7 +32,7 @@ export class TicketKeeper {
   constructor(
     private readonly store: Store,
     layout: Layout,
-    private readonly retrier: Retrier,
+    private readonly retryPolicy: RetryPolicy,
     private readonly onGrant: () => void,
   ) {
     this.tickets = new Tickets(layout);
@@ -102,7 +102,7 @@ export class TicketKeeper {
       this.tickets.stream(minAgeMs),
       count,
       reachedMs,
-      this.retrier.deadline(),
+      this.retryPolicy.deadline(),
     );
     this.lastError = undefined;
     // The time is only taken along with a ticket: a clock that has leapt would end the tickets in hand.

@@ -43,7 +43,7 @@ export function backoffMs(tries: number, deadline: Deadline): number {
 }
 
 /** How long and how often an app tries what may work later. A resent call can waste numbers, but never repeats one. */
-export class Retrier {
+export class RetryPolicy {
   closed = false;
 
   constructor(
