@@ -222,6 +222,8 @@ it('fetches the next block of a busy counter in advance, and leaves no gap if th
   await ids.next('t');
   ledger.delayMs = 200;
   for (let call = 1; call < 90; call++) await ids.next('t');
+  // The audit at shutdown ends at once, so that nothing but the block keeps the app open.
+  ledger.delayMs = 0;
   await close();
   const { last, limit } = await redis.admin.hgetall('idgen:counter:["t","",""]');
   expect([last, BigInt(limit) > 100n, BigInt(limit)]).toEqual(['90', true, ledger.rows.get(rowOf('t'))]);
