@@ -3,7 +3,7 @@ import type { Request } from '../../batching/supplier.js';
 import { IdGenError, isTransient, quote } from '../../errors.js';
 import { MAX_ID } from '../../id/layout.js';
 import { type Block, max } from '../../ledger/counter-row.js';
-import type { Fill } from '../../store/counters.js';
+import type { CountRequest, Fill } from '../../store/counters.js';
 import type { Counter, Reply } from './counter.js';
 import { RangeSize } from './range-size.js';
 import type { CounterSetup } from './setup.js';
@@ -22,16 +22,25 @@ export function aboveGap({ rule }: CounterSetup, known: bigint, largestBatch = 0
     : known + BigInt(Math.max(MIN_GAP, GAP_BATCHES * largestBatch)) * BigInt(rule.step);
 }
 
+function fillOf({ periods }: CounterSetup, leaseMs: number, install?: Fill['install']): Fill {
+  return { leaseMs, ttlMs: periods?.ttlMs ?? 0, install };
+}
+
+/** A request that takes no number, and so holds even if the counter's period has ended. */
+function blockRequest(counter: Counter, atLeast?: bigint): CountRequest {
+  return counter.request(0, counter.setup.periods && Number.MAX_SAFE_INTEGER, atLeast);
+}
+
 /** Under `ledger: 'redis'`, gives a counter its block without taking a number. */
 export async function ensureEndlessBlock(counter: Counter, deadline: Deadline): Promise<void> {
-  const { periods, safeguards, tag } = counter.setup;
+  const { setup } = counter;
+  const { safeguards, tag } = setup;
   await safeguards.binding.check(tag, safeguards.isDeclared(tag));
-  const request = counter.request(0, periods && Number.MAX_SAFE_INTEGER);
-  const fill = { leaseMs: 0, ttlMs: periods?.ttlMs ?? 0 };
-  const reply = await counter.ask(request, fill, deadline);
+  const request = blockRequest(counter);
+  const reply = await counter.ask(request, fillOf(setup, 0), deadline);
   if (reply.kind !== 'fetch') return;
-  const install = { token: reply.token, above: aboveGap(counter.setup, reply.last), limit: ENDLESS };
-  await counter.ask(request, { ...fill, install }, deadline);
+  const install = { token: reply.token, above: aboveGap(setup, reply.last), limit: ENDLESS };
+  await counter.ask(request, fillOf(setup, 0, install), deadline);
 }
 
 /** How many numbers are still worth asking for. */
@@ -53,12 +62,11 @@ export class Refiller {
 
   /** Adds the next block to the one in use, unless another process does. A failure is left for `refill` to meet. */
   async prefetch(counter: Counter): Promise<void> {
-    const { periods, retryPolicy } = this.setup;
-    const fill = { leaseMs: this.leaseMs, ttlMs: periods?.ttlMs ?? 0 };
+    const { retryPolicy } = this.setup;
     const ask = (atLeast: bigint | undefined, install: Fill['install']): Promise<Reply> =>
       counter.ask(
-        counter.request(0, periods && Number.MAX_SAFE_INTEGER, atLeast),
-        { ...fill, install },
+        blockRequest(counter, atLeast),
+        fillOf(this.setup, this.leaseMs, install),
         retryPolicy.deadline(),
       );
     // To look for a number past the block's end is to ask for the next block.
@@ -85,7 +93,7 @@ export class Refiller {
     ) {
       // Another app may renew its claim for ever, so this one counts the time itself.
       const takesOver = clock.monotonicMs() - waitingSince >= leaseMs;
-      const fill = { leaseMs: takesOver ? 0 : leaseMs, ttlMs: periods?.ttlMs ?? 0, install };
+      const fill = fillOf(this.setup, takesOver ? 0 : leaseMs, install);
       const reply = await counter.ask(
         counter.request(wanted, periods?.present.untilMs, request.atLeast),
         fill,
