@@ -1,4 +1,5 @@
-import { IdGenError } from '../../errors.js';
+import { unsupportedOrm } from '../../entities/unsupported.js';
+import type { IdGenError } from '../../errors.js';
 
 /** Wraps a method of one object of MikroORM. */
 export function around<Args extends unknown[], Result>(
@@ -13,8 +14,5 @@ export function around<Args extends unknown[], Result>(
 }
 
 export function unsupported(finding: string): IdGenError {
-  return new IdGenError(
-    'INVALID_OPTIONS',
-    `This MikroORM ${finding}, so IDs could go unfilled. Use a version that nestjs-idgen supports.`,
-  );
+  return unsupportedOrm('MikroORM', finding);
 }

@@ -1,6 +1,7 @@
 // A generated client carries its models, and the text of its schema. Neither is public, so both are checked.
 import { z } from 'zod';
-import { IdGenError } from '../../errors.js';
+import { unsupportedOrm } from '../../entities/unsupported.js';
+import type { IdGenError } from '../../errors.js';
 
 const dbName = z.string().nullish();
 const CLIENT = z.object({
@@ -84,8 +85,5 @@ export function referenceOf({ models }: Schema, model: Model, key: Field): [Mode
 }
 
 export function unsupported(finding: string): IdGenError {
-  return new IdGenError(
-    'INVALID_OPTIONS',
-    `This Prisma client ${finding}, so IDs could go unfilled. Use a version that nestjs-idgen supports.`,
-  );
+  return unsupportedOrm('Prisma client', finding);
 }
