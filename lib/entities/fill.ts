@@ -1,3 +1,4 @@
+import { together } from '../batching/together.js';
 import { type GeneratedField, refusal } from './generated-id.decorator.js';
 import { readOptions } from './readers.js';
 import type { IdSource, ReadOptions, Value, WriteOptions } from './source.js';
@@ -44,7 +45,7 @@ export async function fillFields(
 }
 
 /**
- * An ID for each field, numbered in their order. All calls are made at once, so that gapless numbers take one
+ * An ID for each field, numbered in their order. All calls are made together, so that gapless numbers take one
  * statement, which locks their counters in a fixed order.
  */
 export async function fetchIds<Ref extends FieldRef>(
@@ -52,14 +53,16 @@ export async function fetchIds<Ref extends FieldRef>(
   refs: readonly Ref[],
   { transaction }: WriteOptions = {},
 ): Promise<[Ref, Value][]> {
-  const calls = batchesOf(source, refs).map(async ({ field: { tag, as }, options, refs }) => {
+  const batches = batchesOf(source, refs);
+  const fetch = async ({ field: { tag, as }, options, refs }: Batch<Ref>): Promise<[Ref, Value][]> => {
     const ids = await source.nextMany(tag, refs.length, {
       as,
       ...options,
       ...(transaction && { transaction }),
     });
     return refs.map((ref, index): [Ref, Value] => [ref, ids[index] ?? tooFew(ref.field)]);
-  });
+  };
+  const calls = together(() => batches.map(fetch));
   // The caller rolls back on a failure. A statement that was sent after that would take numbers for good.
   if (transaction) await Promise.allSettled(calls);
   return (await Promise.all(calls)).flat();

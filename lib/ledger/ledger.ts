@@ -33,12 +33,18 @@ export interface Ledger {
    * For gapless numbers: the step of `reserve` inside the caller's transaction, so that a rollback undoes it.
    * The names are distinct and sorted, and are locked in that order. Returns the new `high` of each.
    * `proof` names a row that this ledger holds. A transaction that cannot reach that row is refused.
+   * It sends its first statement before it awaits anything, and a later one writes only in the same transaction.
    */
   reserveIn?(
     transaction: unknown,
     reservations: readonly NamedReservation[],
     proof: string,
   ): Promise<bigint[]>;
+  /**
+   * For a gapless call that must wait before it can draw. Learns which transaction is open, by a statement that it sends
+   * before it awaits anything, and rejects if none is. Given the result, `reserveIn` writes in no other transaction.
+   */
+  join?(transaction: unknown): Promise<unknown>;
   /** The rows whose names start with `prefix`, in byte order. */
   list?(prefix: string, page: LedgerPage): Promise<LedgerRow[]>;
   /** The time by the ledger's own clock, in Unix ms. Without it, timed IDs from the ledger use the apps' clocks. */

@@ -1,4 +1,5 @@
 // peek, raise, counters, and the dates of a call.
+import { together } from '../../lib/batching/together.js';
 import { memoryStore } from '../../lib/store/memory/index.js';
 import { code, onEachStore, times } from '../contract/stores.js';
 import { boot, redisServer, refusal } from '../redis/server.js';
@@ -134,7 +135,7 @@ describe('gapless', () => {
     }
   });
 
-  it('draws all that a transaction asks for at once in one step, in the order of the rows, without Redis', async () => {
+  it('draws all that is asked for together in one step, in the order of the rows, without Redis', async () => {
     const [redis, { ledger }, steps] = [await redisServer(), memoryStore(), [] as string[][]];
     const reserveIn = (...args: [any, any, any]) => {
       steps.push(args[1].map(({ name, size }: any) => `${JSON.parse(name)[2]} ${size}`));
@@ -142,7 +143,9 @@ describe('gapless', () => {
     };
     const { ids } = await boot({ redis: redis.url, ledger: { ...ledger, reserveIn }, generators });
     await redis.kill();
-    const all = await Promise.all([...'baba'].map((scope) => ids.nextMany('g', 2, { scope, transaction })));
+    const all = await Promise.all(
+      together(() => [...'baba'].map((scope) => ids.nextMany('g', 2, { scope, transaction }))),
+    );
     expect(
       all
         .flat()

@@ -1,7 +1,7 @@
 import { BigIntType } from '@mikro-orm/core';
 import { GeneratedId } from 'nestjs-idgen/core';
 import { fillGeneratedIds } from 'nestjs-idgen/mikro-orm';
-import { gaplessIds } from './gapless.js';
+import { gaplessIds, statementsOf } from './gapless.js';
 import { decorators, useDatabase } from './mikro-orm.js';
 import { failure, times } from './support.js';
 
@@ -52,6 +52,13 @@ describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
     await flush(bill('b'));
     await flush(Object.assign(again, { sku: 'c' }));
     expect(await stored()).toEqual(upTo(3));
+  });
+
+  it('takes the numbers of several scopes in one statement', async () => {
+    const flushed = () => flush([bill('1', 'b'), bill('2', 'a'), bill('3', 'b', Refund)]);
+    const rows = [row('4', 'b'), row('5', 'a'), row('6', 'b')];
+    const inserted = () => orm.em.fork().transactional((em) => em.insertMany(Bill, rows));
+    for (const write of [flushed, inserted]) expect(await statementsOf(write)).toEqual([[1n, 2n]]);
   });
 
   it('refuses a Date in a date column, which could be numbered in the wrong period', async () => {

@@ -3,7 +3,7 @@ import { createIdGen } from 'nestjs-idgen/core';
 import { memoryStore } from 'nestjs-idgen/memory';
 import { generatedIds } from 'nestjs-idgen/prisma';
 import { startMariaDb, startPostgres } from '../../scripts/servers/index.js';
-import { gaplessIds } from './gapless.js';
+import { gaplessIds, statementsOf } from './gapless.js';
 import { usePrismaApp } from './prisma.js';
 import { failure, generators, ID, times } from './support.js';
 
@@ -187,6 +187,12 @@ describe.each([
       await Promise.allSettled(times(6, (i) => write(i + 1)));
       const numbers = (await prisma.bill.findMany()).map((bill) => bill.invoice).sort();
       expect(numbers).toEqual(times(8, (i) => `2025-a-00${i + 1}`));
+    });
+
+    it('takes the numbers of several scopes in one statement', async () => {
+      const rows = () => [...'bab'].map((branch) => ({ branch }));
+      const write = () => prisma.$transaction((tx) => tx.bill.createMany({ data: rows() }));
+      for (let round = 0; round < 2; round++) expect(await statementsOf(write)).toEqual([[1n, 2n]]);
     });
 
     it('numbers a row by the day that it stores, in any zone', async () => {

@@ -1,8 +1,8 @@
 import { jest } from '@jest/globals';
 import { GeneratedId } from 'nestjs-idgen';
 import { createIdGen } from 'nestjs-idgen/core';
-import { sqlLedger } from 'nestjs-idgen/sql';
 import * as orm from 'typeorm';
+import { statementsOf, watchedLedger } from './gapless.js';
 import { times } from './support.js';
 import { connect, useServers } from './typeorm-databases.js';
 
@@ -58,12 +58,18 @@ describe.each(['postgres', 'mariadb'])('gapless numbers on %s', (type) => {
         gapless: true,
       },
     } as const;
-    ids = await createIdGen({ ledger: sqlLedger(urlOf(type)), default: false, generators });
+    ids = await createIdGen({ ledger: watchedLedger(urlOf(type)), default: false, generators });
     db = await connect(ids, { type, url: urlOf(type), entities: [Bill, Credit, Voucher], dropSchema: false });
     bills = db.getRepository(Bill);
   });
   beforeEach(() => (branch = `b${++round}`));
   afterAll(() => Promise.all([db.destroy(), ids.close()]));
+
+  it.each(['save', 'insert'])('%s takes the numbers of several scopes in one statement', async (method) => {
+    const rows = () => [...'bab'].map((end) => bills.create({ branch: branch + end }));
+    const write = () => db.transaction((manager) => manager[method](Bill, rows()));
+    for (let round = 0; round < 2; round++) expect(await statementsOf(write)).toEqual([[1n, 2n]]);
+  });
 
   describe.each<[string, (manager: orm.EntityManager, row: any) => Promise<unknown>]>([
     ['save', (manager, row) => manager.save(Bill, row)],

@@ -1,6 +1,10 @@
 // Each SQL library that a gapless call takes, behind one shape.
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { jest } from '@jest/globals';
 import { MikroORM as MikroMariaDb } from '@mikro-orm/mariadb';
 import { EntitySchema, MikroORM as MikroPostgres } from '@mikro-orm/postgresql';
+import { Injectable } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
 import { drizzle as drizzleMysql } from 'drizzle-orm/mysql2';
 import { drizzle as drizzlePostgres } from 'drizzle-orm/node-postgres';
 import mysql from 'mysql2';
@@ -16,7 +20,8 @@ export interface Library {
   end(): Promise<unknown>;
 }
 
-type Connect = (url: string) => Promise<Library>;
+/** `size` is that of the pool. */
+export type Connect = (url: string, size?: number) => Promise<Library>;
 
 const isPostgres = (url: string) => url.startsWith('postgres');
 
@@ -28,47 +33,101 @@ async function byHand(run: (sql: string) => Promise<unknown>, work: () => Promis
 }
 
 /** The connections read text and numbers wrongly, as an app's own settings may make them. */
-export async function driver(url: string, wrap = (connection: any) => connection): Promise<Library> {
-  if (isPostgres(url)) {
-    const pool = new pg.Pool({ connectionString: url, types: { getTypeParser: () => parseFloat } as any });
-    const client = await pool.connect();
-    return {
-      transact: (work) =>
-        byHand(
-          (sql) => client.query(sql),
-          () => work(wrap(client)),
-        ),
-      outside: [pool, wrap(client)],
-      end: () => (client.release(), pool.end()),
-    };
-  }
+export async function driver(
+  url: string,
+  size = 10,
+  wrap = (connection: any) => connection,
+): Promise<Library> {
   const typeCast = (field: any) => parseFloat(field.string());
-  const pool = mysql.createPool({ uri: url, decimalNumbers: true, nestTables: true, typeCast });
-  const client = await pool.promise().getConnection();
+  const base: any = isPostgres(url)
+    ? new pg.Pool({ connectionString: url, max: size, types: { getTypeParser: () => parseFloat } as any })
+    : mysql.createPool({ uri: url, connectionLimit: size, decimalNumbers: true, nestTables: true, typeCast });
+  const pool = base.promise?.() ?? base;
+  const take = () => pool.getConnection?.() ?? pool.connect();
+  const idle = await take();
+  idle.release();
   return {
-    transact: (work) =>
-      byHand(
+    async transact(work) {
+      const client = await take();
+      return byHand(
         (sql) => client.query(sql),
         () => work(wrap(client)),
-      ),
-    outside: [pool, pool.promise(), wrap(client)],
-    end: () => (client.release(), pool.promise().end()),
+      ).finally(() => client.release());
+    },
+    outside: [base, pool, wrap(idle)],
+    end: () => pool.end(),
   };
 }
 
-/** As the manual shows. */
-const ownInterface: Connect = (url) =>
-  driver(url, (client) => ({
-    runSql: async (sql: string) =>
-      isPostgres(url)
-        ? (await client.query({ text: sql, types: pg.types })).rows
-        : (await client.query({ sql, nestTables: false, typeCast: (field: any) => field.string() }))[0],
+/** Gives the driver's whole result. On PostgreSQL it uses the extended protocol, as many libraries do. */
+const query = (url: string, client: any, sql: string) =>
+  isPostgres(url)
+    ? client.query({ text: sql, types: pg.types, queryMode: 'extended' })
+    : client.query({ sql, nestTables: false, typeCast: (field: any) => field.string() });
+
+const ownInterface: Connect = (url, size) =>
+  driver(url, size, (client) => ({
+    runSql: (sql: string) => query(url, client, sql).then((result: any) => result.rows ?? result[0]),
   }));
+
+/** One object for all requests, which finds the transaction through the async context. */
+const sharedInterface: Connect = async (url, size) => {
+  const { transact, outside, end } = await driver(url, size);
+  const storage = new AsyncLocalStorage();
+  const shared = { runSql: (sql: string) => query(url, storage.getStore() ?? outside.at(-1), sql) };
+  return {
+    transact: (work) => transact((client) => storage.run(client, work, shared)),
+    outside: [shared],
+    end,
+  };
+};
+
+const dataSource = (url: string, poolSize = 10) =>
+  new DataSource({ type: isPostgres(url) ? 'postgres' : 'mysql', url, poolSize }).initialize();
+
+/** What `@InjectTransaction()` gives a service: one object for all requests. */
+const nestjsCls: Connect = async (url, size) => {
+  // These packages `require` Nest's ES modules, which Jest can do only with this help.
+  for (const name of [
+    'common',
+    'core',
+    'core/injector/injector',
+    'core/errors/exceptions/unknown-dependencies.exception',
+  ]) {
+    const exported = await import(`@nestjs/${name}`);
+    jest.doMock(`@nestjs/${name}`, () => exported);
+  }
+  const { ClsModule } = await import('nestjs-cls');
+  const { ClsPluginTransactional, InjectTransaction, TransactionHost } =
+    await import('@nestjs-cls/transactional');
+  const { TransactionalAdapterTypeOrm } = await import('@nestjs-cls/transactional-adapter-typeorm');
+  @Injectable()
+  class Invoices {
+    constructor(@InjectTransaction() readonly transaction: object) {}
+  }
+  const source = await dataSource(url, size);
+  const providers = [{ provide: DataSource, useValue: source }];
+  const plugin = new ClsPluginTransactional({
+    imports: [{ module: class Database {}, providers, exports: providers }],
+    adapter: new TransactionalAdapterTypeOrm({ dataSourceToken: DataSource }),
+    enableTransactionProxy: true,
+  });
+  const app = await NestFactory.createApplicationContext(
+    { module: class App {}, imports: [ClsModule.forRoot({ plugins: [plugin] })], providers: [Invoices] },
+    { logger: false, abortOnError: false },
+  );
+  const [host, { transaction }] = [app.get(TransactionHost), app.get(Invoices)];
+  return {
+    transact: (work) => host.withTransaction(() => work(transaction)),
+    outside: [transaction],
+    end: () => app.close().then(() => source.destroy()),
+  };
+};
 
 const typeorm =
   (pick: (manager: any) => unknown): Connect =>
-  async (url) => {
-    const source = await new DataSource({ type: isPostgres(url) ? 'postgres' : 'mysql', url }).initialize();
+  async (url, size) => {
+    const source = await dataSource(url, size);
     return {
       transact: (work) => source.transaction((manager) => work(pick(manager))),
       outside: [source, source.manager, source.createQueryRunner()],
@@ -77,40 +136,46 @@ const typeorm =
   };
 
 const mikroOrm =
-  (pick: (manager: any) => unknown): Connect =>
-  async (url) => {
+  (pick: (manager: any, global: any) => unknown): Connect =>
+  async (url, max = 10) => {
     const entities = [
       new EntitySchema({ name: 'Row', properties: { id: { type: 'number', primary: true } } } as any),
     ];
     const orm = await ((isPostgres(url) ? MikroPostgres : MikroMariaDb) as any).init({
       clientUrl: url,
       entities,
+      pool: { min: 0, max },
     });
     return {
-      transact: (work) => orm.em.fork().transactional((manager: any) => work(pick(manager))),
+      transact: (work) => orm.em.fork().transactional((manager: any) => work(pick(manager, orm.em))),
       outside: [orm.em.fork()],
       end: () => orm.close(),
     };
   };
 
-const drizzle: Connect = async (url) => {
-  const db: any = isPostgres(url) ? drizzlePostgres(url) : drizzleMysql(url);
+const drizzle: Connect = async (url, size = 10) => {
+  const db: any = isPostgres(url)
+    ? drizzlePostgres({ connection: { connectionString: url, max: size } })
+    : drizzleMysql({ connection: { uri: url, connectionLimit: size } });
   return { transact: (work) => db.transaction(work), outside: [db], end: async () => db.$client.end() };
 };
 
-const sequelize: Connect = async (url) => {
-  const db = new Sequelize(url, { logging: false });
+const sequelize: Connect = async (url, max = 10) => {
+  const db = new Sequelize(url, { logging: false, pool: { max } });
   return { transact: (work) => db.transaction(work), outside: [db], end: () => db.close() };
 };
 
 export const LIBRARIES: Record<string, Connect> = {
   'a connection of the driver': driver,
-  'a connection with callbacks': (url) =>
-    driver(url, (client) => (isPostgres(url) ? client : client.connection)),
+  'a connection with callbacks': (url, size) =>
+    driver(url, size, (client) => (isPostgres(url) ? client : client.connection)),
   'an SqlTransaction': ownInterface,
+  'one SqlTransaction for all requests': sharedInterface,
+  "nestjs-cls's injected transaction": nestjsCls,
   "TypeORM's EntityManager": typeorm((manager) => manager),
   "TypeORM's QueryRunner": typeorm((manager) => manager.queryRunner),
   "MikroORM's EntityManager": mikroOrm((manager) => manager),
+  "MikroORM's global EntityManager": mikroOrm((_, global) => global),
   "MikroORM's transaction context": mikroOrm((manager) => manager.getTransactionContext()),
   Drizzle: drizzle,
   Sequelize: sequelize,

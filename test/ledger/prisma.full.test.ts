@@ -6,8 +6,8 @@ import { transactionContract, useTransactions } from './transaction-contract.js'
 const app = usePrismaApp();
 
 describe.each(ALL_DATABASES)('reserveIn with Prisma on $name', (kind) => {
-  transactionContract(useTransactions(kind), async (url) => {
-    const plain = app.connect[kind.name === 'PostgreSQL' ? kind.name : 'MariaDB'](url);
+  transactionContract(useTransactions(kind), async (url, size) => {
+    const plain = app.connect[kind.name === 'PostgreSQL' ? kind.name : 'MariaDB'](url, size);
     const client = plain.$extends({});
     return {
       transact: (work) => client.$transaction(work, { maxWait: 30_000, timeout: 30_000 }),

@@ -1,8 +1,9 @@
-import { describe, expect, test } from '@jest/globals';
+import { describe, expect, jest, test } from '@jest/globals';
 import { sleep } from '../support/wait.js';
+import { READ } from './contract.js';
 import { ALL_DATABASES, PASSWORD } from './databases.js';
 import { expectFailure } from './failure.js';
-import { LIBRARIES } from './libraries.js';
+import { driver, LIBRARIES } from './libraries.js';
 import { transactionContract, UNDO, undone, useTransactions } from './transaction-contract.js';
 
 describe.each(ALL_DATABASES)('reserveIn on $name', (kind) => {
@@ -13,6 +14,59 @@ describe.each(ALL_DATABASES)('reserveIn on $name', (kind) => {
 
   test.each([undefined, null, 'tx', {}])('refuses %j', async (value) => {
     await expectFailure(() => draw(value, 'a'), 'INVALID_ARGUMENT', PASSWORD);
+  });
+
+  test("refuses Drizzle's ended transaction while another one has its connection", async () => {
+    const { transact } = await connect(LIBRARIES.Drizzle, 1);
+    const used = await transact(async (tx) => (await draw(tx, 'a'), { tx }));
+    const unused = await transact(async (tx) => ({ tx }));
+    await transact(async (open: any) => {
+      const savepoint = await open.transaction(async (tx: unknown) => ({ tx }));
+      for (const { tx } of [used, unused, savepoint]) {
+        await expectFailure(() => draw(tx, 'a'), 'INVALID_ARGUMENT', PASSWORD);
+      }
+      expect(await draw(open, 'a')).toEqual([2n]);
+    });
+  });
+
+  test('after join, writes nothing once the savepoint around it has rolled back', async () => {
+    const { transact } = await connect();
+    await transact(async (client: any) => {
+      await client.query('SAVEPOINT inner_work');
+      const joined = await context.ledger.join(client);
+      await client.query('ROLLBACK TO SAVEPOINT inner_work');
+      await expectFailure(() => draw(joined, 'a'), 'INVALID_ARGUMENT', PASSWORD);
+    });
+    expect(await context.ledger.reserve('a', READ)).toBe(0n);
+  });
+
+  test('a rollback that is sent just ahead of a later statement stops its write', async () => {
+    const { transact } = await connect();
+    await transact(async (client: any) => {
+      await draw(client, 'a');
+      const joined = await context.ledger.join(client);
+      const query = client.query.bind(client);
+      jest.spyOn(client, 'query').mockImplementation(async (statement: any) => {
+        if (/INSERT/.test(statement.sql ?? statement.text)) await query('ROLLBACK');
+        return query(statement);
+      });
+      await expectFailure(() => draw(joined, 'a'), 'INVALID_ARGUMENT', PASSWORD);
+    });
+    expect(await context.ledger.reserve('a', READ)).toBe(0n);
+  });
+
+  test('says so when runSql gives no rows', async () => {
+    const { transact } = await connect();
+    await transact(async (client: any) => {
+      const mute = { runSql: async (sql: string) => void (await client.query(sql)) };
+      const { message } = await expectFailure(() => draw(mute, 'a'), 'INVALID_ARGUMENT', PASSWORD);
+      expect(message).toMatch(/runSql gave undefined.*Roll back/);
+    });
+  });
+
+  test('a user with only the documented rights can join and draw', async () => {
+    const { transact } = await connect(() => driver(db.appUrl()));
+    expect(await transact(async (client) => draw(await context.ledger.join(client), 'a'))).toEqual([1n]);
   });
 
   test('refuses a row of another format, and leaves it', async () => {

@@ -31,6 +31,27 @@ export interface Dialect {
   statements(table: string, traits: readonly string[], timeoutMs: number): Statements;
 }
 
+export type RunSql = (sql: string) => Promise<unknown>;
+
+export interface CallersTransaction {
+  /** Hands a statement to the caller's library at once. Gives its rows, or the driver's reply if it has none. */
+  run: RunSql;
+  /** Whether the app wrote `runSql` itself, so that nothing is known of its driver. */
+  isCustom: boolean;
+}
+
+/** How later statements recognise one transaction. */
+export interface Identity {
+  /** Holds only in that transaction. */
+  condition: string;
+  /** False if only a second statement can show that there was a transaction. */
+  isOpen: boolean;
+  /** The server's number for the connection, where a write may take two statements. */
+  connection?: string;
+  /** Asked just before a write, where `condition` does not notice a commit. */
+  hasEnded?(): Promise<boolean>;
+}
+
 /** The SQL for one table on one server. Entries are distinct and sorted. A cell is the text `format:high`. */
 export interface Statements {
   /** Writes nothing, but needs the columns and rights that `write` needs. */
@@ -40,10 +61,12 @@ export interface Statements {
   bytes(hex: string): string;
   /** A durable transaction, whatever the server's defaults, that gives a cell for each entry. */
   write(entries: readonly Entry[], lockWaitMs: number): string;
-  /** As `write`, in a caller's transaction. Gives no row unless `inTransaction` holds and `proofHex` exists. */
-  writeIn(entries: readonly Entry[], proofHex: string): string[];
-  /** A condition that holds inside a transaction. Undefined where SQL cannot tell. */
-  readonly inTransaction: string | undefined;
+  /** As `write`, in a caller's transaction. Writes and gives no row unless `condition` holds and `proofHex` exists. */
+  writeIn(entries: readonly Entry[], proofHex: string, condition: string): string[];
+  /** A condition that holds only inside a transaction. Undefined where one statement cannot tell. */
+  inTransaction(transaction: CallersTransaction): string | undefined;
+  /** Learns which transaction this is. It sends its statements before it awaits anything. */
+  identify(transaction: CallersTransaction): Promise<Identity>;
   /** Whether a new row must be committed before a caller's transaction locks it. */
   readonly createsRowsFirst: boolean;
 }

@@ -1,19 +1,19 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { IdGenError } from '../../errors.js';
 import type { NamedReservation } from '../ledger.js';
-import { classify, type Dialect, type Statements } from './dialect.js';
+import {
+  type CallersTransaction,
+  classify,
+  type Dialect,
+  type Identity,
+  type Statements,
+} from './dialect.js';
 import type { Reader } from './reader.js';
-import { byName, highOf, toEntry, toHex } from './rows.js';
+import { byName, type Entry, highOf, toEntry, toHex } from './rows.js';
 import { isLocked } from './session.js';
-import { notInTransaction, toSqlTransaction, type SqlTransaction } from './transaction.js';
+import { cellsOf, notInTransaction, readTransaction } from './transaction.js';
 import type { Writer } from './writer.js';
 
 const MAX_KNOWN_ROWS = 50_000;
-const CLOCK_TICK_MS = 2;
-
-/** Bits of MySQL's `serverStatus`. */
-const IN_TRANSACTION = 1;
-const AUTOCOMMIT = 2;
 
 interface Parts {
   table: string;
@@ -23,47 +23,84 @@ interface Parts {
   writer: Writer;
 }
 
-/** The first column of each row, whether the driver gives rows as objects or as arrays. */
-function cellsOf(rows: unknown): string[] {
-  return Array.isArray(rows) ? rows.map((row) => String(Object.values(row)[0])) : [];
+/** What `join` gives. */
+class Joined {
+  constructor(
+    readonly transaction: CallersTransaction,
+    readonly identity: Identity,
+  ) {}
 }
 
-/** Raises rows inside a caller's transaction. */
+/**
+ * Raises rows inside a caller's transaction. The first statement is sent before anything is awaited, so it is ahead of
+ * the caller's rollback. It is the write where that can be; otherwise it identifies the transaction for the write.
+ */
 export class Gapless {
   /** Rows that are known to exist, where that matters. */
   readonly #known = new Set<string>();
+  /** The last write in line on each connection. */
+  readonly #lastWrites = new Map<string, Promise<unknown>>();
 
   constructor(private readonly parts: Parts) {}
 
+  async join(given: unknown): Promise<unknown> {
+    if (given instanceof Joined) return given;
+    const transaction = this.#read(given);
+    const identity = await this.parts.sql.identify(transaction);
+    if (!identity.isOpen) await this.#check(transaction, identity.condition);
+    return new Joined(transaction, identity);
+  }
+
   async reserve(given: unknown, reservations: readonly NamedReservation[], proof: string): Promise<bigint[]> {
     const { sql } = this.parts;
-    const transaction = toSqlTransaction(given);
+    const joined = given instanceof Joined ? given : undefined;
+    const transaction = joined?.transaction ?? this.#read(given);
     const entries = reservations.map((reservation) => toEntry(reservation.name, reservation));
     if (entries.length === 0) return [];
-    if (sql.createsRowsFirst) {
-      const unknown = entries.filter(({ nameHex }) => !this.#known.has(nameHex));
-      if (unknown.length > 0) await Promise.all(unknown.map(({ nameHex }) => this.#createRow(nameHex)));
-    }
-    if (!sql.inTransaction) await this.#checkStatus(transaction);
+    const missing = sql.createsRowsFirst ? entries.filter(({ nameHex }) => !this.#known.has(nameHex)) : [];
+    const inTransaction = joined || missing.length > 0 ? undefined : sql.inTransaction(transaction);
+    if (inTransaction) return this.#write(transaction, entries, proof, inTransaction);
 
+    const { condition, connection, hasEnded } = joined?.identity ?? (await sql.identify(transaction));
+    await Promise.all(missing.map(({ nameHex }) => this.#createRow(nameHex)));
+    return this.#inLine(connection, async () => {
+      if (await hasEnded?.()) throw notInTransaction();
+      return this.#write(transaction, entries, proof, condition);
+    });
+  }
+
+  async #write(
+    transaction: CallersTransaction,
+    entries: readonly Entry[],
+    proof: string,
+    condition: string,
+  ): Promise<bigint[]> {
     const sorted = entries.toSorted(byName);
-    const statements = sql.writeIn(sorted, toHex(proof));
-    let cells = await this.#write(transaction, statements);
-    if (cells.length === 0 && sql.inTransaction) {
-      // That test compares two times, which a coarse clock such as PGlite's can show as equal. Nothing was written.
-      await sleep(CLOCK_TICK_MS);
-      cells = await this.#write(transaction, statements);
+    let rows: unknown;
+    for (const statement of this.parts.sql.writeIn(sorted, toHex(proof), condition)) {
+      rows = await transaction.run(statement);
     }
-    if (cells.length !== entries.length) throw await this.#explainRefusal(transaction);
+    const cells = cellsOf(rows);
+    if (cells.length !== entries.length) {
+      await this.#check(transaction, condition);
+      throw this.#elsewhere(
+        'the table there belongs to another ledger, or was set up after the transaction began',
+      );
+    }
     const cellOf = new Map(sorted.map((entry, index) => [entry, cells[index]]));
     return entries.map((entry) => highOf(entry.nameHex, cellOf.get(entry)));
   }
 
-  /** The last statement gives the rows. */
-  async #write(transaction: SqlTransaction, statements: readonly string[]): Promise<string[]> {
-    let rows: unknown;
-    for (const statement of statements) rows = await this.#run(transaction, statement);
-    return cellsOf(rows);
+  /** MySQL writes with one statement and reads with a second. Two calls that mixed theirs would read the same number. */
+  async #inLine<T>(connection: string | undefined, write: () => Promise<T>): Promise<T> {
+    if (connection === undefined) return write();
+    const result = this.#lastWrites.get(connection)?.then(write, write) ?? write();
+    this.#lastWrites.set(connection, result);
+    try {
+      return await result;
+    } finally {
+      if (this.#lastWrites.get(connection) === result) this.#lastWrites.delete(connection);
+    }
   }
 
   async #createRow(nameHex: string): Promise<void> {
@@ -81,38 +118,25 @@ export class Gapless {
     this.#known.add(nameHex);
   }
 
-  /** MySQL tells of a transaction only in the status of a reply. Prisma hides that, and checks for itself. */
-  async #checkStatus(transaction: SqlTransaction): Promise<void> {
-    const { serverStatus } = Object(await this.#run(transaction, 'DO 0'));
-    if ((serverStatus & (IN_TRANSACTION | AUTOCOMMIT)) === AUTOCOMMIT) {
-      throw notInTransaction(
-        'This one is not in a transaction, or its transaction has ended, as any CREATE or ALTER ends one on MySQL',
-      );
-    }
+  async #check({ run }: CallersTransaction, condition: string): Promise<void> {
+    const [answer] = cellsOf(await run(`SELECT CASE WHEN ${condition} THEN 'yes' ELSE 'no' END AS answer`));
+    if (answer !== 'yes') throw notInTransaction();
   }
 
-  async #explainRefusal(transaction: SqlTransaction): Promise<IdGenError> {
-    const question = `SELECT CASE WHEN ${this.parts.sql.inTransaction ?? 'true'} THEN 'yes' ELSE 'no' END AS answer`;
-    const [answer] = cellsOf(await this.#run(transaction, question));
-    if (answer !== 'yes') return notInTransaction();
-    return this.#elsewhere(
-      'the table there belongs to another ledger, or was set up after the transaction began',
-    );
+  #read(given: unknown): CallersTransaction {
+    const { run, isCustom } = readTransaction(given);
+    return { isCustom, run: (sql) => run(`/* nestjs-idgen */ ${sql}`).catch(this.#explain) };
   }
 
   /** Other errors stay as the driver or ORM made them, so that the caller's retry on a deadlock knows them. */
-  async #run(transaction: SqlTransaction, statement: string): Promise<unknown> {
-    try {
-      return await transaction.runSql(`/* nestjs-idgen */ ${statement}`);
-    } catch (error) {
-      const { dialect, table } = this.parts;
-      const failure = classify(dialect, error);
-      if (failure === 'STATE_MISMATCH') throw this.#elsewhere('its database has no such table');
-      if (failure !== 'PERMISSION_DENIED') throw error;
-      const advice = `Grant the transaction's user SELECT, INSERT and UPDATE on ${table}.`;
-      throw new IdGenError(failure, `The transaction may not use the ledger. ${advice}`, { table });
-    }
-  }
+  readonly #explain = (error: unknown): never => {
+    const { dialect, table } = this.parts;
+    const failure = classify(dialect, error);
+    if (failure === 'STATE_MISMATCH') throw this.#elsewhere('its database has no such table');
+    if (failure !== 'PERMISSION_DENIED') throw error;
+    const advice = `Grant the transaction's user SELECT, INSERT and UPDATE on ${table}.`;
+    throw new IdGenError(failure, `The transaction may not use the ledger. ${advice}`, { table });
+  };
 
   #elsewhere(reason: string): IdGenError {
     const { table } = this.parts;

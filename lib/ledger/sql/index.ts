@@ -23,6 +23,7 @@ export function sqlLedger(url: SqlLedgerUrl, options?: SqlLedgerOptions): SqlLed
     check: () => current().check(),
     reserve: (name, reservation) => current().reserve(name, reservation),
     reserveIn: (transaction, reservations, proof) => current().reserveIn(transaction, reservations, proof),
+    join: (transaction) => current().join(transaction),
     list: (prefix, page) => current().list(prefix, page),
     async close() {
       table?.close();

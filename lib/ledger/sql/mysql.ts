@@ -1,5 +1,6 @@
 import { quoteTable, type Dialect, type Statements } from './dialect.js';
 import { loadMysql } from './mysql-driver.js';
+import { identifyOnMariaDb, identifyOnMysql, IN_MARIADB_TRANSACTION } from './mysql-transaction.js';
 import { FORMAT_VERSION, type Entry } from './rows.js';
 
 const quoted = (table: string): string => quoteTable(table, '`');
@@ -19,7 +20,7 @@ function statements(name: string, traits: readonly string[]): Statements {
   const table = quoted(name);
   const cell = `CONCAT(${table}.format, ':', ${table}.high)`;
   const hasReturning = traits.includes('returning');
-  const inTransaction = traits.includes('mariadb') ? '(@@in_transaction OR NOT @@autocommit)' : undefined;
+  const isMariaDb = traits.includes('mariadb');
   // Newer MariaDB refuses to lock a row that changed after the transaction's first read.
   const latest = traits.includes('snapshots') ? 'SET STATEMENT innodb_snapshot_isolation = OFF FOR ' : '';
 
@@ -41,7 +42,7 @@ function statements(name: string, traits: readonly string[]): Statements {
   function probe(entries: readonly Entry[], waitMs: number): string {
     const limitMs = waitMs + Math.ceil(entries.length / 10);
     const rows = `COUNT(*) FROM ${stored(entries)} FOR UPDATE`;
-    return traits.includes('mariadb')
+    return isMariaDb
       ? `SET STATEMENT max_statement_time = ${limitMs / 1000} FOR SELECT ${rows}`
       : `SELECT /*+ MAX_EXECUTION_TIME(${limitMs}) */ ${rows}`;
   }
@@ -58,11 +59,12 @@ function statements(name: string, traits: readonly string[]): Statements {
       const script = hasReturning ? steps : ['START TRANSACTION', ...steps, 'COMMIT AND NO CHAIN NO RELEASE'];
       return [probe(entries, lockWaitMs), ...script].join(';');
     },
-    writeIn(entries, proofHex) {
+    writeIn(entries, proofHex, condition) {
       const proven = `EXISTS (SELECT 1 FROM ${table} AS proof WHERE proof.name = ${bytes(proofHex)})`;
-      return upsert(entries, `WHERE ${inTransaction ?? 'true'} AND ${proven}`);
+      return upsert(entries, `WHERE ${condition} AND ${proven}`);
     },
-    inTransaction,
+    inTransaction: () => (hasReturning ? IN_MARIADB_TRANSACTION : undefined),
+    identify: ({ run }) => (isMariaDb ? identifyOnMariaDb(run) : identifyOnMysql(run, table)),
     // When the transaction that inserted a row rolls back, InnoDB deadlocks those that were waiting for it.
     createsRowsFirst: true,
   };

@@ -1,21 +1,23 @@
+import { randomUUID } from 'node:crypto';
 import { Socket } from 'node:net';
-import type { CustomTypesConfig, QueryArrayResult } from 'pg';
-import { missingPeer, quoteTable, type Dialect } from './dialect.js';
+import type { QueryArrayResult } from 'pg';
+import { missingPeer, quoteTable, type CallersTransaction, type Dialect } from './dialect.js';
 import { FORMAT_VERSION, type Entry } from './rows.js';
+import { cellsOf, KEEP_TEXT } from './transaction.js';
 
 /** "idgen" in ASCII. */
 const CREATE_LOCK = 0x696467656e;
 
-/** An app may have given pg parsers of its own, for a connection or for the whole process. */
-export const KEEP_TEXT = { getTypeParser: () => String } as CustomTypesConfig;
-
 const CELL = `concat(format, ':', high)`;
 
 /**
- * The two differ from the second statement of a transaction on. Outside one they are equal, if the statement
- * has no parameters.
+ * The two differ from the second statement of a transaction on. Outside one they are equal, but only under the simple
+ * protocol. A coarse clock, such as PGlite's, can show them as equal inside one too.
  */
 const IN_TRANSACTION = 'statement_timestamp() <> transaction_timestamp()';
+
+/** A setting that lists the calls which have joined a transaction. Its end, or a savepoint's rollback, removes them. */
+const CALLS = `'nestjs_idgen.calls'`;
 
 const quoted = (table: string): string => quoteTable(table, '"');
 const bytes = (hex: string): string => `decode('${hex}', 'hex')`;
@@ -93,7 +95,9 @@ export const postgres: Dialect = {
 
   describe: (table) =>
     `SELECT CASE relpersistence WHEN 'p' THEN 'safe' ELSE 'unsafe' END
-     FROM pg_class WHERE oid = to_regclass('${quoted(table)}')`,
+     FROM pg_class WHERE oid = to_regclass('${quoted(table)}')
+     UNION ALL SELECT 'coarse' FROM unnest(ARRAY[now(), clock_timestamp(), pg_postmaster_start_time()]) AS time
+     HAVING every(time = date_trunc('milliseconds', time))`,
 
   // Without the lock, all but one of several concurrent CREATE TABLE IF NOT EXISTS may fail.
   create: (table) =>
@@ -103,10 +107,13 @@ export const postgres: Dialect = {
        name bytea PRIMARY KEY, high numeric(38, 0) NOT NULL, format smallint NOT NULL
      )`,
 
-  statements(name, _traits, timeoutMs) {
+  statements(name, traits, timeoutMs) {
     const table = quoted(name);
     // A script is one transaction. All settings end with it, so a transaction pooler may sit in between.
     const begin = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = ${timeoutMs}`;
+    const isCoarse = traits.includes('coarse');
+    const inTransaction = ({ isCustom }: CallersTransaction): string | undefined =>
+      isCustom || isCoarse ? undefined : IN_TRANSACTION;
     return {
       rehearse: `${begin}; ${upsert(table, [])}`,
       select: (condition, limit) =>
@@ -116,14 +123,23 @@ export const postgres: Dialect = {
       write: (entries, lockWaitMs) =>
         `${begin}; SET LOCAL synchronous_commit = on; SET LOCAL lock_timeout = ${lockWaitMs};
          ${upsert(table, entries)}`,
-      writeIn: (entries, proofHex) => [
+      writeIn: (entries, proofHex, condition) => [
         upsert(
           table,
           entries,
-          `${IN_TRANSACTION} AND EXISTS (SELECT FROM ${table} WHERE name = ${bytes(proofHex)})`,
+          `${condition} AND EXISTS (SELECT FROM ${table} WHERE name = ${bytes(proofHex)})`,
         ),
       ],
-      inTransaction: IN_TRANSACTION,
+      inTransaction,
+      async identify(transaction) {
+        const call = `'${randomUUID()}'`;
+        const rows = await transaction.run(
+          `SELECT (${inTransaction(transaction) ?? 'false'})::text AS open,
+             set_config(${CALLS}, concat(current_setting(${CALLS}, true), ${call}), true) IS NULL AS noted`,
+        );
+        const condition = `strpos(current_setting(${CALLS}, true), ${call}) > 0`;
+        return { condition, isOpen: cellsOf(rows)[0] === 'true' };
+      },
       createsRowsFirst: false,
     };
   },

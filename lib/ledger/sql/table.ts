@@ -62,6 +62,11 @@ export class LedgerTable {
     return gapless.reserve(transaction, reservations, proof);
   }
 
+  async join(transaction: unknown): Promise<unknown> {
+    const { gapless } = this.#parts ?? (await this.open());
+    return gapless.join(transaction);
+  }
+
   async list(prefix: string, page: LedgerPage): Promise<LedgerRow[]> {
     if (!Number.isSafeInteger(page.limit) || page.limit < 0) {
       throw new IdGenError(

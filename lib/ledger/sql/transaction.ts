@@ -1,12 +1,17 @@
 // Recognises the transactions of drivers and ORMs by their public members, so that none of them is imported.
+import type { CustomTypesConfig } from 'pg';
 import { IdGenError, quote } from '../../errors.js';
-import { KEEP_TEXT } from './postgres.js';
+import type { CallersTransaction } from './dialect.js';
+import { hasDrizzleEnded } from './drizzle.js';
+
+/** An app may have given pg parsers of its own, for a connection or for the whole process. */
+export const KEEP_TEXT = { getTypeParser: () => String } as CustomTypesConfig;
 
 /** An open transaction of any SQL library, as the `transaction` of a gapless call. */
 export interface SqlTransaction {
   /**
-   * Runs one statement, which has no parameters, in the transaction. Gives its rows, as objects or arrays, or
-   * the driver's own result if it has none. It should fail once the transaction has ended.
+   * Sends one statement, which has no parameters, to the transaction's connection at once. Gives the result of pg or
+   * mysql2, or the rows as objects or arrays. It should fail once the transaction has ended.
    */
   runSql(sql: string): PromiseLike<unknown>;
 }
@@ -31,11 +36,28 @@ function member(value: unknown, name: string): unknown {
   return Object(value)[name];
 }
 
+const isRow = (value: unknown): boolean => typeof value === 'object' && !ArrayBuffer.isView(value);
+
 /** The rows in a result of pg or Kysely (`{ rows }`), or of mysql2 (`[rows, fields]`), or rows as they are. */
 function rowsOf(result: unknown): unknown {
   if (!Array.isArray(result)) return member(result, 'rows') ?? result;
   const [first] = result;
-  return Array.isArray(first) || member(first, 'serverStatus') !== undefined ? first : result;
+  const isPair = Array.isArray(first) ? first.every(isRow) : member(first, 'serverStatus') !== undefined;
+  return isPair ? first : result;
+}
+
+/** The columns of each row as text, whether the driver gives rows as objects or as arrays. */
+export function valuesOf(rows: unknown): string[][] {
+  if (Array.isArray(rows) && rows.every(isRow)) return rows.map((row) => Object.values(row).map(String));
+  throw new IdGenError(
+    'INVALID_ARGUMENT',
+    `The transaction's runSql gave ${quote(rows)}, not a statement's rows. Roll back, and make it return them.`,
+  );
+}
+
+/** The first column of each row. */
+export function cellsOf(rows: unknown): string[] {
+  return valuesOf(rows).map(([cell = '']) => cell);
 }
 
 function refuse(what: string): never {
@@ -43,16 +65,21 @@ function refuse(what: string): never {
 }
 
 /** `isOpen` is asked before each statement, because the transaction may end between two. */
-function adapt(run: (sql: string) => unknown, isOpen = (): unknown => true): SqlTransaction {
+function adapt(run: (sql: string) => unknown, isOpen = (): unknown => true): CallersTransaction {
   return {
-    async runSql(sql) {
-      if (!isOpen()) throw notInTransaction();
-      return rowsOf(await run(sql));
-    },
+    isCustom: false,
+    run: (sql) =>
+      new Promise((resolve, reject) => {
+        if (!isOpen()) throw notInTransaction();
+        const result = run(sql);
+        // Prisma, Knex and Drizzle send nothing until `then` is called, which `await` would do only later.
+        if (has(result, 'then')) result.then(resolve, reject);
+        else resolve(result);
+      }).then(rowsOf),
   };
 }
 
-type Adapter = (value: unknown) => SqlTransaction | undefined;
+type Adapter = (value: unknown) => CallersTransaction | undefined;
 
 const ADAPTERS: Record<string, Adapter> = {
   Prisma(client) {
@@ -110,7 +137,12 @@ const ADAPTERS: Record<string, Adapter> = {
     if (!has(transaction, 'execute', 'select', 'transaction')) return undefined;
     if (!has(transaction, 'rollback'))
       refuse("This is Drizzle's database; pass what transaction() gives its callback");
-    return adapt((sql) => transaction.execute(sql));
+    // Gives the transaction itself, also through a proxy such as that of nestjs-cls.
+    const own: object = transaction.valueOf();
+    return adapt(
+      (sql) => transaction.execute(sql),
+      () => !hasDrizzleEnded(own),
+    );
   },
 
   Sequelize(transaction) {
@@ -143,8 +175,8 @@ const ADAPTERS: Record<string, Adapter> = {
 
 const adapters = Object.values(ADAPTERS);
 
-export function toSqlTransaction(value: unknown): SqlTransaction {
-  if (has(value, 'runSql')) return { runSql: async (sql) => value.runSql(sql) };
+export function readTransaction(value: unknown): CallersTransaction {
+  if (has(value, 'runSql')) return { ...adapt((sql) => value.runSql(sql)), isCustom: true };
   for (const adapter of adapters) {
     const transaction = adapter(value);
     if (transaction) return transaction;

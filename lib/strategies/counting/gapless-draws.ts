@@ -1,4 +1,4 @@
-import { nextTick } from 'node:process';
+import { collect } from '../../batching/together.js';
 import type { Run } from '../../id/run.js';
 import { checkHigh } from '../../ledger/client.js';
 import { numberAbove } from '../../ledger/counter-row.js';
@@ -7,6 +7,7 @@ import type { Context } from '../strategy.js';
 import type { Counter } from './counter.js';
 
 interface Draw {
+  readonly transaction: unknown;
   readonly counter: Counter;
   readonly count: number;
   resolve(run: Run): void;
@@ -14,36 +15,38 @@ interface Draw {
 }
 
 /**
- * Draws numbers inside the callers' transactions, so that a rollback gives them back. The calls that are made together
- * in one transaction share a statement, which locks its rows in the order of their names. So two writes cannot deadlock.
+ * Draws numbers inside the callers' transactions, so that a rollback gives them back. A call is sent at once, because one
+ * object can stand for the transactions of many requests. Only the calls of one `together` share a statement, which
+ * locks its rows in the order of their names. So two writes cannot deadlock.
  */
 export class GaplessDraws {
-  private readonly waiting = new Map<unknown, Draw[]>();
-
   constructor(
     private readonly reserveIn: NonNullable<Ledger['reserveIn']>,
+    private readonly join: Ledger['join'],
     private readonly context: Pick<Context, 'retryPolicy' | 'monitor' | 'safeguards'>,
   ) {}
 
   draw(transaction: unknown, counter: Counter, count: number): Promise<Run> {
-    return new Promise((resolve, reject) => {
-      const draws = this.waiting.get(transaction) ?? [];
-      if (draws.push({ counter, count, resolve, reject }) > 1) return;
-      this.waiting.set(transaction, draws);
-      nextTick(() => {
-        this.waiting.delete(transaction);
-        this.send(transaction, draws).catch((error: unknown) => draws.forEach(({ reject }) => reject(error)));
-      });
-    });
+    return new Promise((resolve, reject) =>
+      collect({ transaction, counter, count, resolve, reject }, this.sendAll),
+    );
   }
+
+  private readonly sendAll = (all: Draw[]): void => {
+    for (const transaction of new Set(all.map((draw) => draw.transaction))) {
+      const draws = all.filter((draw) => draw.transaction === transaction);
+      this.send(transaction, draws).catch((error: unknown) => draws.forEach(({ reject }) => reject(error)));
+    }
+  };
 
   private async send(transaction: unknown, draws: Draw[]): Promise<void> {
     const { retryPolicy, monitor, safeguards } = this.context;
     const counters = [...new Set(draws.map(({ counter }) => counter))].filter(({ isAdopted }) => !isAdopted);
     if (counters.length > 0) {
-      await Promise.all(
-        counters.map((counter) => counter.prepare(retryPolicy.deadline()).then(() => counter.adopt())),
-      );
+      [transaction] = await Promise.all([
+        this.join ? this.join(transaction) : transaction,
+        ...counters.map((counter) => counter.prepare(retryPolicy.deadline()).then(() => counter.adopt())),
+      ]);
     }
     const byRow = new Map<string, { counter: Counter; count: number; draws: Draw[] }>();
     for (const draw of draws) {

@@ -25,7 +25,8 @@ export class GaplessGenerator extends CountingGenerator {
         `cannot join a transaction, which the gapless tag ${quote(tag)} needs. Use sqlLedger(url)`,
       );
     }
-    this.draws = shared(GaplessDraws, () => new GaplessDraws(reserveIn, setup));
+    const join = ledger?.ledger.join?.bind(ledger.ledger);
+    this.draws = shared(GaplessDraws, () => new GaplessDraws(reserveIn, join, setup));
     const owner = safeguards.isDeclared(tag) ? tag : '';
     this.counters = shared(`gapless counters of ${owner}`, () => new LruCache<Counter>(RECENT_SCOPES));
   }

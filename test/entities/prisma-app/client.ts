@@ -7,8 +7,10 @@ import { PrismaClient as MySqlClient } from './generated/mysql/client.js';
 import { PrismaClient } from './generated/postgresql/client.js';
 
 export const connect = {
-  PostgreSQL: (connectionString: string) => new PrismaClient({ adapter: new PrismaPg({ connectionString }) }),
-  MariaDB: (url: string) => new MySqlClient({ adapter: new PrismaMariaDb(url) }),
+  PostgreSQL: (connectionString: string, max = 10) =>
+    new PrismaClient({ adapter: new PrismaPg({ connectionString, max }) }),
+  MariaDB: (url: string, size?: number) =>
+    new MySqlClient({ adapter: new PrismaMariaDb(size ? `${url}?connectionLimit=${size}` : url) }),
 };
 
 export async function typed(extension: typeof generatedIds, ids: IdGen): Promise<bigint | undefined> {
