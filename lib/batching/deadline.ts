@@ -19,6 +19,12 @@ export function causeOf(work: Deadline['waitsFor']): IdGenError | undefined {
   return work && (causeOf(work.waitsFor) ?? work.lastError);
 }
 
+/** While `work` lasts, callers whose deadline passes get the error of `cause`. */
+export function waitFor<T>(deadline: Deadline, cause: Deadline['waitsFor'], work: Promise<T>): Promise<T> {
+  deadline.waitsFor = cause;
+  return work.finally(() => (deadline.waitsFor = undefined));
+}
+
 /** Made once: in a flood, an error with a stack for each scope costs more than serving it. */
 const TIMEOUT = new IdGenError(
   'TIMEOUT',

@@ -1,5 +1,5 @@
 /** Keeps the values that were asked for lately: at most twice `limit`, besides those that are busy. */
-export class LruCache<Value extends object & { readonly busy?: boolean }> {
+export class LruCache<Value extends object> {
   private young = new Map<string, Value>();
   private old = new Map<string, Value>();
   private turnAt: number;
@@ -17,7 +17,7 @@ export class LruCache<Value extends object & { readonly busy?: boolean }> {
     if (value) return value;
     value = this.old.get(key) ?? create();
     if (this.young.size >= this.turnAt) {
-      const busy = [...this.old].filter(([, { busy }]) => busy);
+      const busy = [...this.old].filter(([, value]) => 'busy' in value && value.busy);
       [this.old, this.young, this.turnAt] = [this.young, new Map(busy), busy.length + this.limit];
     }
     this.young.set(key, value);

@@ -25,7 +25,8 @@ export class Monitor {
   readonly errors: Partial<Record<IdGenErrorCode, number>> = {};
   private readonly issued = new Map<string, Tally>();
   private readonly listeners = new Set<(call: StoreCall) => void>();
-  private readonly warned = new Set<string>();
+  /** When each topic was last warned of. */
+  private readonly warned = new Map<string, number>();
 
   constructor(readonly log: Log) {}
 
@@ -56,8 +57,14 @@ export class Monitor {
   }
 
   warnOnce(topic: string, message: string): void {
-    if (this.warned.has(topic)) return;
-    this.warned.add(topic);
+    if (!this.warned.has(topic)) this.warnSeldom(topic, message);
+  }
+
+  /** At most once a second. */
+  warnSeldom(topic: string, message: string): void {
+    const at = performance.now();
+    if (at < (this.warned.get(topic) ?? -Infinity) + 1000) return;
+    this.warned.set(topic, at);
     this.log.warn(message);
   }
 

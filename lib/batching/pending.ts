@@ -15,7 +15,7 @@ export class PendingCalls {
   private timer: NodeJS.Timeout | undefined = undefined;
 
   constructor(
-    private readonly timeoutMs: number,
+    readonly timeoutMs: number,
     private readonly limit: number,
   ) {}
 

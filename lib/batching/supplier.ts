@@ -19,6 +19,8 @@ export interface Supplier {
   supply(count: number, request: Request): Promise<readonly Run[]>;
   /** Gets ready at boot. Tags that share the supplier each call it. */
   open?(): Promise<void>;
+  /** At shutdown, once no call waits, and while the stores are still open. Never rejects. */
+  finish?(): Promise<void>;
   close?(): void;
   /** How long it would go on if the store went away now. */
   coverMs?(): number;

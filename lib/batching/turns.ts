@@ -1,4 +1,5 @@
 import { performance } from 'node:perf_hooks';
+import { isTransient } from '../errors.js';
 import { type Deadline, lateError, type RetryPolicy, timeLeftMs } from './deadline.js';
 import { Semaphore } from './semaphore.js';
 
@@ -9,7 +10,8 @@ import { Semaphore } from './semaphore.js';
 export class Turns {
   private readonly semaphore: Semaphore;
   private lastTookMs = 0;
-  private lastSucceeded = false;
+  /** What holds up the request that began last holds up those that queue. */
+  private readonly ahead: NonNullable<Deadline['waitsFor']> = {};
 
   constructor(
     size: number,
@@ -20,23 +22,26 @@ export class Turns {
 
   pass<T>(deadline: Deadline, work: () => Promise<T>): Promise<T> {
     const queues = this.semaphore.isFull;
+    if (queues) deadline.waitsFor = this.ahead;
     return this.semaphore.pass(async () => {
-      const neededMs = Math.min(
-        2 * this.lastTookMs + this.retryPolicy.marginMs,
-        this.retryPolicy.timeoutMs / 2,
-      );
-      // While requests succeed, the cause is their number, and no fault of what they wait for.
-      if (queues && timeLeftMs(deadline) < neededMs)
-        throw lateError(this.lastSucceeded ? undefined : deadline);
+      if (queues && timeLeftMs(deadline) < this.neededMs()) throw lateError(deadline);
+      deadline.waitsFor = undefined;
+      this.ahead.waitsFor = deadline;
       const startedMs = performance.now();
       try {
         const result = await work();
-        [this.lastTookMs, this.lastSucceeded] = [performance.now() - startedMs, true];
+        this.lastTookMs = performance.now() - startedMs;
+        // While requests succeed, the cause of a wait is their number, and no fault of what they wait for.
+        this.ahead.waitsFor = this.ahead.lastError = undefined;
         return result;
       } catch (error) {
-        this.lastSucceeded = false;
+        if (isTransient(error)) this.ahead.lastError = error;
         throw error;
       }
     });
+  }
+
+  private neededMs(): number {
+    return Math.min(2 * this.lastTookMs + this.retryPolicy.marginMs, this.retryPolicy.timeoutMs / 2);
   }
 }

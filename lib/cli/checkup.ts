@@ -42,7 +42,7 @@ export class Checkup {
   dryHost(): ScriptHost {
     return {
       ...dryRunner(this.pool),
-      seenMs: 0,
+      lastError: undefined,
       skipInfo: this.redis.skipInfo || this.unfitness !== undefined,
     };
   }

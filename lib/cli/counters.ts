@@ -1,7 +1,7 @@
 import type { IdGen } from '../core/id-gen.js';
 import { MAX_ID } from '../id/layout.js';
 import { readTag, readWhole } from '../options/call.js';
-import type { CounterEntry } from '../strategies/counting/operations.js';
+import type { CounterEntry } from '../strategies/counting/controls.js';
 import { type Command, type Flags, REDIS_FLAGS, usageError } from './command.js';
 import { optionsOf } from './options.js';
 import type { Output } from './output.js';
@@ -9,7 +9,7 @@ import { callOf, COUNTER_FLAGS, VALUE_FLAG, withTag } from './session.js';
 
 const PAGE_SIZE = 500;
 const NO_REDIS =
-  'No Redis was named, so only the ledger was used. If the apps use Redis, which holds blocks of numbers, ' +
+  'No Redis was named, so only the ledger was used. If the apps use Redis, which may know of higher numbers, ' +
   'run this again with --redis.';
 
 async function withCounters(

@@ -1,24 +1,26 @@
 import { keepAlive, systemClock } from '../batching/clock.js';
 import { RetryPolicy } from '../batching/deadline.js';
 import { Inspector } from '../core/inspector.js';
-import { allDeclared, type Settings } from '../core/settings.js';
+import { allDeclared, guardedOf, type Settings } from '../core/settings.js';
 import { LedgerClient } from '../ledger/client.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { LastHostClaim, lastHostHolder } from '../store/last-host.js';
-import { Rows } from '../store/ledger/rows.js';
-import { LedgerTime } from '../store/ledger/time.js';
+import { ledgerClock } from '../store/ledger/time.js';
 import { RedisCounters } from '../store/redis/counters.js';
-import type { ScriptHost, ScriptHosts } from '../store/redis/runner.js';
+import type { ScriptHost } from '../store/redis/runner.js';
 import type { RedisSettings } from '../store/redis/target.js';
 import { chooseSetUp } from '../store/set-up.js';
-import { Safeguards } from '../strategies/safeguards/index.js';
+import { Safeguards } from '../pins/safeguards.js';
 import { checkTime, YEAR_MS } from '../strategies/time-limits.js';
 import { Checkup } from './checkup.js';
 import { type Command, REDIS_FLAGS } from './command.js';
 import { type Finding, Findings } from './findings.js';
 import { optionsOf, settingsOf } from './options.js';
 
-const EMPTY_LEDGER: Ledger = { reserve: async () => 0n };
+/** A ledger with no table yet, in the place of the real one. */
+function emptyLedger(real: Ledger): Ledger {
+  return { reserve: async () => 0n, list: async () => [], place: real.place?.bind(real) };
+}
 
 function toText({ status, of, host, check, message }: Finding): string {
   const subject = of === 'redis' ? `host ${host}` : of;
@@ -38,7 +40,7 @@ async function checkLedger(
     ? 'Its table can be read and written'
     : 'No table yet: the first app to boot creates it';
   findings.pass('connection', table, { exists: state?.exists });
-  const time = new LedgerTime(new Rows(client), systemClock);
+  const time = ledgerClock(client, systemClock);
   await time.sync();
   const skewMs = time.nowMs() - systemClock.wallMs();
   if (Math.abs(skewMs) > 1000) findings.warnings.warn(`Its clock is ${skewMs} ms from this machine's.`);
@@ -55,16 +57,12 @@ async function checkRemembered(
 ): Promise<void> {
   const { namespace, timeoutMs } = settings;
   const retryPolicy = new RetryPolicy(timeoutMs, 0);
-  const each: ScriptHosts = {
-    onFirst: async () => undefined,
-    onEach: (work) => Promise.all(hosts.map(work)),
-  };
-  const counters = new RedisCounters(each, namespace, systemClock);
+  const { fields } = new RedisCounters(hosts, namespace, systemClock, monitor);
   const ledger =
-    client ?? (settings.ledger && new LedgerClient(EMPTY_LEDGER, namespace, retryPolicy, monitor));
-  await new Safeguards(settings, {
-    namespace,
-    counters,
+    client ??
+    (settings.ledger && new LedgerClient(emptyLedger(settings.ledger), namespace, retryPolicy, monitor));
+  await new Safeguards(guardedOf(settings), {
+    fields,
     clock: systemClock,
     ledger,
     retryPolicy,

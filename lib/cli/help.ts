@@ -10,6 +10,7 @@ These connect, as an app with the same options would.
   idgen peek [tag]             Show a counter's next ID, and take nothing
   idgen raise <tag> <number>   Mark a counter's numbers as used, up to this one
   idgen counters [tag]         List a tag's scopes and periods
+  idgen unpin <tag>            Show what is remembered of a tag. With --yes, drop it.
   idgen doctor                 Check Redis and the ledger. Changes nothing.
 
 For every command:

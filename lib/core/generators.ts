@@ -1,6 +1,7 @@
 import { Batcher } from '../batching/batcher.js';
 import { LruCache } from '../batching/lru-cache.js';
 import { closedError } from '../batching/deadline.js';
+import type { Supplier } from '../batching/supplier.js';
 import { readTag } from '../options/call.js';
 import { DEFAULT_TAG } from '../options/names.js';
 import type { Generator } from '../strategies/generator.js';
@@ -30,18 +31,12 @@ export class Generators {
     for (const [tag] of allDeclared(declarations)) {
       if (!this.declared.has(tag)) this.declared.set(tag, this.create(tag));
     }
-    services.safeguards.onChange = () => {
-      this.last = undefined;
-      for (const generator of [...this.declared.values(), ...this.undeclared.values()])
-        generator.checkSettings();
-    };
   }
 
   of(tag: unknown): Generator {
     if (tag === this.lastTag && this.last !== undefined) return this.last;
     if (this.closed) throw closedError();
     const generator = this.declared.get(tag === undefined ? DEFAULT_TAG : tag) ?? this.find(readTag(tag));
-    if (generator.refusal) throw generator.refusal;
     this.lastTag = tag;
     return (this.last = generator);
   }
@@ -59,7 +54,7 @@ export class Generators {
 
   /** How long the tags that live on tickets would go on without the store, if there are any. */
   coverMs(): number | undefined {
-    const covers = [...this.declared.values()].flatMap((generator) => generator.coverMs() ?? []);
+    const covers = [...this.declared.values()].flatMap((generator) => generator.supplier?.coverMs?.() ?? []);
     return covers.length > 0 ? Math.min(...covers) : undefined;
   }
 
@@ -68,8 +63,20 @@ export class Generators {
     this.last = undefined;
   }
 
+  async finish(): Promise<void> {
+    await Promise.all(this.suppliers().map(async (supplier) => supplier.finish?.()));
+  }
+
   close(): void {
-    for (const generator of this.declared.values()) generator.close();
+    for (const supplier of this.suppliers()) supplier.close?.();
+  }
+
+  private suppliers(): Supplier[] {
+    return [
+      ...new Set(
+        [...this.declared.values(), ...this.undeclared.values()].flatMap(({ supplier }) => supplier ?? []),
+      ),
+    ];
   }
 
   private find(tag: string): Generator {
@@ -89,7 +96,7 @@ export class Generators {
       batcher: (supplier) => new Batcher(supplier, pending, monitor, monitor.issuedBy(strategy.name)),
       shared: (key, create) => this.share(key, create),
     };
-    return strategy.create(settings, context).checkSettings();
+    return strategy.create(settings, context);
   }
 
   private share<Value>(key: unknown, create: () => Value): Value {

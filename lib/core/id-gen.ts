@@ -1,6 +1,6 @@
 import { keepAlive, withTimeout } from '../batching/clock.js';
 import { type Deadline, lateError } from '../batching/deadline.js';
-import type { CounterControls, CountersPage, RaiseResult } from '../strategies/counting/operations.js';
+import type { CounterControls, CountersPage, RaiseResult } from '../strategies/counting/controls.js';
 import type { StoreCall } from '../batching/monitor.js';
 import { assignIds, type EntityClass } from '../entities/assign.js';
 import type { WriteOptions } from '../entities/source.js';
@@ -26,6 +26,7 @@ import type { IdFormat } from '../strategies/strategy.js';
 import type { Generators } from './generators.js';
 import type { IdInput, ParsedId, Time } from './inspector.js';
 import type { IdGenHealth, Runtime } from './runtime.js';
+import { isGapless } from './settings.js';
 import { type IdGenStats, statsOf } from './stats.js';
 
 export interface TagDescription extends Pick<IdFormat, 'prefix' | 'encoding' | 'stored' | 'caseSensitive'> {
@@ -153,7 +154,7 @@ export class IdGen {
     const { prefix, encoding, stored, caseSensitive } = format;
     return {
       strategy: declaration.strategy.name,
-      gapless: 'gapless' in declaration.settings && declaration.settings.gapless === true,
+      gapless: isGapless(declaration),
       prefix,
       encoding,
       stored,

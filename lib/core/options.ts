@@ -17,10 +17,15 @@ const store = z.custom<StoreFactory>(
   (value) => hasMethod(value, 'connect') && hasMethod(Object(value).ledger, 'reserve'),
   "must be memoryStore() from 'nestjs-idgen/memory'. A Redis URL or client goes in the option redis",
 );
-const ledger = z.custom<Ledger | 'redis'>(
-  (value) => value === 'redis' || hasMethod(value, 'reserve'),
-  "must be sqlLedger(url) from 'nestjs-idgen/sql', a Ledger of your own, or 'redis'",
-);
+const ledger = z
+  .custom<Ledger | 'redis'>(
+    (value) => value === 'redis' || hasMethod(value, 'reserve'),
+    "must be sqlLedger(url) from 'nestjs-idgen/sql', a Ledger of your own, or 'redis'",
+  )
+  .refine(
+    (value) => !hasMethod(value, 'reserve') || hasMethod(value, 'list'),
+    'has no method list, with which remembered settings are read. docs/ledger.md shows how to write one',
+  );
 const namespace = z
   .string('must be text')
   .regex(/^[\w.:-]{1,64}$/, 'must be up to 64 letters, digits and _ . : -');

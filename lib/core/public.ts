@@ -13,7 +13,7 @@ export type { IdTag } from '../options/tags.js';
 export type { RedisHost } from '../store/redis/options.js';
 export type { PasswordSource } from '../store/redis/target.js';
 export type { HostHealth, StoreFactory } from '../store/store.js';
-export type { CounterEntry, CountersPage, RaiseResult } from '../strategies/counting/operations.js';
+export type { CounterEntry, CountersPage, RaiseResult } from '../strategies/counting/controls.js';
 export type { GeneratorOptions } from '../strategies/index.js';
 export type { IdGen, TagDescription } from './id-gen.js';
 export type { IdInput, ParsedId, Time } from './inspector.js';

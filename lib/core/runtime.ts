@@ -4,18 +4,24 @@ import { PendingCalls } from '../batching/pending.js';
 import { LedgerClient } from '../ledger/client.js';
 import { closedError, RetryPolicy } from '../batching/deadline.js';
 import type { HostHealth, Store } from '../store/store.js';
-import type { Settings } from './settings.js';
+import { allDeclared, guardedOf, isGapless, type Settings } from './settings.js';
 import type { RedisPool } from '../store/redis/pool.js';
 import { Router } from '../store/router.js';
-import { Safeguards } from '../strategies/safeguards/index.js';
+import { Safeguards } from '../pins/safeguards.js';
 import { Generators } from './generators.js';
 import { Inspector } from './inspector.js';
+
+interface LedgerHealth {
+  up: boolean;
+  /** Set where it takes writes, but calls are refused because another ledger has taken its place. */
+  cause?: 'replaced';
+}
 
 export interface IdGenHealth {
   /** The Redis hosts that may serve IDs. */
   hosts: HostHealth[];
   /** Where the app uses one. A `standby` ledger is needed only while no Redis is up. */
-  ledger?: { up: boolean; standby: boolean };
+  ledger?: LedgerHealth & { standby: boolean };
   /** Whether the ledger serves while no Redis is up. Left out where it does not. */
   fallback?: 'ledger';
   /** With a `snowflake` tag: how long it would go on without Redis. */
@@ -30,7 +36,7 @@ export class Runtime {
   readonly pools: readonly RedisPool[];
   private readonly store: Store;
   readonly retryPolicy: RetryPolicy;
-  private readonly safeguards: Safeguards;
+  readonly safeguards: Safeguards;
   private closing: Promise<void> | undefined = undefined;
   readonly pending: PendingCalls;
   private readonly ledger: LedgerClient | undefined;
@@ -64,7 +70,10 @@ export class Runtime {
     this.pools = store instanceof Router ? store.pools : [];
     this.inspector = new Inspector(settings);
     const parts = { ...context, counters: store.counters, clock: store.clock, ledger };
-    const safeguards = (this.safeguards = new Safeguards(settings, parts));
+    const safeguards = (this.safeguards = new Safeguards(guardedOf(settings), {
+      ...parts,
+      fields: store.counters.fields,
+    }));
     this.generators = new Generators(settings, this.inspector, {
       ...parts,
       store,
@@ -78,7 +87,7 @@ export class Runtime {
     const { store, settings } = this;
     const setUp = store instanceof Router ? store.setUp : undefined;
     const used = setUp && (settings.counts || setUp.ledgerIsHost) ? this.ledger : undefined;
-    const [hosts, ledger] = await keepAlive(Promise.all([store.health(), used?.health()]));
+    const [hosts, ledger] = await keepAlive(Promise.all([store.health(), used && this.ledgerHealth(used)]));
     const fallback = setUp?.timed === 'redis' && setUp.ledgerIsHost;
     const coverMs = this.generators.coverMs();
     return {
@@ -96,7 +105,8 @@ export class Runtime {
       // A gapless call has no deadline: it may wait for a lock.
       await withTimeout(this.retryPolicy.timeoutMs, this.pending.none(), closedError).catch(() => undefined);
       this.ledger?.windDown();
-      await this.safeguards.finish();
+      await this.generators.finish();
+      await this.store.counters.finish();
       await this.abort();
     };
     return (this.closing ??= keepAlive(finish()));
@@ -114,10 +124,23 @@ export class Runtime {
     await this.ledger?.close();
   }
 
+  /** A gapless call needs the row with the name that the ledger had at boot. */
+  private async ledgerHealth(ledger: LedgerClient): Promise<LedgerHealth> {
+    const hasGapless = allDeclared(this.settings).some(([, declaration]) => isGapless(declaration));
+    const [up, hasName] = await Promise.all([
+      ledger.takesWrites(),
+      !hasGapless || ledger.identity.isStored(),
+    ]);
+    return up && (!hasName || this.safeguards.homes.isAnyRefused) ? { up: false, cause: 'replaced' } : { up };
+  }
+
   private async connect(preload: boolean): Promise<void> {
     const [nowMs] = await Promise.all([this.store.open(), this.settings.counts && this.ledger?.open()]);
     this.generators.checkTime(nowMs);
-    await this.safeguards.open(async () => this.store.admit?.());
+    // Nothing is written before every check has passed, so a refused boot changes nothing.
+    await this.safeguards.check();
+    await this.store.admit?.();
+    await this.safeguards.open();
     if (preload) await this.generators.open();
   }
 }

@@ -5,6 +5,8 @@ import type { Ledger } from '../ledger/ledger.js';
 import { readLayout } from '../options/layout.js';
 import { DEFAULT_TAG, NAME_RULE, toName } from '../options/names.js';
 import { flag, invalid, read } from '../options/values.js';
+import { UNDECLARED } from '../pins/pin.js';
+import type { Guarded } from '../pins/safeguards.js';
 import type { RedisSettings } from '../store/redis/target.js';
 import { readHosts } from '../store/settings.js';
 import type { StoreFactory } from '../store/store.js';
@@ -74,6 +76,21 @@ export function declarationOf(declarations: Declarations, tag: string): Declarat
 /** Each declaration with its tag. The default's comes first, under the tag of a call that gives none. */
 export function allDeclared({ default: fallback, generators }: Declarations): [string, Declaration][] {
   return fallback ? [[DEFAULT_TAG, fallback], ...generators] : [...generators];
+}
+
+/** What must be remembered of each declaration. */
+export function guardedOf({ default: fallback, generators }: Declarations): Map<string, Guarded> {
+  const all = fallback ? [...generators, [UNDECLARED, fallback] as const] : [...generators];
+  return new Map(
+    all.map(([tag, { strategy, settings }]) => [
+      tag,
+      { setting: strategy.pinned?.(settings), counts: strategy.needs === 'ledger' },
+    ]),
+  );
+}
+
+export function isGapless({ settings }: Declaration): boolean {
+  return 'gapless' in settings && settings.gapless === true;
 }
 
 /** The options with `store` in place of Redis and the ledger. */

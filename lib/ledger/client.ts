@@ -1,15 +1,20 @@
 import { AsyncResource } from 'node:async_hooks';
-import { keepAlive, systemClock, withTimeout } from '../batching/clock.js';
-import { memoize } from '../batching/memoize.js';
-import type { Monitor } from '../batching/monitor.js';
-import { backoffMs, closedError, type Deadline, type RetryPolicy, timeLeftMs } from '../batching/deadline.js';
-import { Semaphore } from '../batching/semaphore.js';
+import { systemClock, withTimeout } from '../batching/clock.js';
+import { Once } from '../batching/once.js';
+import type { Monitor, StoreCall } from '../batching/monitor.js';
+import {
+  backoffMs,
+  closedError,
+  type Deadline,
+  lateError,
+  type RetryPolicy,
+  timeLeftMs,
+} from '../batching/deadline.js';
 import { IdGenError, isTransient, quote, reasonOf } from '../errors.js';
 import { LedgerIdentity } from './identity.js';
-import type { Ledger, Reservation } from './ledger.js';
+import type { Ledger, LedgerPage, LedgerRow, Reservation } from './ledger.js';
 
-/** More wait here, where those whose deadline passes are dropped unsent. */
-const MAX_AT_ONCE = 4096;
+const PAGE_ROWS = 2000;
 /** No probe tells when the ledger is back, so the tries stay close together. */
 const MAX_BACKOFF_MS = 200;
 const HIGH_LIMIT = 10n ** 20n;
@@ -23,10 +28,9 @@ export class LedgerClient {
   lastError: IdGenError | undefined = undefined;
   readonly identity = new LedgerIdentity(this);
   /** For the `waitsFor` of whoever waits for the ledger. */
-  readonly delay = { lastError: LATE };
+  readonly delay: { lastError: IdGenError };
   /** A read that succeeds does not end a failure to write: the database may be read-only. */
   private failsWrites = false;
-  private readonly semaphore = new Semaphore(MAX_AT_ONCE);
   private answers = 0;
   private state: 'unopened' | 'open' | 'closing' = 'unopened';
   private probing: Promise<bigint> | undefined = undefined;
@@ -36,13 +40,21 @@ export class LedgerClient {
     readonly namespace: string,
     readonly retryPolicy: RetryPolicy,
     readonly monitor: Monitor,
-  ) {}
+    /** Where the ledger lives. A Redis reports its own outages. */
+    readonly store: StoreCall['store'] = 'ledger',
+  ) {
+    this.delay = { lastError: store === 'ledger' ? LATE : lateError(undefined) };
+  }
 
-  /** Whoever needs the ledger calls this. It is opened once, and again only if that failed. */
-  readonly open = memoize((): Promise<void> => {
+  private readonly opening = new Once((): Promise<void> => {
     if (this.state === 'unopened') this.state = 'open';
     return this.call(this.retryPolicy.deadline(), async () => this.ledger.open?.());
   });
+
+  /** Whoever needs the ledger calls this. It is opened once, and again only if that failed. */
+  open(): Promise<void> {
+    return this.opening.run();
+  }
 
   /** At shutdown the app may have closed the ledger's connection already. So a failure is not retried, or logged. */
   windDown(): void {
@@ -54,7 +66,7 @@ export class LedgerClient {
   }
 
   /** The name of a row that is not a counter's. No tag is `null`. */
-  row(...parts: (string | number)[]): string {
+  row(...parts: unknown[]): string {
     return JSON.stringify([this.namespace, null, ...parts]);
   }
 
@@ -68,18 +80,16 @@ export class LedgerClient {
   }
 
   /** `batchSize` is how many numbers it is for. */
-  async reserveOnce(
+  reserveOnce(
     row: string,
     reservation: Reservation,
     batchSize: number,
     deadline = this.retryPolicy.deadline(),
   ): Promise<bigint> {
-    const send = async (): Promise<bigint> => this.ledger.reserve(row, { ...reservation });
-    const writes = reservation.floor + reservation.size > 0n;
-    const high = await this.attempt(deadline, writes, () =>
-      this.monitor.storeCall('ledger', batchSize, send),
-    );
-    return checkHigh(high, row, reservation);
+    const send = async (): Promise<bigint> =>
+      checkHigh(await this.ledger.reserve(row, { ...reservation }), row, reservation);
+    const writes = reservation.size > 0n || reservation.floor > 0n;
+    return this.attempt(deadline, writes, () => this.monitor.storeCall(this.store, batchSize, send));
   }
 
   read(row: string, deadline?: Deadline): Promise<bigint> {
@@ -93,14 +103,30 @@ export class LedgerClient {
     return high;
   }
 
-  /** Resolves once the ledger takes a write. All who wait meanwhile share their tries. */
-  async untilUp(deadline: Deadline): Promise<void> {
-    await this.retry(deadline, () => this.probe());
+  list(prefix: string, page: LedgerPage, deadline = this.retryPolicy.deadline()): Promise<LedgerRow[]> {
+    return this.call(deadline, () => this.ledger.list(prefix, page));
+  }
+
+  /** Every row of the ledger's own whose name starts with these parts, in byte order. */
+  async ownRows(...parts: string[]): Promise<LedgerRow[]> {
+    // Counters have a tag in place of `null`, so the comma keeps them out.
+    const prefix = `${this.row(...parts).slice(0, -1)},`;
+    const rows: LedgerRow[] = [];
+    for (let page; !page || page.length === PAGE_ROWS; rows.push(...page)) {
+      page = await this.list(prefix, { after: rows.at(-1)?.name, limit: PAGE_ROWS });
+    }
+    return rows;
+  }
+
+  async now(): Promise<number> {
+    const timeMs = Number(await this.call(this.retryPolicy.deadline(), async () => this.ledger.now?.()));
+    if (timeMs > 0) return timeMs;
+    throw new IdGenError('STATE_MISMATCH', "The ledger's now() must give Unix milliseconds.");
   }
 
   /** Whether the ledger takes a write now. Never rejects. */
-  async health(): Promise<{ up: boolean }> {
-    return { up: await keepAlive(this.probe().then(Boolean, () => false)) };
+  takesWrites(): Promise<boolean> {
+    return this.probe().then(Boolean, () => false);
   }
 
   /** For the ledger's other methods. */
@@ -117,18 +143,18 @@ export class LedgerClient {
   }
 
   /** Tries until the deadline, unless the app has turned retries off. */
-  private async retry<T>(deadline: Deadline, attempt: () => Promise<T>): Promise<T> {
+  async retry<T>(deadline: Deadline, attempt: () => Promise<T>): Promise<T> {
     for (let tries = 0; !this.retryPolicy.closed; tries++) {
       try {
-        deadline.waitsFor = this.delay;
         const result = await attempt();
-        deadline.waitsFor = undefined;
+        deadline.lastError = undefined;
         return result;
       } catch (error) {
         const pauseMs = Math.min(backoffMs(tries, deadline), MAX_BACKOFF_MS);
         const isLate = timeLeftMs(deadline) <= pauseMs + this.retryPolicy.marginMs;
         if (!isTransient(error) || this.retryPolicy.retries === 0 || isLate || this.state === 'closing')
           throw error;
+        deadline.lastError = error;
         await systemClock.sleep(pauseMs);
         this.monitor.counts.retries++;
       }
@@ -136,24 +162,24 @@ export class LedgerClient {
     throw closedError();
   }
 
-  private attempt<T>(deadline: Deadline, writes: boolean, work: () => Promise<T>): Promise<T> {
-    return this.semaphore.pass(async () => {
-      const [leftMs, answers] = [timeLeftMs(deadline), this.answers];
-      if (leftMs <= 0) throw this.delay.lastError;
-      try {
-        const result = await withTimeout(leftMs, NO_CALLER.runInAsyncScope(work), () => this.delay.lastError);
-        this.answers++;
-        if (this.lastError && (writes || !this.failsWrites)) this.noteUp();
-        return result;
-      } catch (cause) {
-        const error = cause instanceof IdGenError ? cause : unavailable(reasonOf(cause));
-        // Silence while other requests are answered, a lock or damage concerns this row alone.
-        const isOwnFault =
-          (error === LATE && this.answers > answers) || error.facts.locked || error.facts.row;
-        if (!isOwnFault) this.noteDown(error, writes);
-        throw error;
-      }
-    });
+  private async attempt<T>(deadline: Deadline, writes: boolean, work: () => Promise<T>): Promise<T> {
+    const [leftMs, answers] = [timeLeftMs(deadline), this.answers];
+    if (leftMs <= 0) throw this.delay.lastError;
+    deadline.waitsFor = this.delay;
+    try {
+      const result = await withTimeout(leftMs, NO_CALLER.runInAsyncScope(work), () => this.delay.lastError);
+      this.answers++;
+      if (this.lastError && (writes || !this.failsWrites)) this.noteUp();
+      return result;
+    } catch (cause) {
+      const error = cause instanceof IdGenError ? cause : unavailable(reasonOf(cause));
+      // Silence while other requests are answered, a lock or damage concerns this row alone.
+      const isOwnFault = (error === LATE && this.answers > answers) || error.facts.locked || error.facts.row;
+      if (!isOwnFault && this.store === 'ledger') this.noteDown(error, writes);
+      throw error;
+    } finally {
+      deadline.waitsFor = undefined;
+    }
   }
 
   private noteDown(error: IdGenError, writes: boolean): void {

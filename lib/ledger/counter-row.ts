@@ -7,15 +7,20 @@ export interface CounterRule {
   readonly step: number;
 }
 
-/** The numbers above `above`, up to and including `limit`. */
-export interface Block {
-  above: bigint;
-  limit: bigint;
+/** `scope` and `period` are empty where there is none. */
+export interface CounterName {
+  readonly tag: string;
+  readonly scope: string;
+  readonly period: string;
 }
 
-/** `scope` and `period` are empty where there is none. */
-export function counterRow(namespace: string, tag: string, scope: string, period: string): string {
+export function counterRow(namespace: string, { tag, scope, period }: CounterName): string {
   return JSON.stringify([namespace, tag, scope, period]);
+}
+
+export function readCounterRow(row: string): CounterName {
+  const [, tag = '', scope = '', period = '']: string[] = JSON.parse(row);
+  return { tag, scope, period };
 }
 
 /** What the names of all rows of a tag's counters start with. */
@@ -27,7 +32,7 @@ export function max(a: bigint, b: bigint): bigint {
   return a > b ? a : b;
 }
 
-/** Asks for a block above `floor` that holds exactly `count` of the rule's numbers. */
+/** Asks for a range above `floor` that holds exactly `count` of the rule's numbers. */
 export function reservationOf({ start, step }: CounterRule, floor: bigint, count: number): Reservation {
   return { floor: max(floor, start - 1n), size: BigInt(count) * BigInt(step) };
 }

@@ -1,5 +1,6 @@
 import { randomInt } from 'node:crypto';
-import { memoize } from '../batching/memoize.js';
+import { Once } from '../batching/once.js';
+import { quote } from '../errors.js';
 import type { LedgerClient } from './client.js';
 
 /** Every name has 15 digits. */
@@ -10,49 +11,69 @@ const [LOWEST_NAME, NAMES] = [10 ** 14, 2 ** 47];
  * Apps that boot together can each give it one, so a name is this ledger's if the ledger has a row for it.
  */
 export class LedgerIdentity {
-  /** The names that are known to be this ledger's. The first is the one that this process gives to Redis. */
-  readonly names: string[] = [];
+  /** The name that this process goes by, once `open` has resolved. */
+  name = '';
+  private readonly known = new Set<string>();
+  private readonly naming = new Once(() => this.learn());
+  private readonly placing = new Once(() =>
+    this.ledger.call(
+      this.ledger.retryPolicy.deadline(),
+      async () => (await this.ledger.ledger.place?.()) ?? '',
+    ),
+  );
 
   constructor(private readonly ledger: LedgerClient) {}
 
-  /** Resolves to the first name. */
-  readonly open = memoize(() => this.learn());
+  open(): Promise<string> {
+    return this.naming.run();
+  }
+
+  /** The server, database and table that hold the ledger, or `''` if it does not tell. */
+  place(): Promise<string> {
+    return this.placing.run();
+  }
 
   /** A row that only this ledger holds. */
-  rowOf(name: string): string {
+  rowOf(name = this.name): string {
     return this.ledger.row('name', name);
   }
 
-  /** The row of the first name. */
-  proof(): string {
-    return this.rowOf(this.names[0] ?? '');
+  /** False if the ledger has lost this process's name. Never rejects. */
+  isStored(): Promise<boolean> {
+    const { ledger } = this;
+    const deadline = ledger.retryPolicy.deadline(ledger.retryPolicy.timeoutMs / 2);
+    return ledger.reserveOnce(this.rowOf(), { floor: 0n, size: 0n }, 0, deadline).then(Boolean, () => true);
   }
 
   async has(name: string): Promise<boolean> {
-    if (this.names.includes(name)) return true;
+    if (this.known.has(name)) return true;
     const found = (await this.ledger.read(this.rowOf(name))) > 0n;
-    if (found && !this.names.includes(name)) this.names.push(name);
+    if (found) this.known.add(name);
     return found;
   }
 
-  /** Writes the names again if the ledger has lost them. Resolves to whether it had. */
-  async restore(): Promise<boolean> {
-    const held = await Promise.all(this.names.map((name) => this.write(name)));
-    return held.includes(false);
-  }
-
   private async learn(): Promise<string> {
-    const stored = await this.ledger.read(this.ledger.row('name'));
+    const { ledger } = this;
+    const stored = await ledger.read(ledger.row('name'));
     const name = String(stored || LOWEST_NAME + randomInt(NAMES));
-    await this.write(name);
-    this.names.unshift(name);
-    return name;
+    if (!stored) await this.reportIfNew();
+    // The name's own row comes first, so that whoever reads the name finds it.
+    if (!stored || !(await this.has(name))) await ledger.raise(this.rowOf(name), 1n);
+    if (!stored) await ledger.raise(ledger.row('name'), BigInt(name));
+    this.known.add(name);
+    return (this.name = name);
   }
 
-  /** Resolves to whether the name's row was there. That row comes first, so that whoever reads the name finds it. */
-  private async write(name: string): Promise<boolean> {
-    if ((await this.ledger.raise(this.rowOf(name), 1n)) > 0n) return true;
-    await this.ledger.raise(this.ledger.row('name'), BigInt(name));
-    return false;
+  /** A namespace that is misspelt, or a database that was made again, begins every counter anew. */
+  private async reportIfNew(): Promise<void> {
+    const { ledger } = this;
+    const own = JSON.stringify([ledger.namespace]).slice(0, -1);
+    const [any] = await ledger.list('[', { limit: 1 });
+    if (!any) return ledger.monitor.log.log('The ledger is new, and has no counters yet.');
+    if ((await ledger.list(own, { limit: 1 })).length > 0) return;
+    ledger.monitor.log.warn(
+      `The namespace ${quote(ledger.namespace)} is new to a ledger that ${quote(JSON.parse(any.name)[0])} uses, so its ` +
+        'counters begin at their start. If this app has issued numbers under another namespace, go back to that one.',
+    );
   }
 }

@@ -46,7 +46,8 @@ export interface Ledger {
    */
   join?(transaction: unknown): Promise<unknown>;
   /** The rows whose names start with `prefix`, in byte order. */
-  list?(prefix: string, page: LedgerPage): Promise<LedgerRow[]>;
+  list(prefix: string, page: LedgerPage): Promise<LedgerRow[]>;
+  place?(): Promise<string>;
   /** The time by the ledger's own clock, in Unix ms. Without it, timed IDs from the ledger use the apps' clocks. */
   now?(): Promise<number>;
   /**

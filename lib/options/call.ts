@@ -1,5 +1,5 @@
 import { IdGenError, quote } from '../errors.js';
-import { isTimeZone, type Values } from '../id/pattern/index.js';
+import { isTimeZone, type Values, zoneProblem } from '../id/pattern/index.js';
 import type { IdType } from '../id/run.js';
 import { MAX_ID } from '../id/layout.js';
 import { DEFAULT_TAG, NAME_RULE, toName } from './names.js';
@@ -94,7 +94,8 @@ export function readCount(count: unknown): number {
 function readTimeZone(value: unknown): string {
   const zone = tidy(value);
   if (isTimeZone(zone)) return zone;
-  throw wrongArgument('timeZone', 'a zone such as "Europe/Berlin"', value);
+  const message = `timeZone is ${quote(value)}, which is ${zoneProblem(String(zone))}. Give one such as "Europe/Berlin".`;
+  throw new IdGenError('INVALID_ARGUMENT', message, { argument: 'timeZone' });
 }
 
 export function readScope(scope: unknown): string {

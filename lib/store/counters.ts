@@ -1,71 +1,54 @@
-// What a store does for counters. lua/counter.lua gives the rules.
-import type { Deadline } from '../batching/deadline.js';
-import type { IdGenError } from '../errors.js';
-import type { Block, CounterRule } from '../ledger/counter-row.js';
+// What a store does for counters, besides what the ledger does.
+import type { CounterName } from '../ledger/counter-row.js';
+import type { Ledger } from '../ledger/ledger.js';
 
-/** What all counters of a tag have in common. */
-export interface CounterGroup {
-  readonly tag: string;
-  readonly rule: CounterRule;
-  /** The names of the app's ledger. `undefined` for `ledger: 'redis'`. */
-  readonly ledgerNames: readonly string[] | undefined;
+/** What all counters of one declaration have in common. */
+export interface CounterKind {
+  readonly step: number;
+  /** The date part with which the count restarts, or `''`. */
+  readonly unit: string;
+  /** The longest that a period lasts, or 0. */
+  readonly periodMs: number;
 }
 
-export interface CountRequest {
-  readonly group: CounterGroup;
-  /** Names the counter within the namespace. */
-  readonly key: string;
-  readonly period: string;
-  /** Set where `period` is meant to be the present one: the Unix ms until which that is known. */
-  readonly untilMs: number | undefined;
-  /** With 0, the reply shows the next number, and nothing is taken. */
-  readonly count: number;
-  /** The highest number that the caller knows to be in use, or 0. */
-  readonly seen: bigint;
-  readonly atLeast?: bigint;
-  /** A number that the ledger's row is known to have reached. */
-  readonly knownHigh?: bigint;
+/** One counter's high-water mark: the highest number that Redis knows to be in use. */
+export interface HighWaterMark {
+  /** Raises it to `seen`, and reads it. Where the counter may go on without it, a failure gives 0. */
+  read(seen: bigint): Promise<bigint>;
+  /** Does not wait, and tries again until Redis has it. */
+  raise(used: bigint): void;
 }
 
-export interface Fill {
-  /** How long a fetch is left to another process. */
-  readonly leaseMs: number;
-  /** When the key expires, or 0 for never. */
-  readonly ttlMs: number;
-  readonly install?: Block & { token: string };
+/** What Redis remembers for a namespace besides numbers, as named texts. Each host has its own copy. */
+export interface Fields {
+  /**
+   * Reads a field on each host that answers. One that is not set is `''`. `update` replaces it, in one step with the
+   * reading.
+   */
+  ask(name: string, update?: (stored: string) => string): Promise<string[]>;
+  /** The same, but it fails unless a host answers. */
+  require(name: string, update?: (stored: string) => string): Promise<string[]>;
 }
 
-export interface Granted {
-  kind: 'granted';
-  count: number;
-  first: bigint;
-  /** The end of the block. It is text, because it is seldom needed as a number. */
-  limit: string;
+export interface Takeover {
+  readonly ledgerName: string;
+  /** Set where apps with `ledger: 'redis'` are known to have served the tag. Then the first host must answer. */
+  readonly isCertain: boolean;
+  /** Set where the counter goes on while no Redis is up. */
+  readonly isOptional: boolean;
 }
-
-export type CountReply =
-  | Granted
-  | { kind: 'empty'; last: bigint }
-  | { kind: 'fetch'; last: bigint; token: string }
-  | { kind: 'wait' }
-  | { kind: 'period'; nowMs: number; stored: string }
-  | { kind: 'unbacked'; limit: bigint }
-  | { kind: 'foreign'; ledgerName: string }
-  /** No Redis serves counters now, so the caller takes its numbers from the ledger. */
-  | { kind: 'ledger' };
 
 export interface CounterStore {
-  /** Gives numbers from the block at hand. */
-  take(request: CountRequest, deadline: Deadline): Promise<CountReply>;
-  /** The same, but where there is no block, it names one process to fetch it. */
-  fill(request: CountRequest, fill: Fill, deadline: Deadline): Promise<CountReply>;
-  /** Leaves the fetch to other processes. Never rejects. */
-  release(request: CountRequest): Promise<void>;
-  /** Tells every host that the numbers up to `seen` are in use. Gives the reply of each, or why it has none. */
-  raise(request: CountRequest): Promise<(CountReply | IdGenError)[]>;
+  readonly fields: Fields;
+  /** `undefined` where there is no Redis. With `isOptional`, the counter goes on while no Redis is up. */
+  markOf(name: CounterName, kind: CounterKind, isOptional: boolean): HighWaterMark | undefined;
+  /** The ledger of `ledger: 'redis'`. */
+  ledgerOf(kind: CounterKind): Ledger;
   /**
-   * Reads a pin on each host that answers, and gives its values. A pin that is not set is `''`.
-   * `update` replaces it, in one step with the reading.
+   * Ends a counter's life under `ledger: 'redis'`, if it had one.
+   * Gives the highest number that may be in use, or `undefined` if the first host is away.
    */
-  pin(name: string, update?: (stored: string) => string): Promise<string[]>;
+  takeOver(name: CounterName, kind: CounterKind, how: Takeover): Promise<bigint | undefined>;
+  /** Resolves once the marks that were raised have been sent. */
+  finish(): Promise<void>;
 }

@@ -82,7 +82,7 @@ export class LastHostClaim {
   async checkRedis(runner: ScriptRunner): Promise<void> {
     const { ledger } = this;
     // A dry run can come before the ledger has a name.
-    const own = this.holder === 'redis' ? 'redis' : `ledger ${ledger?.identity.names[0] ?? ''}`;
+    const own = this.holder === 'redis' ? 'redis' : `ledger ${ledger?.identity.name ?? ''}`;
     const stored = String((await runner.run(CLAIM, [this.key], [own]))[0]);
     if (stored === own) return;
     const [holder, name = ''] = stored.split(' ');

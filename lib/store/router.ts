@@ -6,24 +6,26 @@ import { invalid } from '../options/values.js';
 import { LastHostClaim, lastHostHolder } from './last-host.js';
 import { Rows } from './ledger/rows.js';
 import { LedgerStore } from './ledger/store.js';
-import { LedgerTime } from './ledger/time.js';
+import { AppsClock, ledgerClock } from './ledger/time.js';
 import { RedisCounters } from './redis/counters.js';
 import type { RedisPool } from './redis/pool.js';
-import { dryRunner, type ScriptHost, type ScriptHosts } from './redis/runner.js';
+import { dryRunner, onEach, type ScriptHost } from './redis/runner.js';
 import { RedisStore } from './redis/store.js';
 import type { RedisSettings } from './redis/target.js';
 import { chooseSetUp, type SetUp, unfitnessOf } from './set-up.js';
+import { ServerClock, type SharedTime } from './shared-clock.js';
 import type { Grant, HostHealth, Store, StoreContext, Stream } from './store.js';
 
 /** On the fallback, the ledger also serves while Redis waits longer than this for its clock. */
 const MAX_WAIT_MS = 50;
 
 /** An app's Redis hosts and its ledger as one store. The boot decides which of them serves what. */
-export class Router implements Store, ScriptHosts {
+export class Router implements Store {
   readonly clock = systemClock;
   readonly counters: RedisCounters;
   readonly pools: readonly RedisPool[];
   setUp: SetUp;
+  time: SharedTime;
   private readonly redis: RedisStore;
   private claim: LastHostClaim | undefined = undefined;
   private ledgerStore: LedgerStore | undefined = undefined;
@@ -37,17 +39,23 @@ export class Router implements Store, ScriptHosts {
     this.redis = new RedisStore(settings, context, async (runner) => this.claim?.checkRedis(runner));
     this.pools = this.redis.pools;
     this.setUp = chooseSetUp(settings, ledger !== undefined);
+    const { namespace, monitor, retryPolicy } = context;
     this.counters = new RedisCounters(
-      this,
-      context.namespace,
-      systemClock,
-      context.retryPolicy.timeoutMs / 3,
+      this.redis.hosts,
+      namespace,
+      this.clock,
+      monitor,
+      retryPolicy.timeoutMs / 3,
     );
+    this.time = ledger?.ledger.now
+      ? ledgerClock(ledger, this.clock, () => this.redis.times())
+      : new ServerClock({ name: 'Redis', read: () => this.redis.now() }, this.clock, monitor);
   }
 
   async open(): Promise<number> {
     const { ledger, context } = this;
     const redisMs = await this.inspectRedis();
+    this.counters.isOptional = !this.setUp.countersNeedRedis;
     const holder = lastHostHolder(this.setUp, this.settings, context.layout);
     if (!holder) return redisMs ?? this.clock.wallMs();
     const claim = new LastHostClaim(holder, ledger, context);
@@ -56,8 +64,9 @@ export class Router implements Store, ScriptHosts {
     await this.checkEachRedis((host) => claim.checkRedis(dryRunner(host)));
     if (ledger && holder === 'ledger') {
       const rows = new Rows(ledger);
-      const time = new LedgerTime(rows, this.clock);
+      const time = ledgerClock(ledger, this.clock);
       await time.sync();
+      if (time instanceof AppsClock && this.setUp.timed === 'ledger') this.time = time;
       this.ledgerStore = new LedgerStore(rows, time, this.clock, context.layout, await claim.seed(rows));
     }
     this.claim = claim;
@@ -69,7 +78,7 @@ export class Router implements Store, ScriptHosts {
     await claim?.writeToLedger();
     if (this.setUp.timed === 'redis') await this.redis.admit();
     else if (claim) await this.checkEachRedis((host) => claim.checkRedis(host));
-    void this.ledgerStore?.time.beat();
+    if (this.ledgerStore?.time instanceof AppsClock) void this.ledgerStore.time.beat();
     this.context.monitor.log.log(this.setUp.summary);
   }
 
@@ -88,20 +97,6 @@ export class Router implements Store, ScriptHosts {
     );
   }
 
-  onFirst<T>(
-    work: (host: ScriptHost) => Promise<T>,
-    how: { batchSize: number; firstHostOnly: boolean },
-    deadline: Deadline,
-  ): Promise<T | undefined> {
-    if (this.setUp.counters !== 'redis') return Promise.resolve(undefined);
-    const call = (): Promise<T> => this.redis.onFirst(work, how, deadline);
-    return this.settings.fallback ? this.tryRedis(call) : call();
-  }
-
-  onEach<T>(work: (host: ScriptHost) => Promise<T>): Promise<(T | IdGenError)[]> {
-    return this.redis.onEach(work);
-  }
-
   async health(): Promise<HostHealth[]> {
     return this.setUp.timed === 'redis' ? this.redis.health() : [];
   }
@@ -117,14 +112,14 @@ export class Router implements Store, ScriptHosts {
       const unfitness = unfitnessOf(error);
       if (!unfitness || !this.ledger) throw error;
       this.setUp = chooseSetUp(this.settings, true, unfitness);
-      this.redis.retire();
+      await this.redis.retire();
       return undefined;
     }
   }
 
   /** A host that is out of reach is checked by its probes when it is back. */
   private async checkEachRedis(check: (host: ScriptHost) => Promise<void>): Promise<void> {
-    const refusal = (await this.redis.onEach(check)).find((error) => error?.code === 'STATE_MISMATCH');
+    const refusal = (await onEach(this.redis.hosts, check)).find((error) => error?.code === 'STATE_MISMATCH');
     if (refusal) throw refusal;
   }
 

@@ -5,6 +5,8 @@ import type { RedisSettings } from './redis/target.js';
 export interface SetUp {
   timed: 'redis' | 'ledger' | 'nothing';
   counters: 'redis' | 'ledger' | 'nothing';
+  /** Counters fail while no Redis is up, for want of their high-water marks. */
+  countersNeedRedis: boolean;
   /** The ledger makes timed IDs, at once or on the fallback, so it has the last host number. */
   ledgerIsHost: boolean;
   /** One line, for the log and for `idgen doctor`. */
@@ -21,17 +23,17 @@ export function unfitnessOf(error: unknown): string | undefined {
 export function chooseSetUp(redis: RedisSettings, hasLedger: boolean, unfitness?: string): SetUp {
   if (hasLedger && (redis.entries.length === 0 || unfitness)) {
     const summary = `Timed IDs and counters come from the ledger, because ${unfitness ?? 'there is no Redis'}.`;
-    return { timed: 'ledger', counters: 'ledger', ledgerIsHost: true, summary };
+    return { timed: 'ledger', counters: 'ledger', countersNeedRedis: false, ledgerIsHost: true, summary };
   }
   if (redis.entries.length === 0) {
     const summary = 'There is no Redis and no ledger, so only UUIDs are made.';
-    return { timed: 'nothing', counters: 'nothing', ledgerIsHost: false, summary };
+    return { timed: 'nothing', counters: 'nothing', countersNeedRedis: false, ledgerIsHost: false, summary };
   }
-  const counters = hasLedger && redis.skipInfo ? 'ledger' : 'redis';
-  const served =
-    counters === 'ledger'
-      ? 'Timed IDs come from Redis, and counters from the ledger, because allowRepeatsAfterFailover is set.'
-      : 'All IDs come from Redis.';
+  const counters = hasLedger ? 'ledger' : 'redis';
+  const served = hasLedger
+    ? 'Timed IDs come from Redis, and counters from the ledger.'
+    : 'All IDs come from Redis.';
   const summary = redis.fallback ? `${served} The ledger serves while no Redis is up.` : served;
-  return { timed: 'redis', counters, ledgerIsHost: redis.fallback, summary };
+  const countersNeedRedis = !redis.fallback && !redis.skipInfo;
+  return { timed: 'redis', counters, countersNeedRedis, ledgerIsHost: redis.fallback, summary };
 }

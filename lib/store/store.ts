@@ -1,6 +1,7 @@
 import type { Layout } from '../id/layout.js';
 import type { Clock } from '../batching/clock.js';
 import type { CounterStore } from './counters.js';
+import type { SharedTime } from './shared-clock.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { Monitor } from '../batching/monitor.js';
 import type { Deadline, RetryPolicy } from '../batching/deadline.js';
@@ -56,6 +57,8 @@ export interface HostHealth {
 export interface Store {
   readonly clock: Clock;
   readonly counters: CounterStore;
+  /** What a `serial` takes its date from. `open` may replace it. */
+  readonly time: SharedTime;
   /** Checks the store, and resolves to its time. It leaves no trace that would refuse another app. */
   open(): Promise<number>;
   /** Called once nothing has refused the boot. Resolves once IDs can be had. */

@@ -1,4 +1,5 @@
 import type { Batcher } from '../batching/batcher.js';
+import type { Supplier } from '../batching/supplier.js';
 import { IdGenError } from '../errors.js';
 import {
   bigintFormatter,
@@ -11,38 +12,24 @@ import {
   unsafeNumber,
 } from '../id/run.js';
 import { type Call, NO_OPTIONS, wrongArgument } from '../options/call.js';
-import type { CounterControls } from './counting/operations.js';
+import type { CounterControls } from './counting/controls.js';
 import type { Context, IdFormat } from './strategy.js';
 
-/** Serves one tag: checks what a call asks for, and puts it in a batcher with the formatter for its IDs. */
-export class Generator {
+/** Serves one tag: checks what a call asks for, and finds the formatter for its IDs. */
+export abstract class Generator {
   readonly format: IdFormat;
-  /** Set while the tag's settings clash with remembered ones. */
-  refusal: IdGenError | undefined = undefined;
   /** The formatter of a call for a string with no options, which most calls are. */
   private plain: Formatter | undefined = undefined;
 
-  constructor(
-    protected readonly context: Context,
-    protected readonly batcher: Batcher,
-  ) {
+  constructor(protected readonly context: Context) {
     this.format = context.format;
   }
 
-  get busy(): boolean {
-    return this.batcher.busy;
-  }
-
   /** One ID, or with `count`, an array. */
-  take(as: IdType, count: number | undefined, call: Call): Promise<Id | Id[]> {
-    const formatter = this.formatterFor(as, call);
-    if (count === 0) return Promise.resolve([]);
-    return this.batcherFor(call, count ?? 1).take(formatter, count, call.atLeast);
-  }
+  abstract take(as: IdType, count: number | undefined, call: Call): Promise<Id | Id[]>;
 
-  takeSync(call: Call): string {
-    const id = this.batcher.takeSync(this.formatterFor('string', call));
-    if (typeof id === 'string') return id;
+  // eslint-disable-next-line @typescript-eslint/no-unused-vars
+  takeSync(_call: Call): string {
     throw this.unfit(
       'nextSync',
       'snowflake, segment and uuid',
@@ -50,37 +37,22 @@ export class Generator {
     );
   }
 
-  checkSettings(): this {
-    this.refusal = this.context.safeguards.refusalOf(this.context.tag);
-    return this;
-  }
-
   controls(): CounterControls {
     throw this.unfit('Reading or raising a counter', 'counter, segment and serial');
   }
 
   /** For a declared tag, at boot. */
-  async open(): Promise<void> {
-    await this.batcher.supplier.open?.();
-  }
+  async open(): Promise<void> {}
 
-  close(): void {
-    this.batcher.supplier.close?.();
-  }
-
-  coverMs(): number | undefined {
-    return this.batcher.supplier.coverMs?.();
+  /** Where its numbers come from, if that is one place. */
+  get supplier(): Supplier | undefined {
+    return undefined;
   }
 
   unfit(what: string, strategies: string, advice = ''): IdGenError {
     const strategy = this.context.strategy.name;
     const message = `${what} works with the strategies ${strategies}. This tag's is ${strategy}. ${advice}`;
     return new IdGenError('WRONG_STRATEGY', message.trim(), { strategy });
-  }
-
-  // eslint-disable-next-line @typescript-eslint/no-unused-vars
-  protected batcherFor(_call: Call, _count: number): Batcher {
-    return this.batcher;
   }
 
   protected formatterFor(as: IdType, call: Call): Formatter {
@@ -127,5 +99,43 @@ export class Generator {
       throw wrongArgument('partition', `below ${partitions}: pass key % ${partitions}`, partition);
     }
     return partitionedFormatter(formatter, () => Number(partition));
+  }
+}
+
+/** A generator whose calls all wait in one batcher. */
+export class BatchedGenerator extends Generator {
+  constructor(
+    context: Context,
+    protected readonly batcher: Batcher,
+  ) {
+    super(context);
+  }
+
+  get busy(): boolean {
+    return this.batcher.busy;
+  }
+
+  override get supplier(): Supplier {
+    return this.batcher.supplier;
+  }
+
+  override take(as: IdType, count: number | undefined, call: Call): Promise<Id | Id[]> {
+    const formatter = this.formatterFor(as, call);
+    if (count === 0) return Promise.resolve([]);
+    return this.batcherFor(count ?? 1).take(formatter, count, undefined);
+  }
+
+  override takeSync(call: Call): string {
+    const id = this.batcher.takeSync(this.formatterFor('string', call));
+    return typeof id === 'string' ? id : super.takeSync(call);
+  }
+
+  override async open(): Promise<void> {
+    await this.supplier.open?.();
+  }
+
+  // eslint-disable-next-line @typescript-eslint/no-unused-vars
+  protected batcherFor(_count: number): Batcher {
+    return this.batcher;
   }
 }

@@ -1,8 +1,7 @@
 import type { Batcher } from '../batching/batcher.js';
 import { IdGenError } from '../errors.js';
 import type { Scheme } from '../id/scheme.js';
-import type { Call } from '../options/call.js';
-import { Generator } from './generator.js';
+import { BatchedGenerator } from './generator.js';
 import { Grants, type Progress } from './grants.js';
 import type { Context } from './strategy.js';
 
@@ -22,7 +21,7 @@ function nameOf({ stream, startMs }: Scheme): string {
  * The generator of `ordered` and `timestamp`. All tags of one scheme share a batcher, and so their requests.
  * A bulk call moves its tag to a batcher of its own for a while, where it holds up no other tag.
  */
-export class GrantGenerator extends Generator {
+export class GrantGenerator extends BatchedGenerator {
   private bulk: Batcher | undefined = undefined;
 
   constructor(
@@ -39,7 +38,7 @@ export class GrantGenerator extends Generator {
     return this.bulk?.busy ?? false;
   }
 
-  protected override batcherFor(_call: Call, count: number): Batcher {
+  protected override batcherFor(count: number): Batcher {
     if (count > this.scheme.sequences * BULK_MS) return this.bulkBatcher(count);
     return this.bulk?.busy ? this.bulk : this.batcher;
   }

@@ -1,15 +1,14 @@
 import { Run } from '../id/run.js';
 import { fields } from '../options/values.js';
-import { Counter } from './counting/counter.js';
 import { pinnedPrefix, RULE_OPTIONS } from './counting/index.js';
-import { type CounterControls, list, peek, raise } from './counting/operations.js';
+import { type CounterControls, list } from './counting/controls.js';
 import { Ranges } from './counting/ranges.js';
 import { type CounterSetup, counterSetup } from './counting/setup.js';
-import { Generator } from './generator.js';
+import { BatchedGenerator } from './generator.js';
 import { checkKeys, NUMBER_OPTIONS, numberFormat } from './number-format.js';
 import { defineStrategy } from './strategy.js';
 
-class SegmentGenerator extends Generator {
+class SegmentGenerator extends BatchedGenerator {
   constructor(
     private readonly setup: CounterSetup,
     private readonly ranges = new Ranges(setup),
@@ -19,20 +18,19 @@ class SegmentGenerator extends Generator {
 
   override controls(): CounterControls {
     const { setup, ranges } = this;
-    const usesBlocks = !setup.ledger;
     return {
       peek: async (call, deadline) => {
         const formatter = this.formatterFor('string', call);
-        const next = ranges.peek() ?? (await peek(new Counter(setup, '', ''), usesBlocks, deadline));
+        const next = ranges.peek() ?? (await ranges.counter.peek(deadline));
         return String(formatter.format(new Run(next, 1, 1), 0));
       },
       raise: async (used, call, deadline) => {
         this.checkOptions(call);
-        await raise(new Counter(setup, '', ''), used, usesBlocks, deadline);
+        await ranges.counter.raise(used, deadline);
         ranges.skipTo(used);
         return { everywhere: false };
       },
-      list: (page, deadline) => list(setup, usesBlocks, page, deadline),
+      list: (page, deadline) => list(setup, page, deadline),
     };
   }
 }
@@ -44,5 +42,5 @@ export const segment = defineStrategy({
   needs: 'ledger',
   pinned: pinnedPrefix,
   format: (settings, _layout, tag) => numberFormat(settings, tag),
-  create: (settings, context) => new SegmentGenerator(counterSetup(context, settings)),
+  create: (settings, context) => new SegmentGenerator(counterSetup(context, settings, 'segment')),
 });

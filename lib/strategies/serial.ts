@@ -1,6 +1,13 @@
 import { z } from 'zod';
 import { quote } from '../errors.js';
-import { CHECK_NAMES, isTimeZone, parsePattern, PatternError, RESETS } from '../id/pattern/index.js';
+import {
+  CHECK_NAMES,
+  isTimeZone,
+  parsePattern,
+  PatternError,
+  RESETS,
+  zoneProblem,
+} from '../id/pattern/index.js';
 import type { Id } from '../id/run.js';
 import { fields, invalid, matching, mustBe, oneOf, tidied } from '../options/values.js';
 import { COUNT_OPTIONS, countingGenerator } from './counting/index.js';
@@ -54,7 +61,7 @@ export const serial = defineStrategy({
     } catch (error) {
       throw error instanceof PatternError ? invalid(`${path}.${error.option}`, error.message) : error;
     }
-    const problem = timeZone ? `is ${quote(timeZone)}, which is not a known zone` : 'is missing';
+    const problem = timeZone ? `is ${quote(timeZone)}, which is ${zoneProblem(timeZone)}` : 'is missing';
     throw invalid(
       `${path}.timeZone`,
       `${problem}. Name the zone whose dates the numbers show: "Asia/Shanghai", "UTC"`,
@@ -62,7 +69,8 @@ export const serial = defineStrategy({
   },
   pinned(settings) {
     const { shape, space } = parsePattern(settings);
-    return { option: 'pattern', value: settings.pattern, shape, space };
+    const { pattern, reset, fiscalYearStart } = settings;
+    return { option: 'pattern', value: pattern, encoding: 'decimal', reset, fiscalYearStart, shape, space };
   },
   format(settings) {
     const pattern = parsePattern(settings);

@@ -12,10 +12,10 @@ import type { Formatter, Id } from '../id/run.js';
 import type { IdParts, Scheme } from '../id/scheme.js';
 import type { LedgerClient } from '../ledger/client.js';
 import type { Call } from '../options/call.js';
+import type { Setting } from '../pins/pin.js';
+import type { Safeguards } from '../pins/safeguards.js';
 import type { Store } from '../store/store.js';
 import type { Generator } from './generator.js';
-import type { Safeguards } from './safeguards/index.js';
-import type { Pinned } from './safeguards/pins.js';
 
 /** All that is particular to one way of making IDs. `index.ts` lists them. */
 export interface Strategy<Settings = object, Options = unknown, Name extends string = string> {
@@ -29,7 +29,7 @@ export interface Strategy<Settings = object, Options = unknown, Name extends str
   /** Throws if the settings do not go together, or not with the layout. `path` names the declaration. */
   check?(settings: Settings, layout: Layout, path: string): void;
   /** The setting that could repeat IDs if it changed between deploys. */
-  pinned?(settings: NoInfer<Settings>): Pinned | undefined;
+  pinned?(settings: NoInfer<Settings>): Setting;
   format(settings: Settings, layout: Layout, tag: string): IdFormat;
   create(settings: Settings, context: Context): Generator;
 }

@@ -1,10 +1,13 @@
+import { Gate } from '../batching/gate.js';
 import { dateScheme } from '../id/date-scheme.js';
 import { bitsOf, type Layout } from '../id/layout.js';
+import type { Id, IdType } from '../id/run.js';
 import type { Scheme } from '../id/scheme.js';
+import type { Call } from '../options/call.js';
 import { fields, invalid, matching, oneOf } from '../options/values.js';
+import { offsetSetting } from '../pins/pin.js';
 import { GrantGenerator } from './grant-generator.js';
 import { checkKeys, NUMBER_OPTIONS, numberFormat } from './number-format.js';
-import { offsetPinned } from './safeguards/pins.js';
 import { defineStrategy } from './strategy.js';
 
 const OFFSET = /^(?:Z|UTC|(?:UTC)?([+-])(0?\d|1[0-4])(?::?([0-5]\d))?)$/i;
@@ -17,6 +20,22 @@ function toMinutes(offset: string): number {
 
 function schemeOf({ digits, utcOffset }: { digits: number; utcOffset: number }, layout: Layout): Scheme {
   return dateScheme(layout, digits, utcOffset * 60_000);
+}
+
+/** Pins the offset before the tag's first ID. */
+class TimestampGenerator extends GrantGenerator {
+  private readonly gate = new Gate(this.context.pending, this.context.monitor, () =>
+    this.context.safeguards.pins.bind(this.context.tag),
+  );
+
+  override take(as: IdType, count: number | undefined, call: Call): Promise<Id | Id[]> {
+    const { safeguards, tag } = this.context;
+    if (count === 0 || (safeguards.pins.isBound(tag) && !this.gate.isHolding))
+      return super.take(as, count, call);
+    // A call that is refused must pin nothing.
+    this.formatterFor(as, call);
+    return this.gate.hold(() => super.take(as, count, call));
+  }
 }
 
 /** The date and time as digits, then a suffix. In order as `ordered` is. */
@@ -39,7 +58,7 @@ export const timestamp = defineStrategy({
       throw invalid(`${path}.digits`, `leaves no room for ${layout.hostBits} host bits. Use 19`);
     }
   },
-  pinned: ({ utcOffset }) => offsetPinned(`${utcOffset} min`),
+  pinned: ({ utcOffset }) => offsetSetting(`${utcOffset} min`),
   format: (settings, layout, tag) => numberFormat(settings, tag, schemeOf(settings, layout)),
-  create: (settings, context) => new GrantGenerator(context, schemeOf(settings, context.layout)),
+  create: (settings, context) => new TimestampGenerator(context, schemeOf(settings, context.layout)),
 });

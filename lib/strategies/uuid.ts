@@ -5,7 +5,7 @@ import { type Id, Run } from '../id/run.js';
 import type { IdParts } from '../id/scheme.js';
 import { timeOf, UUID_ENCODINGS, versionOf } from '../id/uuid-encodings.js';
 import { fields, invalid, matching, oneOf } from '../options/values.js';
-import { Generator } from './generator.js';
+import { BatchedGenerator } from './generator.js';
 import { PREFIX_RULE, PREFIX_SHAPE } from './number-format.js';
 import { defineStrategy, type IdFormat } from './strategy.js';
 
@@ -72,5 +72,5 @@ export const uuid = defineStrategy({
     }
   },
   format: uuidFormat,
-  create: (_settings, context) => new Generator(context, context.batcher(endless())),
+  create: (_settings, context) => new BatchedGenerator(context, context.batcher(endless())),
 });

@@ -19,7 +19,7 @@ function watchedLedger(delayMs = 0) {
     state.inFlight--;
     return ledger.reserve(name, reservation);
   };
-  return Object.assign(state, { reserve });
+  return Object.assign(state, { reserve, list: ledger.list });
 }
 
 onEachStore((boot) => {

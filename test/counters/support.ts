@@ -16,6 +16,11 @@ export function testLedger(rows = new Map<string, bigint>()) {
       if (ledger.delayMs) await sleep(ledger.delayMs, undefined, { ref: false });
       return high;
     },
+    async list(prefix: string, { after = '', limit }: { after?: string; limit: number }) {
+      await ledger.before(prefix, { floor: 0n, size: 0n });
+      const names = [...rows.keys()].filter((name) => name.startsWith(prefix) && name > after).sort();
+      return names.slice(0, limit).map((name) => ({ name, high: rows.get(name)! }));
+    },
     /** Gives what puts the rows back as they are now. */
     backUp() {
       const copy = [...rows];

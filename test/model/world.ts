@@ -6,6 +6,7 @@ import { memoryStore } from '../../lib/store/memory/index.js';
 import { checkOptions } from '../../lib/core/settings.js';
 import { ClockScript } from '../../lib/store/redis/clock-script.js';
 import { RedisCounters } from '../../lib/store/redis/counters.js';
+import { ServerClock } from '../../lib/store/shared-clock.js';
 import { IdGen } from '../../lib/core/id-gen.js';
 import { Runtime } from '../../lib/core/runtime.js';
 import { seeded, Timeline } from './timeline.js';
@@ -101,6 +102,7 @@ export class World {
 
   private slowLedger() {
     return {
+      list: this.ledger.list,
       reserve: async (name: string, reservation: any) => {
         const high = await this.ledger.reserve(name, reservation);
         await new Promise((resolve) => this.time.later(this.delayMs(), () => resolve(0)));
@@ -153,18 +155,14 @@ export class World {
       });
     const runner = { host: 0, address: 'simulated', isCluster: false, run };
     const clockScript = new ClockScript(runner, clock, context, { skipInfo: process.skipInfo ?? false });
-    const host = Object.defineProperty({ ...runner, skipInfo: false }, 'seenMs', {
-      get: () => clockScript.seenMs,
-    });
-    const hosts: any = {
-      onFirst: (work: any) => work(host),
-      onEach: (work: any) => Promise.all([work(host)]),
-    };
+    const host = { ...runner, skipInfo: false, lastError: undefined };
+    const read = async () => (await clockScript.probe()).nowMs;
     return {
       clock,
-      open: async () => (await clockScript.probe()).nowMs,
+      time: new ServerClock({ name: 'Redis', read }, clock, context.monitor),
+      open: read,
       grant: (stream: any, count: number, reachedMs: number) => clockScript.grant(stream, count, reachedMs),
-      counters: new RedisCounters(hosts, context.namespace, clock),
+      counters: new RedisCounters([host], context.namespace, clock, context.monitor),
       health: async () => [],
       close: () => undefined,
     };

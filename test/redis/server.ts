@@ -27,11 +27,13 @@ export async function boot(...args: [options: any, extra?: any]) {
   return app;
 }
 
-/** A ledger in memory that has only `reserve`, as a user's own may. */
+/** A ledger in memory that has only `reserve` and `list`, as a user's own may. */
 export function flakyLedger() {
   const { ledger } = memoryStore();
   const flaky = {
     isDown: false,
+    list: (prefix: string, page: any) =>
+      flaky.isDown ? Promise.reject(new Error('down')) : ledger.list(prefix, page),
     reserve: (name: string, reservation: any) =>
       flaky.isDown ? Promise.reject(new Error('down')) : ledger.reserve(name, reservation),
   };

@@ -45,8 +45,8 @@ export const DAY = plainUnit('dd', 8, DAY_MS);
 export const HOUR = plainUnit('HH', 10, 3_600_000);
 export const MINUTE = plainUnit('mm', 12, 60_000);
 
-/** Day 0 was a Thursday. */
-const mondayOf = (day: number): number => day - ((day + 3) % 7);
+/** Day 0 was a Thursday. Days before it are negative, and so are their remainders. */
+const mondayOf = (day: number): number => day - ((((day + 3) % 7) + 7) % 7);
 
 /** ISO 8601: a week belongs to the year of its Thursday. Labels have seven digits, so that none is a month's. */
 export const WEEK: Unit = {

@@ -13,7 +13,7 @@ export type { Unit } from './calendar.js';
 export { CHECK_NAMES } from './checks.js';
 export { type Reset, RESETS } from './dates.js';
 export { PatternError } from './error.js';
-export { isTimeZone, type LocalTime, localTime, readDate, type Years } from './local-time.js';
+export { isTimeZone, type LocalTime, localTime, readDate, type Years, zoneProblem } from './local-time.js';
 export type { PatternOptions } from './pieces.js';
 export { counterForm, type Form, mayOverlap } from './shape.js';
 export type { Values } from './values.js';

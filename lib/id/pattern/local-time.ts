@@ -30,8 +30,16 @@ export function localTime(timeMs: number, timeZone: string): LocalTime {
   return zone.time;
 }
 
+/** `Intl` reads BST as Bangladesh, IST as India, and EST as a zone with no summer time. These others have one meaning. */
+const AMBIGUOUS = /^(?!UTC|UCT|GMT|[CEMW]ET|JST|HST|PRC|RO[CK])[a-z]{3}$/i;
+
+/** For a value that `isTimeZone` has refused. */
+export function zoneProblem(value: string): string {
+  return AMBIGUOUS.test(value) ? 'a short name that can mean several zones' : 'not a known zone';
+}
+
 export function isTimeZone(value: unknown): value is string {
-  if (typeof value !== 'string') return false;
+  if (typeof value !== 'string' || AMBIGUOUS.test(value)) return false;
   if (zones.has(value)) return true;
   try {
     localTime(0, value);

@@ -45,7 +45,10 @@ export class IdGenHealthIndicator {
     const { maxSkewMs = Infinity, minCoverMs = Infinity } = read(OPTIONS, options, 'isHealthy');
     const { hosts, ledger, fallback, coverMs } = await this.ids.health();
     const ofRedis = redisProblem(hosts, maxSkewMs);
-    const ofLedger = ledger && !ledger.up ? 'The ledger takes no writes.' : undefined;
+    const failure = ledger?.cause
+      ? 'Another ledger has replaced the one that this app booted with.'
+      : 'The ledger takes no writes.';
+    const ofLedger = ledger && !ledger.up ? failure : undefined;
     const served = ofRedis ? fallback && !ofLedger : !ofLedger || ledger?.standby;
     const covered = coverMs !== undefined && coverMs > minCoverMs;
     const note = hosts.length === 0 && !ledger ? 'IDs are made in this process, with no Redis.' : undefined;

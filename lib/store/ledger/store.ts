@@ -1,9 +1,9 @@
 import type { Clock } from '../../batching/clock.js';
 import type { Deadline } from '../../batching/deadline.js';
 import { lastHostOf, type Layout, slotsOf, spareSlotOf } from '../../id/layout.js';
+import type { SharedTime } from '../shared-clock.js';
 import { type Grant, LEAD_MS, type Stream, withoutBacklog } from '../store.js';
 import type { Rows } from './rows.js';
-import type { LedgerTime } from './time.js';
 
 /** While a row is ahead of the time, a process takes at most this part of the layout's rate, so that time catches up. */
 const SHARE_WHILE_AHEAD = 1 / 16;
@@ -23,14 +23,14 @@ export class LedgerStore {
   /** `seed` is this ledger's random number, which keeps its shards apart from those of another. */
   constructor(
     private readonly rows: Rows,
-    readonly time: LedgerTime,
+    readonly time: SharedTime,
     private readonly clock: Clock,
     private readonly layout: Layout,
     private readonly seed: number,
   ) {}
 
   async grant(stream: Stream, count: number, reachedMs: number, deadline: Deadline): Promise<Grant> {
-    await this.time.refresh();
+    if (!this.time.isSynced()) await this.time.sync();
     return stream.backlog > 0
       ? this.grantTickets(withoutBacklog(stream), count, deadline)
       : this.grantPositions(stream, count, reachedMs, deadline);

@@ -30,18 +30,18 @@ export function memoryStore({ seed, now }: MemoryStoreOptions = {}): StoreFactor
   }
   const clock = seed === undefined && now === undefined ? realClock : repeatableClock(seed ?? 1, wallMs);
   const namespaces = new Map<string, Namespace>();
+  const ledger = memoryLedger();
   return {
-    ledger: memoryLedger(),
+    ledger,
     connect({ namespace, layout }) {
       const state = namespaces.get(namespace) ?? {
         layout,
         clockMs: 0,
         streams: new Map(),
-        counters: new Map(),
-        pins: new Map(),
+        fields: new Map(),
       };
       namespaces.set(namespace, state);
-      return new MemoryStore(state, layout, clock);
+      return new MemoryStore(state, layout, clock, ledger);
     },
   };
 }

@@ -2,9 +2,12 @@ import { IdGenError } from '../../errors.js';
 import type { Clock } from '../../batching/clock.js';
 import type { Grant, HostHealth, Store, Stream } from '../store.js';
 import { describeLayout, type Layout } from '../../id/layout.js';
-import { type CounterState, MemoryCounters } from './counters.js';
+import type { Ledger } from '../../ledger/ledger.js';
+import type { CounterStore, Fields } from '../counters.js';
+import type { SharedTime } from '../shared-clock.js';
 
-export interface Namespace extends CounterState {
+export interface Namespace {
+  fields: Map<string, string>;
   layout: Layout;
   clockMs: number;
   streams: Map<string, { tick: number; position: number }>;
@@ -12,14 +15,28 @@ export interface Namespace extends CounterState {
 
 /** What the Lua scripts do, for state that cannot be lost. With no loss to prepare for, it borrows time freely. */
 export class MemoryStore implements Store {
-  readonly counters: MemoryCounters;
+  readonly counters: CounterStore;
+  readonly time: SharedTime;
 
   constructor(
     private readonly state: Namespace,
     private readonly layout: Layout,
     readonly clock: Clock,
+    ledger: Ledger,
   ) {
-    this.counters = new MemoryCounters(state, clock);
+    const ask: Fields['ask'] = async (name, update = (stored) => stored) => {
+      const value = update(state.fields.get(name) ?? '');
+      state.fields.set(name, value);
+      return [value];
+    };
+    this.counters = {
+      fields: { ask, require: ask },
+      markOf: () => undefined,
+      ledgerOf: () => ledger,
+      takeOver: async () => 0n,
+      finish: async () => undefined,
+    };
+    this.time = { isSynced: () => true, sync: async () => undefined, nowMs: () => clock.wallMs() };
   }
 
   async open(): Promise<number> {

@@ -60,6 +60,14 @@ export function mayPass(error: unknown): error is IdGenError & { code: 'STORE_UN
   return error instanceof IdGenError && (error.code === 'STORE_UNAVAILABLE' || error.code === 'CLOCK_SKEW');
 }
 
+/** One error for hosts that have all failed. It may pass unless every one of them refuses. */
+export function errorOf(errors: readonly IdGenError[]): IdGenError {
+  const [first] = errors;
+  if (first && (errors.length === 1 || errors.every(({ code }) => code !== 'STORE_UNAVAILABLE')))
+    return first;
+  return new IdGenError('STORE_UNAVAILABLE', errors.map(({ message }) => message).join(' '), first?.facts);
+}
+
 export function causeOf({ code, facts }: IdGenError): Cause {
   if (code === 'CLOCK_SKEW') return 'clock';
   if (code !== 'STORE_UNAVAILABLE' && code !== 'CLOSED') return 'refused';

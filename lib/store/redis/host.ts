@@ -2,12 +2,13 @@ import type { IdGenError } from '../../errors.js';
 import { systemClock } from '../../batching/clock.js';
 import { Monitor } from '../../batching/monitor.js';
 import type { Grant, HostHealth, StoreContext } from '../store.js';
-import { ClockScript } from './clock-script.js';
-import { causeOf, explainError, hostError, severalServersError } from './failures.js';
-import { Pool } from './pool.js';
+import { clockKey, ClockScript } from './clock-script.js';
+import { causeOf, explainError, hostError, mayPass, severalServersError } from './failures.js';
+import { Pool, script } from './pool.js';
 import { dryRunner, type ScriptHost, type ScriptRunner } from './runner.js';
 import type { RedisEntry, RedisSettings } from './target.js';
 
+const PING = script('return {}');
 const PROBE_MS = 100;
 const REFUSED_PROBE_MS = 500;
 /** Keeps the connection open through firewalls, and tells an idle process of fences and skew. */
@@ -31,7 +32,6 @@ export class Host implements ScriptHost {
   readonly host: number;
   readonly address: string;
   readonly isCluster: boolean;
-  readonly run: ScriptRunner['run'];
   skipInfo: boolean;
   readonly pool: Pool;
   readonly clockScript: ClockScript;
@@ -42,6 +42,7 @@ export class Host implements ScriptHost {
   /** Until the boot is accepted, probes write and log nothing. */
   private trial: Prober | undefined;
   private readonly monitor: Monitor;
+  private readonly keys: string[];
   private probing: Promise<void> | undefined = undefined;
   private cancelProbe = ignore;
   private reportedDown = false;
@@ -57,7 +58,6 @@ export class Host implements ScriptHost {
   ) {
     this.pool = new Pool(host, target, settings.poolSize, attemptMs, (error) => this.fail(error));
     ({ host: this.host, address: this.address, isCluster: this.isCluster } = this.pool);
-    this.run = this.pool.run.bind(this.pool);
     this.skipInfo = settings.skipInfo;
     this.clockScript = new ClockScript(this.pool, systemClock, context, settings);
     const runner = dryRunner(this.pool);
@@ -67,11 +67,8 @@ export class Host implements ScriptHost {
       clockScript: new ClockScript(runner, systemClock, { ...context, monitor }, settings),
     };
     this.monitor = context.monitor;
+    this.keys = [clockKey(context.namespace)];
     this.lastError = hostError(this.pool, 'STORE_UNAVAILABLE', 'has not answered yet.');
-  }
-
-  get seenMs(): number {
-    return this.clockScript.seenMs;
   }
 
   /** Ends the trial. A host that is up gets its state now, and one that is down when it is back. */
@@ -82,21 +79,22 @@ export class Host implements ScriptHost {
     else await this.probe();
   }
 
-  /** It will serve no IDs, so probes end. It still remembers settings. */
-  retire(): void {
+  /** It will serve no timed IDs. It still keeps marks and fields, so probes now only ask whether it answers. */
+  retire(): Promise<void> {
     this.retired = this.skipInfo = true;
-    this.cancelProbe();
+    this.trial = undefined;
+    return this.probe();
   }
 
-  /** One try, with no wait for a host that is down. */
-  async once<T>(work: (host: ScriptHost) => Promise<T>): Promise<T | IdGenError> {
-    try {
-      if (this.retired && !this.closed) await this.pool.connect();
-      else if (this.lastError) return this.lastError;
-      return await work(this);
-    } catch (error) {
-      return explainError(this, error, []);
-    }
+  /** For the scripts of counters. */
+  run(...call: Parameters<ScriptRunner['run']>): Promise<unknown[]> {
+    if (this.lastError) return Promise.reject(this.lastError);
+    return this.pool.run(...call).catch((error: unknown) => {
+      // A refusal may be about the call's keys alone, so a probe decides whether the host is down.
+      if (mayPass(error) && !error.message.includes('CROSSSLOT')) this.fail(error);
+      else void this.probe();
+      throw error;
+    });
   }
 
   fail(error: IdGenError): void {
@@ -145,6 +143,10 @@ export class Host implements ScriptHost {
     const wasDown = this.lastError !== undefined;
     if (wasDown) clockScript.lost();
     await this.pool.connect();
+    if (this.retired) {
+      await runner.run(PING, this.keys, []);
+      return this.hooks.check(runner);
+    }
     this.lastProbe = await clockScript.probe();
     // A host that is down gets no calls, so these take its other connections in turn.
     for (let left = wasDown ? this.pool.clients.length - 1 : 0; left > 0; left--) {
@@ -168,6 +170,6 @@ export class Host implements ScriptHost {
 
   private schedule(delayMs: number): void {
     this.cancelProbe();
-    if (!this.retired) this.cancelProbe = systemClock.later(delayMs, () => void this.probe());
+    this.cancelProbe = systemClock.later(delayMs, () => void this.probe());
   }
 }

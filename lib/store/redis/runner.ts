@@ -1,6 +1,5 @@
-import type { Deadline } from '../../batching/deadline.js';
 import type { IdGenError } from '../../errors.js';
-import type { HostName } from './failures.js';
+import { explainError, type HostName } from './failures.js';
 import { LUA } from './lua.generated.js';
 import { type Script, script } from './pool.js';
 
@@ -10,21 +9,21 @@ export interface ScriptRunner extends HostName {
   run(script: Script, keys: string[], args: (string | number)[], affinity?: number): Promise<unknown[]>;
 }
 
+/** A host whose `run` fails at once while it is down. */
 export interface ScriptHost extends ScriptRunner {
-  /** The latest clock that the host has told. */
-  readonly seenMs: number;
+  /** Why it is down. */
+  readonly lastError: IdGenError | undefined;
   readonly skipInfo: boolean;
 }
 
-export interface ScriptHosts {
-  /** On the first host that is up, with retries. Resolves to `undefined` where the ledger serves counters now. */
-  onFirst<T>(
-    work: (host: ScriptHost) => Promise<T>,
-    how: { batchSize: number; firstHostOnly: boolean },
-    deadline: Deadline,
-  ): Promise<T | undefined>;
-  /** Once on every listed Redis, even one that serves nothing. A host that is down or fails gives its error. */
-  onEach<T>(work: (host: ScriptHost) => Promise<T>): Promise<(T | IdGenError)[]>;
+/** One try on each host. A host that is down or fails gives its error. */
+export function onEach<T>(
+  hosts: readonly ScriptHost[],
+  work: (host: ScriptHost) => Promise<T>,
+): Promise<(T | IdGenError)[]> {
+  return Promise.all(
+    hosts.map((host) => work(host).catch((error: unknown) => explainError(host, error, []))),
+  );
 }
 
 /** Runs scripts with their writes left out. */

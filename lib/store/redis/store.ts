@@ -9,10 +9,9 @@ import {
   timeLeftMs,
 } from '../../batching/deadline.js';
 import { type Grant, type HostHealth, LEAD_MS, type StoreContext, type Stream } from '../store.js';
-import { mayPass } from './failures.js';
+import { errorOf, mayPass } from './failures.js';
 import { Host, type HostHooks } from './host.js';
 import type { RedisPool } from './pool.js';
-import type { ScriptHost } from './runner.js';
 import type { RedisSettings } from './target.js';
 
 /** With another host to turn to, a silent one is given up on sooner. */
@@ -23,7 +22,7 @@ const isUp = (host: Host): boolean => !host.lastError;
 /** The hosts of the `redis` list as one store: each call goes to the first that is up. */
 export class RedisStore {
   readonly pools: readonly RedisPool[];
-  private readonly hosts: readonly Host[];
+  readonly hosts: readonly Host[];
   private readonly monitor: Monitor;
   private readonly retryPolicy: RetryPolicy;
   private readonly sleepers = new Set<() => void>();
@@ -75,21 +74,20 @@ export class RedisStore {
 
   grant(stream: Stream, count: number, reachedMs: number, deadline: Deadline): Promise<Grant> {
     const inTurn = this.settings.roundRobin;
-    return this.call(this.hosts, inTurn, count, deadline, (host) =>
-      host.clockScript.grant(stream, count, reachedMs),
-    );
+    return this.call(inTurn, count, deadline, (host) => host.clockScript.grant(stream, count, reachedMs));
   }
 
-  onFirst<T>(
-    work: (host: ScriptHost) => Promise<T>,
-    { batchSize, firstHostOnly }: { batchSize: number; firstHostOnly: boolean },
-    deadline: Deadline,
-  ): Promise<T> {
-    return this.call(firstHostOnly ? this.hosts.slice(0, 1) : this.hosts, false, batchSize, deadline, work);
+  /** The time of the first host that is up. */
+  async now(): Promise<number> {
+    return (await this.call(false, 0, this.retryPolicy.deadline(), (host) => host.clockScript.probe())).nowMs;
   }
 
-  onEach<T>(work: (host: ScriptHost) => Promise<T>): Promise<(T | IdGenError)[]> {
-    return Promise.all(this.hosts.map((host) => host.once(work)));
+  /** The time by each host that is up, as of its last reply. */
+  times(): number[] {
+    const wallMs = systemClock.wallMs();
+    return this.hosts
+      .filter(isUp)
+      .flatMap(({ clockScript: { skewMs } }) => (skewMs === undefined ? [] : wallMs + skewMs));
   }
 
   /** Why each host that is down is so. */
@@ -97,8 +95,8 @@ export class RedisStore {
     return this.hosts.flatMap(({ lastError }) => lastError ?? []);
   }
 
-  retire(): void {
-    for (const host of this.hosts) host.retire();
+  async retire(): Promise<void> {
+    await Promise.all(this.hosts.map((host) => host.retire()));
   }
 
   health(): Promise<HostHealth[]> {
@@ -112,12 +110,12 @@ export class RedisStore {
 
   /** Does `work` on a host that is up, and tries again while hosts fail. With a fallback it waits for none. */
   private async call<T>(
-    hosts: readonly Host[],
     inTurn: boolean,
     batchSize: number,
     deadline: Deadline,
     work: (host: Host) => Promise<T>,
   ): Promise<T> {
+    const { hosts } = this;
     for (let tries = 0; !this.retryPolicy.closed; tries++) {
       const host = this.pick(hosts, inTurn);
       try {
@@ -135,7 +133,7 @@ export class RedisStore {
         host?.fail(error);
       }
 
-      const error = errorOf(hosts);
+      const error = this.error();
       if (error.code !== 'STORE_UNAVAILABLE' || tries >= this.retryPolicy.retries) throw error;
       deadline.lastError = error;
       if (!hosts.some(isUp)) {
@@ -171,6 +169,12 @@ export class RedisStore {
     await Promise.all(this.hosts.map((host) => host.probe()));
   }
 
+  /** One error for the hosts that are down. While another is up, it may pass. */
+  private error(): IdGenError {
+    const error = errorOf(this.errors());
+    return this.isUp ? new IdGenError('STORE_UNAVAILABLE', error.message, error.facts) : error;
+  }
+
   /** Why a host is down, where that will not come right by itself. */
   private refusal(): IdGenError | undefined {
     const refusals = this.errors().filter((error) => !mayPass(error));
@@ -182,14 +186,14 @@ export class RedisStore {
   private bootProbe(): Grant | undefined {
     const refusal = this.refusal();
     if (refusal) throw refusal;
-    if (!this.isUp && !this.settings.fallback) throw errorOf(this.hosts);
+    if (!this.isUp && !this.settings.fallback) throw this.error();
     return this.hosts.find(isUp)?.lastProbe;
   }
 
   /** Waits while every host is down and one of them may just be out of reach. */
   private async untilUp(hosts: readonly Host[], deadline: Deadline): Promise<void> {
-    while (!hosts.some(isUp) && errorOf(hosts).code === 'STORE_UNAVAILABLE' && timeLeftMs(deadline) > 0) {
-      deadline.lastError = errorOf(hosts);
+    while (!hosts.some(isUp) && this.error().code === 'STORE_UNAVAILABLE' && timeLeftMs(deadline) > 0) {
+      deadline.lastError = this.error();
       await new Promise<void>((resolve) => {
         const cancel = systemClock.later(timeLeftMs(deadline), resolve);
         this.sleepers.add(() => (cancel(), resolve()));
@@ -201,14 +205,4 @@ export class RedisStore {
     for (const wake of this.sleepers) wake();
     this.sleepers.clear();
   }
-}
-
-/** One error for all the hosts that are down. It may pass unless every host refuses. */
-function errorOf(hosts: readonly Host[]): IdGenError {
-  const errors = hosts.flatMap(({ lastError }) => lastError ?? []);
-  const [first] = errors;
-  const allRefuse =
-    errors.length === hosts.length && errors.every(({ code }) => code !== 'STORE_UNAVAILABLE');
-  if (first && allRefuse) return first;
-  return new IdGenError('STORE_UNAVAILABLE', errors.map(({ message }) => message).join(' '), first?.facts);
 }

@@ -1,143 +1,120 @@
-import { memoize } from '../../batching/memoize.js';
-import type { Deadline } from '../../batching/deadline.js';
+import type { Batcher } from '../../batching/batcher.js';
+import { type Deadline, lateError, waitFor } from '../../batching/deadline.js';
+import { MAX_IN_FLIGHT, type Request, type Supplier } from '../../batching/supplier.js';
 import { IdGenError, quote } from '../../errors.js';
 import { MAX_ID } from '../../id/layout.js';
 import { Run } from '../../id/run.js';
-import type { LedgerClient } from '../../ledger/client.js';
-import { type Block, counterRow, max, numberAbove, reservationOf } from '../../ledger/counter-row.js';
+import { type CounterName, counterRow, max, numberAbove, reservationOf } from '../../ledger/counter-row.js';
 import type { Reservation } from '../../ledger/ledger.js';
-import type { CountReply, CountRequest, Fill, Granted } from '../../store/counters.js';
+import type { HighWaterMark } from '../../store/counters.js';
+import { otherSpellings, storedSpelling, takeOver } from './migrations.js';
 import type { CounterSetup } from './setup.js';
 
-export const NOT_ASCII = /[^\0-\x7f]/;
+/** A try that takes longer may have waited out a failover of the database. */
+const SLOW_TRY_MS = 1000;
 
-/** The replies that are left once Redis and the ledger agree. */
-export type Reply = Exclude<CountReply, { kind: 'unbacked' | 'foreign' }>;
-
-/** One tag, scope and period: where it is stored, and what this process knows of it. */
-export class Counter {
-  row = '';
-  /** The highest number that is known to be in use. */
+/**
+ * One tag, scope and period. Each try reads the high-water mark, reserves exactly the numbers that are wanted above it
+ * in the ledger, and raises the mark.
+ */
+export class Counter implements Supplier {
+  readonly maxCount = 65_536;
+  /** A database takes one statement at a time, so a second request would only wait with an ageing mark. */
+  readonly maxInFlight: number;
+  name: CounterName;
+  row: string;
+  /** The highest number that this process knows to be in use. */
   seen = 0n;
-  /** The end of the latest block that the ledger is known to have reserved. */
-  limit = 0n;
-  isAdopted = false;
-  private key = '';
-  private limitText = '';
-  /** Set until it is known in which spelling the scope is stored. */
-  private spell: (() => Promise<void>) | undefined = undefined;
+  /** Where its calls wait. A gapless counter has none. */
+  batcher: Batcher | undefined = undefined;
+  private mark: HighWaterMark | undefined;
+  private spellings: string[];
+  private isTakenOver: boolean;
+  private isUsed = false;
 
   constructor(
     readonly setup: CounterSetup,
     scope: string,
-    readonly period: string,
+    period: string,
   ) {
-    const composed = scope.normalize();
-    this.storeAs(composed);
-    if (!NOT_ASCII.test(scope)) return;
-    const others = [...new Set([scope.normalize('NFD'), scope])].filter((other) => other !== composed);
-    if (others.length > 0) this.spell = memoize(() => this.chooseSpelling(composed, others));
+    const isInRedis = setup.ledger.store === 'redis';
+    this.maxInFlight = isInRedis ? MAX_IN_FLIGHT : 1;
+    this.isTakenOver = isInRedis;
+    this.spellings = otherSpellings(scope);
+    this.name = { tag: setup.tag, scope: this.spellings.length > 0 ? scope.normalize() : scope, period };
+    this.row = counterRow(setup.namespace, this.name);
+    this.mark = markOf(setup, this.name);
   }
 
-  get isSpelled(): boolean {
-    return this.spell === undefined;
+  get busy(): boolean {
+    return this.batcher?.busy ?? false;
   }
 
-  /** To be awaited before anything else is done with it. */
-  async prepare(deadline: Deadline): Promise<void> {
-    deadline.waitsFor = this.setup.ledger?.delay;
-    await this.setup.admit();
-    await this.spell?.();
-    deadline.waitsFor = undefined;
+  /** Whether `prepare` has nothing left to do. */
+  get isPrepared(): boolean {
+    const { home } = this.setup;
+    return home.isDone && this.spellings.length === 0 && (this.isTakenOver || home.past === 'never');
   }
 
-  request(count: number, untilMs: number | undefined, atLeast?: bigint, knownHigh?: bigint): CountRequest {
-    const { setup: group, key, period, seen } = this;
-    return { group, key, period, untilMs, count, seen, atLeast, knownHigh };
-  }
-
-  /** Asks the store, and first settles any doubt whether this app's ledger backs its block. */
-  async ask(request: CountRequest, fill: Fill | undefined, deadline: Deadline): Promise<Reply> {
-    const { counters, safeguards, tag } = this.setup;
-    for (;;) {
-      const reply = await (fill ? counters.fill(request, fill, deadline) : counters.take(request, deadline));
-      if (reply.kind === 'foreign') {
-        await safeguards.binding.accept(tag, reply.ledgerName);
-      } else if (reply.kind === 'unbacked') {
-        await safeguards.auditor?.check(this.row, reply.limit, deadline);
-        request = { ...request, knownHigh: reply.limit };
-      } else {
-        return reply;
-      }
+  /** Finds where earlier releases and `ledger: 'redis'` have left this counter. */
+  async prepare(): Promise<void> {
+    const { setup, spellings } = this;
+    await setup.home.run();
+    if (spellings.length > 0) {
+      const { name, floor } = await storedSpelling(setup, this.name, spellings);
+      [this.name, this.row, this.mark] = [name, counterRow(setup.namespace, name), markOf(setup, name)];
+      [this.seen, this.spellings] = [max(this.seen, floor), []];
     }
+    if (this.isPrepared) return;
+    const high = await takeOver(setup, this.name);
+    [this.seen, this.isTakenOver] = [max(this.seen, high ?? 0n), high !== undefined];
   }
 
-  /** The numbers that the store has granted. */
-  runOf({ first, count, limit }: Granted, localTime: string | undefined): Run {
-    if (limit !== this.limitText && this.setup.ledger) this.hold(BigInt((this.limitText = limit)), false);
-    return this.use(this.boundedRun(first, count, localTime));
+  supply(count: number, request: Request): Promise<readonly Run[]> {
+    const { ledger, turns } = this.setup;
+    return (this.isUsed ? turns.used : turns.new).pass(request, () =>
+      ledger.retry(request, () => this.tryOnce(count, request)),
+    );
   }
 
-  reservation(count: number, atLeast = 1n): Reservation {
-    if (this.seen >= MAX_ID) throw this.exhausted();
-    const floor = max(max(this.seen, this.limit), atLeast - 1n);
-    return reservationOf(this.setup.rule, floor < MAX_ID ? floor : MAX_ID, count);
+  /** The number that the next call would get. */
+  async peek(deadline: Deadline): Promise<bigint> {
+    const { ledger, rule } = this.setup;
+    const known = await ledger.retry(deadline, () => this.prepare().then(() => this.readMark()));
+    return this.runOf(numberAbove(rule, max(known, await ledger.read(this.row, deadline))), 1).first;
   }
 
-  /** The block that the ledger has answered a reservation with. */
-  blockOf(high: bigint, size: bigint): Block {
-    this.hold(high, true);
-    return { above: high - size, limit: high };
+  async raise(used: bigint, deadline: Deadline): Promise<void> {
+    const { ledger } = this.setup;
+    await ledger.retry(deadline, () => this.prepare());
+    await ledger.raise(this.row, max(this.seen, used), deadline);
+    this.use(used);
   }
 
-  /** Takes exactly `count` numbers from the ledger, past Redis. */
-  async reserve(
-    ledger: LedgerClient,
-    count: number,
-    deadline: Deadline,
-    atLeast?: bigint,
-    localTime?: string,
-  ): Promise<Run> {
-    const { floor, size } = this.reservation(count, atLeast);
-    const reserveAbove = (floor: bigint): Promise<bigint> =>
-      ledger.reserve(this.row, { floor, size }, deadline, count);
-    // The row has reached `limit` before. With a floor one below that, the answer shows whether it has gone back since.
-    let high = await reserveAbove(floor > 0n && floor === this.limit ? floor - 1n : floor);
-    if (high < floor + size) {
-      this.setup.safeguards.auditor?.reportLoss(this.row, floor);
-      high = await reserveAbove(floor);
-    }
-    const { above } = this.blockOf(high, size);
-    const first = above + 1n === atLeast ? atLeast : numberAbove(this.setup.rule, above);
-    return this.use(this.boundedRun(first, count, localTime));
+  /** Tells the ledger and Redis once more of the numbers that this process holds, in case either has lost them. */
+  async remind(deadline: Deadline): Promise<void> {
+    const { row, seen, setup } = this;
+    this.use(seen);
+    if ((await setup.ledger.reserveOnce(row, { floor: 0n, size: 0n }, 0, deadline)) >= seen) return;
+    await setup.ledger.reserveOnce(row, { floor: seen, size: 0n }, 0, deadline);
+    this.reportLoss(seen);
   }
 
-  /** For those who go past Redis: learns what it has handed out under `ledger: 'redis'`, and ends that. */
-  async adopt(): Promise<void> {
-    if (!this.isAdopted) await this.tellHosts();
-  }
-
-  /** Tells each Redis of `seen`, and learns its last number. Resolves to the error of each host, if it has one. */
-  async tellHosts(): Promise<(IdGenError | undefined)[]> {
-    const { counters, safeguards, tag } = this.setup;
-    const replies = await counters.raise(this.request(0, undefined));
-    for (const reply of replies) {
-      if (reply instanceof IdGenError) continue;
-      if (reply.kind === 'empty') this.seen = max(this.seen, reply.last);
-      if (reply.kind !== 'foreign') continue;
-      await safeguards.binding.accept(tag, reply.ledgerName);
-      return this.tellHosts();
-    }
-    this.isAdopted = true;
-    return replies.map((reply) => (reply instanceof IdGenError ? reply : undefined));
+  /** Asks for `count` numbers above `floor`. */
+  reservation(count: number, floor = this.seen): Reservation {
+    if (floor >= MAX_ID) throw this.exhausted();
+    return reservationOf(this.setup.rule, floor, count);
   }
 
   /** The part of `count` numbers from `first` that is within 2^63 - 1. */
-  boundedRun(first: bigint, count: number, localTime?: string): Run {
+  runOf(first: bigint, count: number): Run {
     const { step } = this.setup.rule;
     if (first > MAX_ID) throw this.exhausted();
-    const fitting = count === 1 ? 1 : Math.min(count, Number((MAX_ID - first) / BigInt(step)) + 1);
-    return new Run(first, step, fitting, localTime);
+    return new Run(
+      first,
+      step,
+      count === 1 ? 1 : Math.min(count, Number((MAX_ID - first) / BigInt(step)) + 1),
+    );
   }
 
   exhausted(): IdGenError {
@@ -146,39 +123,60 @@ export class Counter {
     return new IdGenError('COUNTER_EXHAUSTED', message, { tag });
   }
 
-  private use(run: Run): Run {
-    this.seen = max(this.seen, run.count === 1 ? run.first : run.at(run.count - 1));
-    this.setup.safeguards.auditor?.use(this.row);
-    return run;
+  /** Gives no run where the batcher must ask again. */
+  private async tryOnce(count: number, request: Request): Promise<Run[]> {
+    const { ledger, rule, retryPolicy, store, safeguards, tag } = this.setup;
+    if (!this.isPrepared) await waitFor(request, ledger, this.prepare());
+    const startedAt = store.clock.monotonicMs();
+    // A mark from before a failover would let the new primary repeat what was issued since, so each try reads its own.
+    const known = this.mark ? await this.readMark() : this.seen;
+    if (!safeguards.pins.isBound(tag)) return waitFor(request, ledger.delay, safeguards.pins.bind(tag)).then(() => []);
+    // Redis may have been away for a while. A number that comes after its call's deadline would be a gap.
+    const wanted = request.stillWanted?.(retryPolicy.marginMs) ?? count;
+    if (wanted === 0) throw lateError(request);
+
+    const { atLeast = 0n } = request;
+    const reservation = this.reservation(wanted, max(known, atLeast - 1n));
+    // The row has reached `known` before. With a floor one below that, the answer shows whether it has gone back since.
+    if (known > 0n && reservation.floor === known) reservation.floor--;
+    const high = await ledger.reserveOnce(this.row, reservation, wanted, request);
+    if (high - reservation.size < known) this.reportLoss(known);
+    const above = max(known, high - reservation.size);
+    const first = above + 1n === atLeast ? atLeast : numberAbove(rule, above);
+    if (first > high) return [];
+    const run = this.runOf(first, Number((high - first) / BigInt(rule.step)) + 1);
+
+    if (this.mark && store.clock.monotonicMs() - startedAt > SLOW_TRY_MS) {
+      if ((await ledger.retry(request, () => this.readMark())) >= first) return [];
+    }
+    this.isUsed = true;
+    this.use(run.at(run.count - 1));
+    return [run];
   }
 
-  private hold(limit: bigint, isOwn: boolean): void {
-    this.limit = max(this.limit, limit);
-    this.setup.safeguards.auditor?.hold(this.row, limit, isOwn);
+  private async readMark(): Promise<bigint> {
+    const mark = (await this.mark?.read(this.seen)) ?? 0n;
+    return (this.seen = max(this.seen, mark));
   }
 
-  private storeAs(scope: string): void {
-    const { tag, periods, namespace } = this.setup;
-    this.key = JSON.stringify([tag, scope, periods?.unit ?? '']);
-    this.row = counterRow(namespace, tag, scope, this.period);
+  private use(number: bigint): void {
+    this.seen = max(this.seen, number);
+    this.mark?.raise(this.seen);
   }
 
-  /**
-   * Unicode can spell `é` in two ways, and all spellings of a scope are one counter. It is stored composed, unless
-   * another spelling is stored already. Of several, the highest goes on, above the others.
-   */
-  private async chooseSpelling(composed: string, others: string[]): Promise<void> {
-    const highOf = async (spelling: string): Promise<[string, bigint]> => {
-      const other = new Counter(this.setup, '', this.period);
-      other.storeAs(spelling);
-      const [high = 0n] = await Promise.all([this.setup.ledger?.read(other.row), other.tellHosts()]);
-      return [spelling, max(other.seen, high)];
-    };
-    const stored = (await Promise.all(others.map(highOf))).filter(([, high]) => high > 0n);
-    if (stored.length > 0) stored.unshift(await highOf(composed));
-    const [highest, second] = stored.sort(([, a], [, b]) => Number(b - a));
-    if (highest) this.storeAs(highest[0]);
-    this.seen = max(this.seen, second?.[1] ?? 0n);
-    this.spell = undefined;
+  private reportLoss(floor: bigint): void {
+    const { monitor, safeguards } = this.setup;
+    monitor.warnSeldom(
+      'ledger behind',
+      `The ledger was behind the numbers in use, as after a restore or a change of ledger. Its row ${this.row} was ` +
+        `raised to ${floor}, and any other is raised at its next call.`,
+    );
+    safeguards.recheck();
   }
+}
+
+/** A ledger in Redis is its own mark. */
+function markOf(setup: CounterSetup, name: CounterName): HighWaterMark | undefined {
+  const { ledger, counters, kind, outlastsRedis, isGapless } = setup;
+  return ledger.store === 'redis' || isGapless ? undefined : counters.markOf(name, kind, outlastsRedis);
 }

@@ -1,40 +1,33 @@
-import { LruCache } from '../../batching/lru-cache.js';
 import { IdGenError, quote } from '../../errors.js';
-import { type Id, type IdType, Run } from '../../id/run.js';
+import type { Id, IdType } from '../../id/run.js';
 import { type Call, wrongArgument } from '../../options/call.js';
 import { invalid } from '../../options/values.js';
-import { Counter } from './counter.js';
+import type { Counter } from './counter.js';
 import { GaplessDraws } from './gapless-draws.js';
-import { CountingGenerator, RECENT_SCOPES } from './generator.js';
+import { CountingGenerator, formatterAt } from './generator.js';
 import type { Moment } from './periods.js';
 import type { CounterSetup } from './setup.js';
 
-/** The generator of a `gapless` tag. Its numbers and its date come from no Redis, and wait in no batcher. */
+/** The generator of a `gapless` tag. Its calls wait in no batcher. A number can roll back, so it raises no mark. */
 export class GaplessGenerator extends CountingGenerator {
-  protected override readonly usesBlocks = false;
   private readonly draws: GaplessDraws;
-  private readonly counters: LruCache<Counter>;
 
   constructor(setup: CounterSetup, requireScope: boolean) {
     super(setup, requireScope);
     const { ledger, shared, tag, safeguards } = setup;
-    const reserveIn = ledger?.ledger.reserveIn?.bind(ledger.ledger);
-    if (!reserveIn) {
+    if (ledger.store === 'redis' || !ledger.ledger.reserveIn) {
       throw invalid(
         'ledger',
         `cannot join a transaction, which the gapless tag ${quote(tag)} needs. Use sqlLedger(url)`,
       );
     }
-    const join = ledger?.ledger.join?.bind(ledger.ledger);
-    this.draws = shared(GaplessDraws, () => new GaplessDraws(reserveIn, join, setup));
-    const owner = safeguards.isDeclared(tag) ? tag : '';
-    this.counters = shared(`gapless counters of ${owner}`, () => new LruCache<Counter>(RECENT_SCOPES));
+    this.draws = shared(GaplessDraws, () => new GaplessDraws(ledger, safeguards.pins));
   }
 
   override take(as: IdType, count: number | undefined, call: Call): Promise<Id | Id[]> {
     const { monitor, pending, strategy, tag } = this.setup;
     const { transaction, scope = '' } = call;
-    this.checkScope(call);
+    this.checkCall(call);
     const formatter = this.formatterFor(as, call);
     if (call.atLeast !== undefined)
       throw wrongArgument('atLeast', 'left out for a gapless tag: use raise', call.atLeast);
@@ -44,30 +37,20 @@ export class GaplessGenerator extends CountingGenerator {
     }
     if (count === 0) return Promise.resolve([]);
 
-    const { period = '', localTime } = this.momentOf(call) ?? this.present() ?? {};
-    const counter = this.counters.get(
-      this.keyOf(scope, period),
-      () => new Counter(this.setup, scope, period),
-    );
+    let moment: Moment | undefined;
+    const find = (): Counter => this.counterOf(scope, (moment = this.momentOf(call))?.period ?? '');
+    const counter = call.date === undefined && this.needsClock() ? this.syncClock().then(find) : find();
     return pending
       .during(this.draws.draw(transaction, counter, count ?? 1))
-      .then(({ first, step, count: length }) => {
-        const run = new Run(first, step, length, localTime);
+      .then((run) => {
+        const dated = formatterAt(moment, formatter);
         const ids =
           count === undefined
-            ? formatter.format(run, 0)
-            : Array.from({ length }, (_, at) => formatter.format(run, at));
-        monitor.issuedBy(strategy.name).count += length;
+            ? dated.format(run, 0)
+            : Array.from({ length: count }, (_, at) => dated.format(run, at));
+        monitor.issuedBy(strategy.name).count += run.count;
         return ids;
       })
       .catch((error: unknown) => Promise.reject(monitor.failed(error)));
-  }
-
-  protected override async presentOf(): Promise<Moment | undefined> {
-    return this.present();
-  }
-
-  private present(): Moment | undefined {
-    return this.setup.periods?.learn(this.setup.store.clock.wallMs());
   }
 }

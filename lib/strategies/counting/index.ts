@@ -4,8 +4,9 @@ import { MAX_ID } from '../../id/layout.js';
 import { counterForm } from '../../id/pattern/index.js';
 import type { CounterRule } from '../../ledger/counter-row.js';
 import { flag, mustBe, tidy, toBigInt, whole } from '../../options/values.js';
+import type { Setting } from '../../pins/pin.js';
 import type { Generator } from '../generator.js';
-import type { Pinned } from '../safeguards/pins.js';
+import type { NumberSettings } from '../number-format.js';
 import type { Context } from '../strategy.js';
 import { GaplessGenerator } from './gapless-generator.js';
 import { CountingGenerator } from './generator.js';
@@ -40,12 +41,13 @@ export function countingGenerator(
   periods?: Periods,
 ): Generator {
   const Kind = settings.gapless ? GaplessGenerator : CountingGenerator;
-  return new Kind(counterSetup(context, settings, periods), settings.requireScope);
+  return new Kind(
+    counterSetup(context, settings, settings.gapless ? 'gapless' : 'counter', periods),
+    settings.requireScope,
+  );
 }
 
-/** A decimal number can run into its prefix: `A1` and 1 is `A` and 11. The other encodings have a fixed width. */
-export function pinnedPrefix({ prefix, encoding }: { prefix: string; encoding: string }): Pinned | undefined {
-  return encoding === 'decimal'
-    ? { option: 'prefix', value: prefix, ...counterForm(prefix, encoding) }
-    : undefined;
+/** A number can run into its prefix: `A1` and 1 is `A` and 11. And in another encoding, it can look like another number. */
+export function pinnedPrefix({ prefix, encoding }: NumberSettings): Setting {
+  return { option: 'prefix', value: prefix, encoding, ...counterForm(prefix, encoding) };
 }

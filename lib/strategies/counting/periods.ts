@@ -1,8 +1,8 @@
 import { type LocalTime, localTime, readDate, type Unit, type Years } from '../../id/pattern/index.js';
 import type { Call } from '../../options/call.js';
+import { MAX_LEAP_MS } from '../../store/shared-clock.js';
 
 const MINUTE_MS = 60_000;
-const GRACE_MS = 2 * 86_400_000;
 
 /** A time that a `serial` shows, and the period that it counts in then. */
 export interface Moment {
@@ -11,17 +11,13 @@ export interface Moment {
   readonly period: string;
 }
 
-export interface Present extends Moment {
-  /** The Unix ms until which it holds. */
-  readonly untilMs: number;
-}
-
-/** The calendar of a `serial` that shows a date. Its present follows the store's clock, and never goes back. */
+/** The calendar of a `serial` that shows a date. */
 export class Periods {
   readonly unit: string;
-  /** How long the store must keep a counter that nobody calls, or 0 for ever. */
-  readonly ttlMs: number;
-  present: Present;
+  readonly longestMs: number;
+  private present: Moment = { localTime: '', period: '' };
+  /** In every zone a period starts on a whole minute, so the present holds until the next one. */
+  private untilMs = 0;
 
   constructor(
     private readonly reset: Unit | undefined,
@@ -29,24 +25,31 @@ export class Periods {
     private readonly years?: Years,
   ) {
     this.unit = reset?.token ?? '';
-    this.ttlMs = reset ? reset.longestMs + GRACE_MS : 0;
-    this.present = { localTime: '', period: reset ? '0' : '', untilMs: 0 };
+    this.longestMs = reset?.longestMs ?? 0;
   }
 
-  /** In every zone a period starts on a whole minute, so the answer holds until the next one. */
-  learn(nowMs: number, storedPeriod = ''): Present {
-    const { reset, present } = this;
-    if (nowMs < present.untilMs && storedPeriod <= present.period) return present;
-    const stored = reset && Number(storedPeriod) > 0 ? reset.startOf(storedPeriod) : '';
-    const times = [present.localTime, stored, localTime(nowMs, this.timeZone)];
-    const untilMs = (Math.floor(nowMs / MINUTE_MS) + 1) * MINUTE_MS;
-    return (this.present = { ...this.at(times.reduce((a, b) => (a > b ? a : b))), untilMs });
-  }
-
-  /** The moment that a call names with `date` or `timeZone`, if it does. */
-  of({ date, timeZone }: Call, nowMs: number): Moment | undefined {
+  /** The moment of a call. Without a `date` or a `timeZone`, it is the present. */
+  of({ date, timeZone }: Call, nowMs: number): Moment {
     if (date !== undefined) return this.at(readDate(date, timeZone ?? this.timeZone, this.years));
-    return timeZone === undefined ? undefined : this.at(localTime(nowMs, timeZone));
+    return timeZone === undefined ? this.presentAt(nowMs) : this.at(localTime(nowMs, timeZone));
+  }
+
+  /** For a period that another app has begun. */
+  skipTo(period: string): Moment {
+    return this.advance(this.reset?.startOf(period) ?? '');
+  }
+
+  /** It does not go back with the clock, or at the end of summer time. A step back of over a day mends a wrong clock. */
+  private presentAt(nowMs: number): Moment {
+    if (nowMs < this.untilMs - MAX_LEAP_MS) this.present = this.at(localTime(nowMs, this.timeZone));
+    else if (nowMs < this.untilMs) return this.present;
+    this.untilMs = (Math.floor(nowMs / MINUTE_MS) + 1) * MINUTE_MS;
+    return this.advance(localTime(nowMs, this.timeZone));
+  }
+
+  private advance(time: LocalTime): Moment {
+    if (time > this.present.localTime) this.present = this.at(time);
+    return this.present;
   }
 
   private at(time: LocalTime): Moment {

@@ -1,13 +1,11 @@
-import { withTimeout } from '../../batching/clock.js';
-import { causeOf, type Deadline, lateError, timeLeftMs } from '../../batching/deadline.js';
+import { causeOf, type Deadline } from '../../batching/deadline.js';
 import type { MemorySupplier } from '../../batching/supplier.js';
 import { IdGenError, isTransient, quote, reasonOf } from '../../errors.js';
 import { Run } from '../../id/run.js';
 import { max } from '../../ledger/counter-row.js';
-import { DEFAULT_TAG } from '../../options/names.js';
+import { Counter } from './counter.js';
 import { RangeSize } from './range-size.js';
 import type { CounterSetup } from './setup.js';
-import { CounterSupplier } from './supplier.js';
 
 const MIN_RANGE = 10_000;
 const MAX_RANGE = 100_000_000;
@@ -15,6 +13,8 @@ const MAX_RANGE = 100_000_000;
 const MAX_REDIS_RANGE = 1_000_000;
 const RANGE_LASTS_MS = 60_000;
 const RETRY_MS = 200;
+/** How often a range that is in use is told to the ledger again, and the longest that this takes. */
+const REMIND_MS = 1000;
 
 /** A counter cached in two ranges: the one in use, and the next, which is fetched while nine tenths of the first are left. */
 export class Ranges implements MemorySupplier {
@@ -29,11 +29,16 @@ export class Ranges implements MemorySupplier {
   /** No number up to this one is handed out. */
   private raisedTo = 0n;
   private readonly size: RangeSize;
-  private readonly supplier: CounterSupplier;
+  private cancelReminder: (() => void) | undefined = undefined;
+  readonly counter: Counter;
 
   constructor(private readonly setup: CounterSetup) {
-    this.size = new RangeSize(MIN_RANGE, setup.ledger ? MAX_RANGE : MAX_REDIS_RANGE, RANGE_LASTS_MS);
-    this.supplier = new CounterSupplier(setup, '');
+    this.size = new RangeSize(
+      MIN_RANGE,
+      setup.ledger.store === 'redis' ? MAX_REDIS_RANGE : MAX_RANGE,
+      RANGE_LASTS_MS,
+    );
+    this.counter = new Counter(setup, '', '');
   }
 
   /** The next number, if it is in memory. */
@@ -50,6 +55,14 @@ export class Ranges implements MemorySupplier {
 
   open(): Promise<void> {
     return this.startRefill(0).done;
+  }
+
+  async finish(): Promise<void> {
+    if (!this.setup.ledger.lastError && this.counter.seen > 0n) await this.remind();
+  }
+
+  close(): void {
+    this.cancelReminder?.();
   }
 
   current(): Run | undefined {
@@ -84,8 +97,7 @@ export class Ranges implements MemorySupplier {
 
   private advance(): Run | undefined {
     if (this.run.used === this.run.count && this.spare) [this.run, this.spare] = [this.spare, undefined];
-    // After each audit, the next call comes here again, and so tells the auditor that the range is still in use.
-    this.setup.safeguards.auditor?.use(this.supplier.counter.row, this.onAudit);
+    this.cancelReminder ??= this.setup.store.clock.later(REMIND_MS, this.onReminder);
     this.quietUntil = Math.ceil(this.run.count / 10);
     if (this.run.used < this.quietUntil) return this.run;
     const mayRefill = !this.spare && !this.refill && this.setup.store.clock.monotonicMs() >= this.retryAt;
@@ -115,24 +127,22 @@ export class Ranges implements MemorySupplier {
     return (this.refill = { done, deadline });
   }
 
-  private readonly onAudit = (): void => void (this.quietUntil = 0);
+  /** The next call sets a new reminder, so they end when the calls do. */
+  private readonly onReminder = (): void => {
+    if (this.setup.retryPolicy.closed) return;
+    void this.remind().then(() => ([this.cancelReminder, this.quietUntil] = [undefined, 0]));
+  };
+
+  /** A restored ledger would give this range to another process, and with no Redis, only this one knows of it. */
+  private remind(): Promise<void> {
+    return this.counter.remind(this.setup.retryPolicy.deadline(REMIND_MS)).catch(() => undefined);
+  }
 
   private async fetch(count: number, deadline: Deadline): Promise<Run> {
-    const { supplier, setup } = this;
-    while (!setup.ledger) {
-      const [run] = await supplier.supply(count, deadline);
+    for (;;) {
+      const [run] = await this.counter.supply(count, deadline);
       if (run) return run;
     }
-    const { counter } = supplier;
-    await withTimeout(timeLeftMs(deadline), counter.prepare(deadline), () => lateError(deadline));
-    // Redis, where it answers, remembers the end of the latest range. So a ledger that has gone back is noticed.
-    await counter.tellHosts();
-    if (counter.seen > counter.limit)
-      await setup.safeguards.auditor?.check(counter.row, counter.seen, deadline);
-    const run = await counter.reserve(setup.ledger, count, deadline);
-    // Two services may each have a default that counts, and each boot takes a range for the tag `default`.
-    if (setup.tag !== DEFAULT_TAG || setup.safeguards.isDeclared(setup.tag)) await counter.tellHosts();
-    return run;
   }
 
   /** What is left of a run above `raisedTo`, if anything. */

@@ -3,7 +3,7 @@ import { slotsOf } from '../../id/layout.js';
 import { MIN_SLOTS, scheduleOf } from '../../id/schedule.js';
 import { bitScheme } from '../../id/scheme.js';
 import { fields, invalid, whole } from '../../options/values.js';
-import { Generator } from '../generator.js';
+import { BatchedGenerator } from '../generator.js';
 import { checkKeys, NUMBER_OPTIONS, numberFormat } from '../number-format.js';
 import { defineStrategy } from '../strategy.js';
 import { Snowflake } from './supplier.js';
@@ -33,6 +33,6 @@ export const snowflake = defineStrategy({
     const { store, layout, retryPolicy, monitor } = context;
     const create = (): Batcher =>
       context.batcher(new Snowflake(store, layout, maxBorrowMs, retryPolicy, monitor));
-    return new Generator(context, context.shared(`snowflake:${maxBorrowMs}`, create));
+    return new BatchedGenerator(context, context.shared(`snowflake:${maxBorrowMs}`, create));
   },
 });

@@ -1,0 +1,212 @@
+import type { Clock } from '../batching/clock.js';
+import { Gatherer } from '../batching/gather.js';
+import type { IdGenError } from '../errors.js';
+import type { LedgerClient } from '../ledger/client.js';
+import { counterRowPrefix } from '../ledger/counter-row.js';
+import type { Fields } from '../store/counters.js';
+import { type Claim, LedgerPins } from './in-ledger.js';
+import { RedisPins } from './in-redis.js';
+import { OlderPins, unpinnedEncodings } from './migrations.js';
+import { clash, clashError, isSamePin, mergePins, type Pin, type Setting, UNDECLARED } from './pin.js';
+
+/**
+ * Remembers every pattern, prefix and offset with which each tag has issued IDs, and refuses one that clashes.
+ * They are kept in the ledger, or in Redis if the app has no database.
+ */
+export class Pins {
+  private readonly store: LedgerPins | RedisPins;
+  private readonly older: OlderPins;
+  private all: Pin[] = [];
+  /** Pins that have yet to be moved to the store. */
+  private unmoved: Pin[] = [];
+  /** The declarations whose setting is pinned, and not refused. */
+  private bound = new Set<string>();
+  /** Tags that the default would serve here, and whose own pins clash with its setting. */
+  private clashing = new Set<string>();
+  /** New tags of which the ledger has no row, so that the default has never served them. */
+  private readonly unused = new Set<string>();
+  private readonly binding = new Map<string, Promise<void>>();
+  /** Tags that bind together share a reading. */
+  private readonly readings = new Gatherer<void, void>(Infinity, async () => (await this.reload(), []));
+
+  /** `declared` has every declared tag, and the option `default` as `UNDECLARED`, with its setting if it has one. */
+  constructor(
+    private readonly declared: ReadonlyMap<string, Setting | undefined>,
+    fields: Fields,
+    private readonly clock: Clock,
+    private readonly ledger: LedgerClient | undefined,
+  ) {
+    this.store = ledger ? new LedgerPins(ledger) : new RedisPins(fields.require);
+    this.older = new OlderPins(fields, ledger);
+  }
+
+  get isEmpty(): boolean {
+    return this.settings().size === 0;
+  }
+
+  /** For the boot. Throws what refuses this app, and writes nothing. */
+  async check(): Promise<void> {
+    if (this.isEmpty) return;
+    const hasOffset = [...this.settings().values()].some(({ option }) => option === 'utcOffset');
+    await this.load(hasOffset ? [...new Set([UNDECLARED, ...this.settings().keys()])] : []);
+    for (const tag of this.settings().keys()) await this.throwRefusal(tag);
+  }
+
+  /**
+   * Once the boot is accepted. A declared tag that clashes with the option `default` binds now: later, nothing might
+   * show that the default has not served it.
+   */
+  async open(): Promise<void> {
+    await this.migrate();
+    const ofDefault = [
+      this.declared.get(UNDECLARED) ?? [],
+      this.all.filter(({ tag }) => tag === UNDECLARED),
+    ].flat();
+    const early = [...this.settings()].filter(
+      ([tag, setting]) =>
+        tag !== UNDECLARED && !this.isBound(tag) && ofDefault.some((other) => clash(other, setting)),
+    );
+    await Promise.all(early.map(([tag]) => this.bind(tag)));
+  }
+
+  private async migrate(): Promise<void> {
+    const { store, unmoved } = this;
+    if (unmoved.length === 0) return;
+    if (store instanceof RedisPins) {
+      await store.restore(unmoved);
+    } else {
+      // A tag takes one change at a time.
+      while (this.unmoved.length > 0) {
+        await Promise.all(
+          [...new Map(this.unmoved.map((pin) => [pin.tag, pin])).values()].map((pin) => store.add(pin)),
+        );
+        const stored = await store.read();
+        this.unmoved = this.unmoved.filter((pin) => !stored.some((other) => isSamePin(pin, other)));
+      }
+    }
+    this.unmoved = [];
+    await this.older.drop([...this.settings().keys()]);
+  }
+
+  /** Whether the tag may issue IDs without a `bind`. */
+  isBound(tag: string): boolean {
+    if (this.declared.has(tag)) return this.bound.has(tag) || !this.declared.get(tag);
+    return !this.declared.get(UNDECLARED) || (this.bound.has(UNDECLARED) && !this.clashing.has(tag));
+  }
+
+  /** Pins the tag's setting for good, or refuses it. To be called just before its first ID is issued. */
+  async bind(tag: string): Promise<void> {
+    const owner = this.ownerOf(tag);
+    // A tag that is refused must not pin the default's setting. The refusal may be out of date, after an unpin.
+    if (this.refusalOf(tag)) await this.readings.add();
+    await this.throwRefusal(tag);
+    const binding = this.binding.get(owner) ?? this.pin(owner).finally(() => this.binding.delete(owner));
+    this.binding.set(owner, binding);
+    await binding;
+    await this.throwRefusal(tag);
+  }
+
+  /** The rows with which a transaction can do what `bind` does. */
+  claim(tag: string): Claim | undefined {
+    const pin = this.newPin(this.ownerOf(tag));
+    return pin && this.store instanceof LedgerPins && !this.refusalOf(tag)
+      ? this.store.claim(pin)
+      : undefined;
+  }
+
+  /** After a loss of state. Redis gets back what this app knows. What the ledger has lost is bound again when it is used. */
+  async recheck(): Promise<void> {
+    if (this.isEmpty) return;
+    const own = this.all.filter(({ tag }) => this.bound.has(tag));
+    if (this.store instanceof RedisPins && own.length > 0) await this.store.restore(own);
+    await this.reload();
+  }
+
+  /** The pins of these tags. It writes nothing. */
+  async of(tags: readonly string[]): Promise<Pin[]> {
+    await this.load(tags);
+    return this.all.filter(({ tag }) => tags.includes(tag));
+  }
+
+  async drop(tags: readonly string[]): Promise<void> {
+    await this.migrate();
+    await this.store.drop(tags);
+    await this.older.drop(tags);
+  }
+
+  private settings(): Map<string, Setting> {
+    return new Map([...this.declared].flatMap(([tag, setting]) => (setting ? [[tag, setting]] : [])));
+  }
+
+  private ownerOf(tag: string): string {
+    return this.declared.has(tag) ? tag : UNDECLARED;
+  }
+
+  private async pin(owner: string): Promise<void> {
+    while (!this.bound.has(owner)) {
+      await this.readings.add();
+      await this.throwRefusal(owner);
+      const pin = this.newPin(owner);
+      if (!pin || this.bound.has(owner)) return;
+      await this.store.add(pin);
+    }
+  }
+
+  /** It is younger than all others, whatever the clock says. */
+  private newPin(owner: string): Pin | undefined {
+    const setting = this.declared.get(owner);
+    const sinceMs = Math.max(this.clock.wallMs(), (this.all.at(-1)?.sinceMs ?? 0) + 1);
+    return setting && { ...setting, tag: owner, sinceMs };
+  }
+
+  /** `offsetTags` are those that may have an offset in format 1. */
+  private async load(offsetTags: readonly string[]): Promise<void> {
+    const { store, ledger } = this;
+    await ledger?.open();
+    const rows = (await ledger?.ownRows()) ?? [];
+    const stored = store instanceof LedgerPins ? store.parse(rows) : await store.read();
+    const older = await this.older.read(rows, offsetTags);
+    const encoded = unpinnedEncodings(this.settings(), ledger ? older : stored);
+    this.unmoved = [...older, ...encoded].filter((pin) => !stored.some((other) => isSamePin(pin, other)));
+    this.learn(stored);
+  }
+
+  private async reload(): Promise<void> {
+    this.learn(await this.store.read());
+  }
+
+  private learn(stored: readonly Pin[]): void {
+    const all = (this.all = mergePins(stored, this.unmoved));
+    const ofDefault = this.declared.get(UNDECLARED);
+    const isBound = ([tag, setting]: [string, Setting]): boolean =>
+      all.some((pin) => isSamePin({ ...setting, tag }, pin)) && !this.refusalOf(tag);
+    this.bound = new Set([...this.settings()].filter(isBound).map(([tag]) => tag));
+    this.clashing = new Set(
+      all
+        .filter((pin) => ofDefault && !this.declared.has(pin.tag) && clash(pin, ofDefault))
+        .map(({ tag }) => tag),
+    );
+  }
+
+  private async throwRefusal(tag: string): Promise<void> {
+    const { ledger, declared } = this;
+    if (ledger && declared.get(tag)?.option !== 'utcOffset' && this.refusalOf(tag)) {
+      const rows = await ledger.list(counterRowPrefix(ledger.namespace, tag), { limit: 1 });
+      if (rows.length === 0) this.unused.add(tag);
+    }
+    const refusal = this.refusalOf(tag);
+    if (refusal) throw refusal;
+  }
+
+  private refusalOf(tag: string): IdGenError | undefined {
+    const setting = this.declared.get(this.ownerOf(tag));
+    if (!setting) return undefined;
+    const own = this.all.filter((pin) => pin.tag === tag);
+    const sinceMs = own.find((pin) => isSamePin({ ...setting, tag }, pin))?.sinceMs ?? Infinity;
+    // The default may have served a declared tag that has no pin yet.
+    const isNew = own.length === 0 && this.declared.has(tag) && !this.unused.has(tag);
+    const earlier = isNew ? this.all.filter((pin) => pin.tag === UNDECLARED) : own;
+    const older = earlier.find((pin) => pin.sinceMs < sinceMs && clash(pin, setting));
+    return older && clashError(tag, setting, older);
+  }
+}

@@ -1,0 +1,119 @@
+import type { Clock } from '../batching/clock.js';
+import type { RetryPolicy } from '../batching/deadline.js';
+import type { Monitor } from '../batching/monitor.js';
+import { isTransient } from '../errors.js';
+import type { LedgerClient } from '../ledger/client.js';
+import { DEFAULT_TAG } from '../options/names.js';
+import type { Fields } from '../store/counters.js';
+import { Homes } from './homes.js';
+import { describeSetting, type Setting, UNDECLARED } from './pin.js';
+import { Pins } from './pins.js';
+
+const RECHECK_MS = 1000;
+/** With no database, an app can bind on a Redis that has just lost its pins, and learn only later that its own clash. */
+const WATCH_MS = 10_000;
+
+/** What must be remembered of a declaration. */
+export interface Guarded {
+  readonly setting: Setting | undefined;
+  readonly counts: boolean;
+}
+
+interface Dependencies {
+  readonly fields: Fields;
+  readonly clock: Clock;
+  readonly ledger: LedgerClient | undefined;
+  readonly retryPolicy: RetryPolicy;
+  readonly monitor: Monitor;
+}
+
+/** Keeps an app's settings, its Redis and its ledger from disagreeing in a way that could repeat an ID. */
+export class Safeguards {
+  readonly pins: Pins;
+  readonly homes: Homes;
+  private cancelRecheck: (() => void) | undefined = undefined;
+  private recheckAt = Infinity;
+  private recheckedAt = -Infinity;
+
+  /** `declared` has each declared tag, and the option `default` as `UNDECLARED`. */
+  constructor(
+    private readonly declared: ReadonlyMap<string, Guarded>,
+    private readonly needs: Dependencies,
+  ) {
+    const { fields, clock, ledger, monitor } = needs;
+    const counting = [...declared].flatMap(([tag, { counts }]) => (counts && tag !== UNDECLARED ? tag : []));
+    this.pins = new Pins(
+      new Map([...declared].map(([tag, { setting }]) => [tag, setting])),
+      fields,
+      clock,
+      ledger,
+    );
+    this.homes = new Homes(counting, fields, ledger, monitor.log);
+  }
+
+  /** Throws what would refuse this app. It writes nothing. */
+  async check(): Promise<void> {
+    await this.pins.check();
+    await this.homes.check();
+  }
+
+  /** Once nothing has refused the boot. */
+  async open(): Promise<void> {
+    const { ledger, monitor } = this.needs;
+    const counts = [...this.declared.values()].some(({ counts }) => counts);
+    if (counts) await ledger?.identity.open();
+    await Promise.all([this.pins.open(), this.homes.open(counts)]);
+    monitor.onStateLoss = () => this.recheck();
+    this.watch();
+  }
+
+  isDeclared(tag: string): boolean {
+    return this.declared.has(tag);
+  }
+
+  /** Soon puts back what Redis or the ledger has lost, and refuses the tags that now clash. */
+  recheck(delayMs = RECHECK_MS): void {
+    const { clock, retryPolicy } = this.needs;
+    const at = this.recheckedAt + delayMs;
+    if (at >= this.recheckAt || retryPolicy.closed) return;
+    this.cancelRecheck?.();
+    this.recheckAt = at;
+    this.cancelRecheck = clock.later(Math.max(0, at - clock.monotonicMs()), () => {
+      [this.recheckAt, this.recheckedAt] = [Infinity, clock.monotonicMs()];
+      void Promise.allSettled([this.pins.recheck(), this.homes.recheck()]).then((results) => {
+        const mustRetry = results.some(
+          (result) => result.status === 'rejected' && isTransient(result.reason),
+        );
+        if (mustRetry || this.homes.isAnyRefused) this.recheck();
+        else this.watch();
+      });
+    });
+  }
+
+  /** What is remembered of a tag, as phrases. */
+  async describe(tag: string): Promise<string[]> {
+    const [pins, names] = await Promise.all([this.pins.of(pinTagsOf(tag)), this.homes.binding.namesOf(tag)]);
+    return [...pins.map((pin) => describeSetting(pin)), ...names.map((name) => `the ledger named ${name}`)];
+  }
+
+  /** To be called after `describe`. */
+  async unpin(tag: string): Promise<void> {
+    await this.pins.drop(pinTagsOf(tag));
+    await this.homes.binding.drop(tag);
+  }
+
+  close(): void {
+    this.cancelRecheck?.();
+  }
+
+  private watch(): void {
+    const { ledger, clock } = this.needs;
+    if (ledger || this.pins.isEmpty) return;
+    if (this.recheckedAt === -Infinity) this.recheckedAt = clock.monotonicMs() - RECHECK_MS;
+    this.recheck(WATCH_MS);
+  }
+}
+
+function pinTagsOf(tag: string): string[] {
+  return tag === DEFAULT_TAG ? [tag, UNDECLARED] : [tag];
+}
