@@ -69,7 +69,7 @@ export class LedgerIdentity {
     const { ledger } = this;
     const own = JSON.stringify([ledger.namespace]).slice(0, -1);
     const [any] = await ledger.list('[', { limit: 1 });
-    if (!any) return ledger.monitor.log.log('The ledger is new, and has no counters yet.');
+    if (!any) return ledger.monitor.log.log('The ledger is empty, so every counter begins at its start.');
     if ((await ledger.list(own, { limit: 1 })).length > 0) return;
     ledger.monitor.log.warn(
       `The namespace ${quote(ledger.namespace)} is new to a ledger that ${quote(JSON.parse(any.name)[0])} uses, so its ` +

@@ -8,7 +8,7 @@ import { fields, invalid, matching, oneOf } from '../options/values.js';
 import { offsetSetting } from '../pins/pin.js';
 import { GrantGenerator } from './grant-generator.js';
 import { checkKeys, NUMBER_OPTIONS, numberFormat } from './number-format.js';
-import { defineStrategy } from './strategy.js';
+import { type Context, defineStrategy } from './strategy.js';
 
 const OFFSET = /^(?:Z|UTC|(?:UTC)?([+-])(0?\d|1[0-4])(?::?([0-5]\d))?)$/i;
 const OFFSET_RULE = 'a fixed offset such as "+08:00" (a zone with summer time would repeat an hour)';
@@ -24,9 +24,13 @@ function schemeOf({ digits, utcOffset }: { digits: number; utcOffset: number }, 
 
 /** Pins the offset before the tag's first ID. */
 class TimestampGenerator extends GrantGenerator {
-  private readonly gate = new Gate(this.context.pending, this.context.monitor, () =>
-    this.context.safeguards.pins.bind(this.context.tag),
-  );
+  private readonly gate: Gate;
+
+  /** The tags of one declaration share its pin, and so the gate. */
+  constructor(context: Context, scheme: Scheme, declaration: object) {
+    super(context, scheme);
+    this.gate = context.shared(declaration, () => new Gate(context.pending, context.monitor));
+  }
 
   override take(as: IdType, count: number | undefined, call: Call): Promise<Id | Id[]> {
     const { safeguards, tag } = this.context;
@@ -34,7 +38,7 @@ class TimestampGenerator extends GrantGenerator {
       return super.take(as, count, call);
     // A call that is refused must pin nothing.
     this.formatterFor(as, call);
-    return this.gate.hold(() => super.take(as, count, call));
+    return this.gate.hold(safeguards.pins.bind(tag), () => super.take(as, count, call));
   }
 }
 
@@ -60,5 +64,6 @@ export const timestamp = defineStrategy({
   },
   pinned: ({ utcOffset }) => offsetSetting(`${utcOffset} min`),
   format: (settings, layout, tag) => numberFormat(settings, tag, schemeOf(settings, layout)),
-  create: (settings, context) => new TimestampGenerator(context, schemeOf(settings, context.layout)),
+  create: (settings, context) =>
+    new TimestampGenerator(context, schemeOf(settings, context.layout), settings),
 });

@@ -63,19 +63,26 @@ onEachStore((boot) => {
     });
 
     it('gives the candidate or the stored number plus a step, compared as numbers', async () => {
-      const { ids } = await boot(counter({ step: 2 }));
+      const { ids } = await boot(counter());
       const candidates = ['9', '10', '9', 10, undefined, '16081817202494579', '16081817202494579', 5n];
       expect(await Promise.all(candidates.map((atLeast) => ids.next('a', { atLeast })))).toEqual([
         '9',
         '10',
+        '11',
         '12',
-        '14',
-        '16',
+        '13',
         '16081817202494579',
+        '16081817202494580',
         '16081817202494581',
-        '16081817202494583',
       ]);
       await expect(ids.nextNumber('a')).rejects.toEqual(code('UNSAFE_NUMBER'));
+    });
+
+    it('gives a candidate that is off the step, unless it lies within the step of the last number', async () => {
+      const { ids } = await boot(counter({ step: 5 }));
+      const all = [];
+      for (const atLeast of [undefined, 3, 23, undefined]) all.push(await ids.next('a', { atLeast }));
+      expect(all).toEqual(['1', '6', '23', '31']);
     });
 
     it.each([999_999_990n, 10n ** 14n - 9n, 2n ** 53n - 9n])('is exact across %s', async (start) => {
@@ -104,8 +111,9 @@ onEachStore((boot) => {
     });
 
     it("names a ledger's failure and its wrong answer, and resumes", async () => {
-      const ledger = Object.assign(watchedLedger(), { isDown: true });
+      const ledger = watchedLedger();
       const { ids } = await boot({ ...counter(), ledger, timeoutMs: 1500 });
+      ledger.isDown = true;
       await expect(ids.next()).rejects.toThrow(/ledger cannot reserve.*no route/);
       ledger.isDown = false;
       expect(await ids.next()).toBe('1');
@@ -114,11 +122,9 @@ onEachStore((boot) => {
     });
 
     it('ends a call by its deadline when the ledger never answers', async () => {
-      const { ids } = await boot({
-        ...counter(),
-        ledger: { reserve: () => new Promise(() => {}) },
-        timeoutMs: 1500,
-      });
+      const ledger = watchedLedger();
+      const { ids } = await boot({ ...counter(), ledger, timeoutMs: 1500 });
+      ledger.reserve = () => new Promise(() => {});
       await expect(ids.next()).rejects.toEqual(code('LEDGER_UNAVAILABLE'));
     });
   });

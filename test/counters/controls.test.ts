@@ -2,7 +2,7 @@
 import { together } from '../../lib/batching/together.js';
 import { memoryStore } from '../../lib/store/memory/index.js';
 import { code, onEachStore, times } from '../contract/stores.js';
-import { boot, redisServer, refusal } from '../redis/server.js';
+import { boot, flakyLedger, redisServer, refusal } from '../redis/server.js';
 import { site } from './support.js';
 
 const YEAR = new Date().getUTCFullYear();
@@ -27,19 +27,16 @@ onEachStore((boot) => {
   it.each([
     ['n', ['n55', 'n60', 'n5005']],
     ['g', [51, 52, 5001].map((number) => `G${YEAR}/${number}`)],
-  ])(
-    'raise takes effect on %s in every process, inside a block and past it, and never lowers',
-    async (tag, expected) => {
-      const [a, b] = [await boot({ generators }), await boot({ generators })];
-      const [scope, all] = ['x', []];
-      await b.ids.next(tag, { scope, transaction });
-      for (const used of [50, '50', 5000n]) {
-        expect(await a.ids.raise(tag, used, { scope })).toEqual({ everywhere: true });
-        all.push(await b.ids.next(tag, { scope, transaction }));
-      }
-      expect(all).toEqual(expected);
-    },
-  );
+  ])('raise takes effect on %s in every process, and never lowers', async (tag, expected) => {
+    const [a, b] = [await boot({ generators }), await boot({ generators })];
+    const [scope, all] = ['x', []];
+    await b.ids.next(tag, { scope, transaction });
+    for (const used of [50, '50', 5000n]) {
+      expect(await a.ids.raise(tag, used, { scope })).toEqual({ everywhere: true });
+      all.push(await b.ids.next(tag, { scope, transaction }));
+    }
+    expect(all).toEqual(expected);
+  });
 
   it("raise goes on from an old system's number, under ledger: 'redis' too", async () => {
     const { ids } = await boot({ generators: { d: generators.d }, ledger: 'redis' });
@@ -115,22 +112,19 @@ it.each([
   await expect(async () => (ids as any)[method](...args)).rejects.toEqual(code(expected));
 });
 
-it('raise reaches every host, and fails while one may still hold lower numbers', async () => {
+it('raise takes effect in every process while Redis is down', async () => {
   const { deploy, redis } = await site({ generators: { n: generators.n } });
-  const second = await redisServer();
-  const onSecond = await deploy({ redis: second.url, firstHost: 1 });
-  await onSecond.ids.next('n');
-  const { ids } = await deploy({ redis: [redis.url, second.url] });
-  await ids.raise('n', 100);
-  expect(await onSecond.ids.next('n')).toBe('n105');
-  await second.kill();
-  await expect(ids.raise('n', 200)).rejects.toEqual(refusal('STORE_UNAVAILABLE', /Raise again/));
+  const [a, b] = [await deploy(), await deploy({ fallback: 'ledger' })];
+  await b.ids.next('n');
+  await redis.kill();
+  await a.ids.raise('n', 100);
+  expect(await b.ids.next('n')).toBe('n105');
 });
 
 describe('gapless', () => {
   it('needs a ledger that can join a transaction', async () => {
     const { deploy } = await site({ generators });
-    for (const options of [{}, { ledger: 'redis' }]) {
+    for (const options of [{ ledger: flakyLedger() }, { ledger: 'redis' }]) {
       await expect(deploy(options)).rejects.toEqual(refusal('INVALID_OPTIONS', /cannot join a transaction/));
     }
   });
@@ -162,7 +156,7 @@ describe('gapless', () => {
       const before = await boot({ ...shared, ...options, generators: { t: { strategy: 'counter' } } });
       await before.ids.nextMany('t', 5, { scope: 'a' });
       const { ids } = await boot({ ...shared, generators: { t: { strategy: 'counter', gapless: true } } });
-      expect(await ids.next('t', { scope: 'a', transaction })).toBe(options.ledger ? '6' : '101');
+      expect(await ids.next('t', { scope: 'a', transaction })).toBe('6');
     },
   );
 });

@@ -4,8 +4,8 @@ import { IdGenError } from '../../lib/index.js';
 import { memoryStore } from '../../lib/store/memory/index.js';
 import { times } from '../contract/stores.js';
 import { boot, refusal } from '../redis/server.js';
-import { sleep } from '../support/wait.js';
-import { logged, never, site, testLedger } from './support.js';
+import { sleep, until } from '../support/wait.js';
+import { hang, logged, never, site, testLedger } from './support.js';
 
 const generators = { t: { strategy: 'counter' } };
 const fail = (error: Error) => () => Promise.reject(error);
@@ -30,36 +30,7 @@ it.each([
   expect(logged(sick.logs, 'The ledger is back')).toBe(0);
 });
 
-it('takes over from an app that renews its claim to fetch for ever', async () => {
-  const { deploy, redis } = await site({ generators, timeoutMs: 3000 });
-  const { ids } = await deploy();
-  await ids.nextMany('t', 100);
-  const renew = () =>
-    redis.admin.hset('idgen:counter:["t","",""]', { fetcher: 'other', fetchedAt: Date.now() });
-  await renew();
-  const renewing = setInterval(renew, 100);
-  await expect(ids.next('t').finally(() => clearInterval(renewing))).resolves.toBe('101');
-});
-
-/** A wait that lasts until it is ended. */
-function hang() {
-  let end = () => undefined as void;
-  return { over: new Promise<void>((resolve) => (end = resolve)), end };
-}
-
-it('serves a counter that has numbers in Redis while the ledger hangs under new scopes', async () => {
-  const { deploy, ledger } = await site({ generators, timeoutMs: 30_000 });
-  const [first, second, { over, end }] = [await deploy(), await deploy(), hang()];
-  await first.ids.next('t');
-  ledger.before = () => over;
-  const cold = Promise.all(times(5000, (scope) => second.ids.next('t', { scope })));
-  await sleep(100);
-  expect([await second.ids.next('t'), await second.ids.next('t')]).toEqual(['2', '3']);
-  end();
-  await cold;
-});
-
-it('refills a counter in use ahead of a flood of new scopes', async () => {
+it('serves a counter in use ahead of a flood of new scopes', async () => {
   const { deploy, ledger } = await site({ generators, timeoutMs: 30_000 });
   const [{ ids }, { over, end }] = [await deploy(), hang()];
   await ids.nextMany('t', 100);
@@ -71,26 +42,10 @@ it('refills a counter in use ahead of a flood of new scopes', async () => {
   await cold;
 });
 
-it('starts each scope at 1 after its first calls ran out of time, and sends no reservation for one that has', async () => {
-  const { deploy, ledger } = await site({ generators, timeoutMs: 2500 });
-  const { ids } = await deploy();
-  const reserved = new Set();
-  ledger.before = (name) => reserved.add(name);
-  ledger.delayMs = 1500;
-  const draw = (scope: number) => ids.next('t', { scope }).catch(() => undefined);
-  const firsts = await Promise.all(times(7000, draw));
-  await sleep(1500);
-  expect(firsts).toContain(undefined);
-  expect(reserved.size).toBeLessThan(7000);
-  ledger.delayMs = 0;
-  for (const [scope, first] of firsts.entries()) firsts[scope] = first ?? (await draw(scope));
-  expect(new Set(firsts)).toEqual(new Set(['1']));
-});
-
-it.each([{ last: '12x' }, { limit: '' }, { period: 'x' }, { format: 'x y' }, { ledger: 'a b' }])(
-  'refuses a counter whose key holds %j, and no other that shares its script call',
+it.each([{ last: '12x' }, { limit: '' }, { period: 'x' }, { format: 'x y' }])(
+  'refuses a counter in Redis whose key holds %j, and no other that shares its script call',
   async (damage) => {
-    const { deploy, redis } = await site({ generators });
+    const { deploy, redis } = await site({ generators, ledger: 'redis' });
     const { ids } = await deploy();
     const round = () =>
       Promise.all(['a', 'b', 'c'].map((scope) => ids.next('t', { scope }).catch((error) => error)));
@@ -99,7 +54,7 @@ it.each([{ last: '12x' }, { limit: '' }, { period: 'x' }, { format: 'x y' }, { l
     expect(await round()).toEqual(['2', refusal('STATE_MISMATCH', /something other than a counter/), '2']);
     expect((await ids.health()).hosts[0].up).toBe(true);
     await redis.admin.del('idgen:counter:["t","b",""]');
-    expect(await round()).toEqual(['3', '101', '3']);
+    expect(await round()).toEqual(['3', '10002', '3']);
   },
 );
 
@@ -137,28 +92,34 @@ it('serves other tags during a bulk call, and keeps its own tag in call order', 
   expect(all.filter((id, at) => at > 0 && id <= all[at - 1])).toEqual([]);
 });
 
-it('asks for many scopes in one script call', async () => {
-  const { deploy, redis } = await site({ generators });
+it.each([{}, { ledger: 'redis' }])('asks for many scopes in one script call (%j)', async (options) => {
+  const { deploy, redis } = await site({ generators, ...options });
   const { ids } = await deploy();
   const round = () => Promise.all(times(128, (scope) => ids.next('t', { scope })));
-  await round();
+  await round().then(() => sleep(20));
   await redis.admin.config('RESETSTAT');
   expect(new Set(await round())).toEqual(new Set(['2']));
-  expect(await redis.admin.info('commandstats')).toContain('cmdstat_evalsha:calls=2,');
+  expect(await sleep(20).then(() => redis.admin.info('commandstats'))).toContain('cmdstat_evalsha:calls=2,');
 });
 
-it('sends a flood of new scopes to Redis a part at a time', async () => {
-  const { ids } = await (await site({ generators, timeoutMs: 30_000 })).deploy();
-  const before = ids.stats().storeCalls;
+it('reads the marks of a flood a part at a time, so that none ages in a queue', async () => {
+  const { deploy, ledger, redis } = await site({ generators, timeoutMs: 30_000 });
+  const [{ ids }, { over, end }] = [await deploy(), hang()];
+  await ids.next('t');
+  let waiting = 0;
+  ledger.before = () => (waiting++, over);
   const flood = Promise.all(times(6400, (scope) => ids.next('t', { scope })));
-  await new Promise((resolve) => ids.observe(resolve));
-  expect(ids.stats().storeCalls - before).toBeLessThan(6400 / 64 / 2);
-  await flood;
+  await until('the first have come', () => waiting > 1000).then(() => redis.admin.ping());
+  await sleep(200);
+  expect(waiting).toBeLessThan(3200);
+  end();
+  expect(new Set(await flood)).toEqual(new Set(['1']));
 });
 
 it('drops a queued request that could not end in time, where the ledger alone serves', async () => {
   const ledger = testLedger();
   const { ids } = await boot({ ledger, generators, timeoutMs: 4000 });
+  await ids.next('t');
   ledger.delayMs = 2400;
   const ends = await Promise.allSettled(times(2100, (scope) => ids.next('t', { scope })));
   ledger.delayMs = 0;

@@ -1,18 +1,23 @@
-// Redis and the ledger disagree.
+// A tag changes its ledger, or two ledgers meet in one Redis.
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { times } from '../contract/stores.js';
+import { memoryStore } from '../../lib/store/memory/index.js';
 import { TcpProxy } from '../../scripts/servers/proxy.js';
-import { atEnd, refusal } from '../redis/server.js';
-import { until } from '../support/wait.js';
+import { times } from '../contract/stores.js';
+import { atEnd, redisServer, refusal } from '../redis/server.js';
+import { sleep, until } from '../support/wait.js';
 import { logged, rowOf, site, testLedger } from './support.js';
 
 const counter = { strategy: 'counter' };
 const generators = { t: counter };
+const gapless = { generators: { t: { ...counter, gapless: true } } };
+const transaction = {};
 const ANOTHER_LEDGER = refusal('STATE_MISMATCH', /another ledger/);
+const ENDLESS = String(10n ** 19n);
 
 describe("from ledger: 'redis' to a real one", () => {
   it.each([
     ['counter', { generators }],
+    ['undeclared counter', { default: counter }],
     ['segment', { generators: { t: { strategy: 'segment' } } }],
     ['undeclared segment', { default: { strategy: 'segment' } }],
     ['serial', { generators: { t: { strategy: 'serial', pattern: '{yyyy}{seq:9}', timeZone: 'UTC' } } }],
@@ -32,24 +37,30 @@ describe("from ledger: 'redis' to a real one", () => {
     expect(all.filter((id, at) => at > 0 && id <= all[at - 1])).toEqual([]);
   });
 
-  it('leaves no gap, and lets the old apps use up what the ledger backs', async () => {
-    const { deploy } = await site({ generators });
-    const old = await deploy({ ledger: 'redis' });
-    await old.ids.nextMany('t', 5);
-    const { ids } = await deploy();
-    expect([await ids.next('t'), await old.ids.next('t')]).toEqual(['6', '7']);
-    await expect(old.ids.nextMany('t', 500)).rejects.toEqual(ANOTHER_LEDGER);
-    await expect(old.ids.next('t', { scope: 'new' })).rejects.toEqual(ANOTHER_LEDGER);
-  });
+  it.each([{ generators }, gapless])(
+    'leaves no gap, and closes each counter to the old apps, also one that they never used (%#)',
+    async (options) => {
+      const { deploy } = await site({ generators });
+      const old = await deploy({ ledger: 'redis' });
+      await old.ids.nextMany('t', 5);
+      const { ids } = await deploy(options);
+      expect([await old.ids.next('t'), await ids.next('t', { transaction })]).toEqual(['6', '7']);
+      expect(await ids.next('t', { scope: 'new', transaction })).toBe('1');
+      await expect(old.ids.next('t')).rejects.toEqual(ANOTHER_LEDGER);
+      await expect(old.ids.next('t', { scope: 'new' })).rejects.toEqual(ANOTHER_LEDGER);
+    },
+  );
 
   it('asks again when the reply with the old numbers is lost', async () => {
     const { deploy, redis } = await site({ generators: { t: { strategy: 'segment' } } });
-    const old = await (await deploy({ ledger: 'redis' })).ids.nextNumber('t');
+    await (await deploy({ ledger: 'redis' })).ids.next('t');
+    await redis.admin.hdel('idgen:clock', 'pin:counted:t', 'pin:born');
     const proxy = await TcpProxy.start(redis.port);
     atEnd(() => proxy.stop());
     let losses = 0;
-    proxy.losesReply = (reply) => reply.includes('empty') && losses++ < 2;
-    expect(await (await deploy({ redis: proxy.route(redis.url) })).ids.nextNumber('t')).toBeGreaterThan(old);
+    proxy.losesReply = (reply) => reply.includes('\r\n10000\r\n') && losses++ < 2;
+    expect(await (await deploy({ redis: proxy.route(redis.url) })).ids.next('t')).toBe('10001');
+    expect(losses).toBeGreaterThan(2);
   });
 
   it('skips ahead where Redis may have lost the last of the old numbers', async () => {
@@ -60,7 +71,53 @@ describe("from ledger: 'redis' to a real one", () => {
     await old.ids.nextMany('t', 20);
     await old.close();
     await redis.restart();
-    expect(await (await deploy()).ids.nextNumber('t')).toBeGreaterThan(21);
+    expect(await (await deploy()).ids.next('t')).toBe('10002');
+  });
+
+  it.each([{ generators, fallback: 'ledger' }, gapless])(
+    'refuses a counter that it has not taken over while Redis is down, and serves the others (%#)',
+    async (options) => {
+      const { deploy, redis } = await site({ generators, timeoutMs: 600 });
+      const old = await deploy({ ledger: 'redis' });
+      for (const scope of 'ab') await old.ids.next('t', { scope });
+      await (await deploy(options)).ids.next('t', { scope: 'a', transaction });
+      const { ids } = await deploy({ ...options, timeoutMs: 1500 });
+      await redis.kill();
+      expect(await ids.next('t', { scope: 'a', transaction })).toBe('3');
+      await expect(ids.next('t', { scope: 'b', transaction })).rejects.toEqual(refusal('STORE_UNAVAILABLE'));
+    },
+  );
+
+  describe('with a scope that has been idle since an earlier release, which left no sign for its tag', () => {
+    async function idleScope() {
+      const place = await site({ generators });
+      await (await place.deploy({ ledger: undefined, generators: {} })).close();
+      const replid = /master_replid:(\w+)/.exec(await place.redis.admin.info())![1];
+      await place.redis.admin.hdel('idgen:clock', 'pin:born');
+      const state = { format: 1, replid, period: '', last: 41, limit: ENDLESS, rule: '1+1' };
+      await place.redis.admin.hset('idgen:counter:["t","idle",""]', state);
+      return place;
+    }
+
+    it.each([{}, gapless])('goes on above it (%#)', async (options) => {
+      const { deploy } = await idleScope();
+      expect(await (await deploy(options)).ids.next('t', { scope: 'idle', transaction })).toBe('42');
+    });
+
+    it('also after Redis has lost its clock key alone', async () => {
+      const { deploy, redis } = await idleScope();
+      await (await deploy()).close();
+      await redis.admin.del('idgen:clock');
+      expect(await (await deploy()).ids.next('t', { scope: 'idle' })).toBe('42');
+    });
+
+    it('also when Redis is away at its first call', async () => {
+      const { deploy, redis } = await idleScope();
+      const { ids } = await deploy({ timeoutMs: 3000 });
+      redis.pause();
+      setTimeout(() => redis.resume(), 1500);
+      expect(await ids.next('t', { scope: 'idle' })).toBe('42');
+    });
   });
 });
 
@@ -69,20 +126,35 @@ it.each([{ generators }, { default: counter }])(
   async (options) => {
     const { deploy } = await site(options);
     const { ids } = await deploy();
-    await expect(deploy({ ledger: 'redis' })).rejects.toEqual(ANOTHER_LEDGER);
     expect(await ids.next('t')).toBe('1');
+    await expect(deploy({ ledger: 'redis' }).then(({ ids }) => ids.next('t'))).rejects.toEqual(
+      ANOTHER_LEDGER,
+    );
+    expect(await ids.next('t')).toBe('2');
   },
 );
+
+it('does not ask a silent Redis about the new scope of a gapless tag that has always had its ledger', async () => {
+  const { deploy, redis } = await site({ timeoutMs: 3_600_000 });
+  // The app had no counter at first.
+  await (await deploy()).close();
+  const { ids } = await deploy(gapless);
+  redis.pause();
+  atEnd(() => redis.resume());
+  expect(await ids.next('t', { scope: 'new', transaction })).toBe('1');
+});
 
 describe('two services with a ledger each', () => {
   it.each(['counter', 'segment'])(
     'cannot share a %s, unless one ledger is a copy of the other',
     async (strategy) => {
       const { deploy, ledger } = await site({ generators: { t: { strategy } } });
-      const first = await (await deploy()).ids.nextNumber('t');
+      const copy = testLedger();
+      const { ids } = await deploy();
+      for (const [name, high] of ledger.rows) copy.rows.set(name, high);
+      const first = await ids.nextNumber('t');
       await expect(deploy({ ledger: testLedger() })).rejects.toEqual(ANOTHER_LEDGER);
-      const copy = await deploy({ ledger: testLedger(new Map(ledger.rows)) });
-      expect(await copy.ids.nextNumber('t')).toBeGreaterThan(first);
+      expect(await (await deploy({ ledger: copy })).ids.nextNumber('t')).toBeGreaterThan(first);
     },
   );
 
@@ -93,140 +165,103 @@ describe('two services with a ledger each', () => {
     await expect(b.ids.next('a')).rejects.toEqual(ANOTHER_LEDGER);
   });
 
-  it("never draw from each other's block, even when Redis has lost the binding", async () => {
+  it('do not both go on after a flush that let the second boot, and health says so', async () => {
+    const { deploy, flush } = await site({ generators });
+    const first = await deploy();
+    await flush();
+    const second = await deploy({ ledger: testLedger() });
+    await until('the first app has noticed', async () => !(await first.ids.health()).ledger!.up);
+    await expect(first.ids.next('t')).rejects.toEqual(ANOTHER_LEDGER);
+    expect(await second.ids.next('t')).toBe('1');
+  });
+
+  it('are told to take a keyPrefix each, and that works', async () => {
     const { deploy, redis } = await site({ generators });
-    await (await deploy()).ids.next('t');
-    await redis.admin.hdel('idgen:clock', 'pin:ledger:t');
-    await expect((await deploy({ ledger: testLedger() })).ids.next('t')).rejects.toEqual(ANOTHER_LEDGER);
+    const worker = (keyPrefix?: string) =>
+      deploy({ ledger: testLedger(), redis: { host: redis.host, port: redis.port, keyPrefix } });
+    await worker();
+    const { message } = await worker().catch((error) => error);
+    expect([/keyPrefix/.test(message), /namespace|new tag/.test(message)]).toEqual([true, false]);
+    for (const keyPrefix of ['a:', 'b:']) expect(await (await worker(keyPrefix)).ids.next('t')).toBe('1');
   });
+});
 
-  it('become one when the row that the refusal names is added', async () => {
+describe('a new ledger', () => {
+  const at = (place: string, ledger = testLedger()) => ({ ledger: { ...ledger, place: async () => place } });
+
+  it('replaces the old one only in the same place, says so, and goes on above the marks', async () => {
     const { deploy } = await site({ generators });
-    await (await deploy()).ids.nextMany('t', 7);
-    const ledger = testLedger();
-    const { message } = await deploy({ ledger }).catch((error) => error);
-    ledger.rows.set(/add the row (\S+) with high 1/.exec(message)![1], 1n);
-    const app = await deploy({ ledger });
-    expect(await app.ids.next('t')).toBe('8');
-    await app.close();
-    expect(ledger.rows.get(rowOf('t'))).toBe(100n);
-  });
-});
-
-it('takes apps that name a new ledger at the same time for one', async () => {
-  const { deploy, ledger } = await site({ generators });
-  ledger.delayMs = 20;
-  const apps = await Promise.all(times(5, () => deploy()));
-  expect([...ledger.rows.keys()].filter((name) => name.includes('"name",')).length).toBeGreaterThan(1);
-  const all = await Promise.all(apps.flatMap(({ ids }) => [ids.next('t'), ids.next('t')]));
-  expect(all.map(Number).sort((a, b) => a - b)).toEqual(times(10, (at) => at + 1));
-});
-
-describe('a ledger that is restored from a backup', () => {
-  async function restored(strategy = 'counter') {
-    const place = await site({ generators: { t: { strategy } } });
-    const app = await place.deploy();
-    const restore = place.ledger.backUp();
-    await app.ids.nextMany('t', strategy === 'counter' ? 100 : 20_000);
-    const last = Number((await app.ids.nextMany('t', 10))[9]);
-    restore();
-    place.ledger.rows.set(rowOf('t'), BigInt(last + 1));
-    return { ...place, app, last };
-  }
-
-  it.each(['counter', 'segment'])('is raised while a %s is in use, with one log line', async (strategy) => {
-    const { app, ledger, last } = await restored(strategy);
-    await until(
-      'the row is raised',
-      async () => (await app.ids.next('t')) && ledger.rows.get(rowOf('t'))! > last + 200,
-      4000,
-    );
-    expect(logged(app.logs, 'The ledger was behind')).toBe(1);
+    const old = await deploy(at('server 1, shop'));
+    await old.ids.nextMany('t', 7);
+    await old.close();
+    await expect(deploy(at('server 2, shop'))).rejects.toEqual(ANOTHER_LEDGER);
+    const { ids, logs } = await deploy(at('server 1, shop'));
+    expect([await ids.next('t'), logged(logs, 'made anew')]).toEqual(['8', 1]);
   });
 
-  it('is raised at shutdown', async () => {
-    const { app, deploy, flush, last } = await restored();
-    await app.ids.nextMany('t', 20);
-    await flush();
-    await app.close();
-    expect(await (await deploy()).ids.nextNumber('t')).toBeGreaterThan(last + 20);
+  it('may be a copy of production, with its own name and settings', async () => {
+    const [staging, production] = [await site({ generators }), await site({ generators })];
+    await (await staging.deploy(at('staging'))).ids.nextMany('t', 3);
+    await (await production.deploy(at('production', production.ledger))).ids.nextMany('t', 50);
+    const { ids } = await staging.deploy(at('staging', testLedger(new Map(production.ledger.rows))));
+    expect(await ids.next('t')).toBe('51');
   });
 
-  it('is raised by a new app, which knows only what Redis holds', async () => {
-    const { app, deploy, ledger } = await restored();
-    await app.close();
-    const high = ledger.rows.get(rowOf('t'));
-    ledger.rows.set(rowOf('t'), 111n);
-    const { ids, logs } = await deploy();
-    expect(await ids.next('t')).toBe('111');
-    await until('the row is raised', () => ledger.rows.get(rowOf('t')) === high, 4000);
-    expect(logged(logs, 'The ledger was behind')).toBe(1);
+  it('is taken for one by apps that name it at the same time', async () => {
+    const { deploy, ledger } = await site({ generators });
+    ledger.delayMs = 20;
+    const apps = await Promise.all(times(5, () => deploy()));
+    expect([...ledger.rows.keys()].filter((name) => name.includes('"name",')).length).toBeGreaterThan(1);
+    const all = await Promise.all(apps.flatMap(({ ids }) => [ids.next('t'), ids.next('t')]));
+    expect(all.map(Number).sort((a, b) => a - b)).toEqual(times(10, (at) => at + 1));
   });
 
-  it("is raised above a segment's ranges, although no app ran during the restore", async () => {
-    const { deploy, ledger } = await site({ generators: { t: { strategy: 'segment' } } });
-    await (await deploy()).close();
-    const restore = ledger.backUp();
-    const app = await deploy();
-    const last = await app.ids.nextNumber('t');
-    await app.close();
-    restore();
-    const { ids, logs } = await deploy();
-    expect(await ids.nextNumber('t')).toBeGreaterThan(last);
-    expect(logged(logs, 'The ledger was behind')).toBe(1);
-  });
-
-  it("is raised before Redis's next block, when both have lost their state", async () => {
-    const { app, deploy, ledger, flush } = await restored();
-    const others = await (await deploy()).ids.nextMany('t', 50, { as: 'number' });
-    await flush();
-    ledger.rows.set(rowOf('t'), 1n);
-    expect(await app.ids.nextNumber('t')).toBeGreaterThan(others[49]);
-  });
-
-  it('gets its name and its settings back, when it has lost everything', async () => {
-    const { deploy, ledger, flush } = await site({ generators: { t: { ...counter, prefix: 'A1' } } });
-    const app = await deploy();
-    await app.ids.next('t');
+  it('under a running gapless app takes its health down', async () => {
+    const { deploy, ledger } = await site(gapless);
+    const { ids } = await deploy();
+    expect((await ids.health()).ledger).toMatchObject({ up: true });
     ledger.rows.clear();
-    await app.close();
-    expect(await (await deploy()).ids.next('t')).toBe('A12');
-    await flush();
-    await expect(deploy({ generators: { t: { ...counter, prefix: 'A' } } })).rejects.toEqual(
-      refusal('STATE_MISMATCH'),
-    );
+    expect((await ids.health()).ledger).toMatchObject({ up: false, cause: 'replaced' });
+    await expect(ids.next('t', { transaction })).rejects.toEqual(refusal('STATE_MISMATCH'));
   });
 });
 
-it('checks a block that no ledger has vouched for before it draws from it', async () => {
-  const { deploy, ledger, redis } = await site({ generators });
-  const replid = /master_replid:(\w+)/.exec(await redis.admin.info())![1];
-  const block = { format: 1, replid, period: '', last: 41, limit: 900, rule: '1+1', token: 'a', fetcher: '' };
-  await redis.admin.hset('idgen:counter:["t","",""]', block);
-  const { ids } = await deploy();
-  expect([await ids.next('t'), ledger.rows.get(rowOf('t'))]).toEqual(['42', 900n]);
+it('logs a namespace that is new to a ledger in use, and only that', async () => {
+  const { deploy } = await site({ generators });
+  const counts = [];
+  for (const namespace of ['shop', 'shop', 'shpo', 'shpo']) {
+    counts.push(logged((await deploy({ namespace })).logs, 'is new to a ledger that "shop" uses'));
+  }
+  expect(counts).toEqual([0, 0, 1, 0]);
 });
 
-it('asks the ledger once for each block, and not for each call', async () => {
+it("goes on above a block of an earlier release, and leaves it to that release's apps", async () => {
+  const { deploy, redis } = await site({ generators });
+  await (await deploy({ ledger: undefined, generators: {} })).close();
+  await redis.admin.hdel('idgen:clock', 'pin:born');
+  const key = 'idgen:counter:["t","",""]';
+  const block = { format: '1', replid: 'a', period: '', last: '41', limit: '900', rule: '1+1', token: 'a' };
+  await redis.admin.hset(key, block);
+  const { ids } = await deploy();
+  expect([await ids.next('t'), await redis.admin.hgetall(key)]).toEqual(['901', block]);
+});
+
+it('reserves exactly what the calls that wait ask for, in one step', async () => {
   const { deploy, ledger } = await site({ generators });
   const { ids } = await deploy();
-  let calls = 0;
-  ledger.before = () => calls++;
-  for (let call = 0; call < 800; call++) await ids.next('t');
-  expect(calls).toBeLessThan(20);
+  await ids.next('t');
+  const sizes: bigint[] = [];
+  ledger.before = (_, { size }) => sizes.push(size);
+  await Promise.all([ids.next('t'), ids.nextMany('t', 7), ids.next('t')]);
+  await sleep(50);
+  expect([sizes, ledger.rows.get(rowOf('t'))]).toEqual([[9n], 10n]);
 });
 
-it('fetches the next block of a busy counter in advance, and leaves no gap if the app then closes', async () => {
-  const { deploy, ledger, redis } = await site({ generators });
-  const { ids, close } = await deploy();
-  await ids.next('t');
-  ledger.delayMs = 200;
-  for (let call = 1; call < 90; call++) await ids.next('t');
-  // The audit at shutdown ends at once, so that nothing but the block keeps the app open.
-  ledger.delayMs = 0;
-  await close();
-  const { last, limit } = await redis.admin.hgetall('idgen:counter:["t","",""]');
-  expect([last, BigInt(limit) > 100n, BigInt(limit)]).toEqual(['90', true, ledger.rows.get(rowOf('t'))]);
+it('needs a ledger that can list its rows', async () => {
+  const { deploy } = await site({ generators });
+  await expect(deploy({ ledger: { reserve: memoryStore().ledger.reserve } })).rejects.toEqual(
+    refusal('INVALID_OPTIONS', /no method list/),
+  );
 });
 
 it("calls a ledger in no caller's context", async () => {
@@ -240,4 +275,27 @@ it("calls a ledger in no caller's context", async () => {
     );
   });
   expect([...seen]).toEqual([undefined]);
+});
+
+describe("ledger: 'redis'", () => {
+  it.each(['flush', 'old snapshot'])('skips a gap above what the caller knows, after a %s', async (fault) => {
+    const { deploy, redis, flush } = await site({
+      generators: { t: { ...counter, step: 2 } },
+      ledger: 'redis',
+    });
+    const [first, second] = [await deploy(), await deploy()];
+    await first.ids.next('t');
+    await redis.admin.save();
+    expect(await second.ids.nextMany('t', 2)).toEqual(['3', '5']);
+    await (fault === 'flush' ? flush() : redis.restart());
+    expect(await first.ids.next('t')).toBe('20003');
+  });
+
+  it('lives on the first host alone', async () => {
+    const [{ deploy, redis }, second] = [await site({ generators, ledger: 'redis' }), await redisServer()];
+    const { ids } = await deploy({ redis: [redis.url, second.url], timeoutMs: 1500 });
+    await ids.next('t');
+    await redis.kill();
+    await expect(ids.next('t')).rejects.toEqual(refusal('STORE_UNAVAILABLE'));
+  });
 });

@@ -1,14 +1,16 @@
 // A setting changes between deploys.
 import { memoryStore } from '../../lib/store/memory/index.js';
-import { refusal } from '../redis/server.js';
-import { until } from '../support/wait.js';
-import { rowOf, site } from './support.js';
+import { boot, refusal } from '../redis/server.js';
+import { sleep, until } from '../support/wait.js';
+import { hang, rowOf, site, testLedger } from './support.js';
 
 const YEAR = new Date().getUTCFullYear();
 const serial = (pattern: string, more = {}) => ({ strategy: 'serial', pattern, timeZone: 'UTC', ...more });
 const counter = (prefix = '') => ({ strategy: 'counter', prefix });
 const stamp = (utcOffset?: string) => ({ strategy: 'timestamp', utcOffset });
 const tag = (t: object) => ({ generators: { t } });
+/** Boots an app, and issues one ID of `t`. */
+const issue = async (app: Promise<any>) => (await app).ids.next('t', { transaction: {} });
 const CLASH = refusal('STATE_MISMATCH', /could repeat IDs/);
 
 it.each([
@@ -20,21 +22,134 @@ it.each([
   [serial('{scope}-{seq}'), serial('BER-{seq}')],
   [serial('INV-{yyyy}-{seq}'), counter(`INV-${YEAR}-`)],
   [counter('A1'), counter('A')],
+  [serial('{seq:13}'), { ...counter(), encoding: 'base32' }],
+  [
+    { ...counter('A'), encoding: 'base32' },
+    { ...counter('A00'), encoding: 'base62' },
+  ],
+  [{ strategy: 'segment', prefix: 'A1' }, serial('A{seq}', { gapless: true })],
   [stamp('+08:00'), stamp()],
-])(
-  'refuses %j to %j in either order, wherever it is remembered, and changes nothing',
-  async (before, after) => {
-    const { deploy, flush, redis, ledger } = await site();
-    await (await deploy(tag(before))).close();
-    const stored = [await redis.admin.hget('idgen:clock', 'pin:settings'), new Map(ledger.rows)];
-    await expect(deploy(tag(after))).rejects.toEqual(CLASH);
-    expect([await redis.admin.hget('idgen:clock', 'pin:settings'), ledger.rows]).toEqual(stored);
-    await flush();
-    await expect(deploy(tag(after))).rejects.toEqual(CLASH);
-    expect(await redis.admin.dbsize()).toBe(0);
-    await deploy(tag(before));
+])('refuses %j to %j once it has issued, also after a flush, and changes nothing', async (before, after) => {
+  const { deploy, flush, redis, ledger } = await site();
+  const app = await deploy(tag(before));
+  await app.ids.next('t', JSON.stringify(before).includes('{scope}') ? { scope: 'BER' } : {});
+  await app.close();
+  const stored = new Map(ledger.rows);
+  expect(await redis.admin.hget('idgen:clock', 'pin:settings')).toBeNull();
+  await flush();
+  await expect(deploy(tag(after))).rejects.toEqual(CLASH);
+  expect([await redis.admin.dbsize(), ledger.rows]).toEqual([0, stored]);
+  await deploy(tag(before));
+});
+
+describe.each([{}, { ledger: 'redis' }])('with %j', (options) => {
+  it.each([
+    [serial('INV-{yyyy}-{seq}'), serial(`INV-${YEAR}-{seq}`)],
+    [serial('{yyyy-MM}-{seq}'), serial('{yyyy-MM}-{seq}', { reset: 'year' })],
+    [stamp('+08:00'), stamp()],
+  ])('%j binds nothing until it issues, and can be corrected to %j', async (before, after) => {
+    const { deploy } = await site(options);
+    const mistake = await deploy(tag(before));
+    await Promise.allSettled([
+      mistake.ids.peek('t'),
+      mistake.ids.nextMany('t', 0),
+      mistake.ids.next('t', { values: { a: 1 } }),
+    ]);
+    await issue(deploy(tag(after)));
+    await expect(mistake.ids.next('t')).rejects.toEqual(CLASH);
+  });
+
+  it.each([
+    [stamp('+08:00'), stamp(), stamp('+01:00')],
+    [counter('A'), counter('A1'), counter('A11')],
+  ])('lets exactly one of three apps issue whose settings race (%#)', async (...settings) => {
+    const { deploy, ledger } = await site(options);
+    const apps = await Promise.all(settings.map((one) => deploy(tag(one))));
+    ledger.delayMs = 10;
+    const calls = await Promise.allSettled(apps.map(({ ids }) => ids.next('t')));
+    expect(calls.map((call) => (call.status === 'rejected' ? call.reason.code : 'issued')).sort()).toEqual([
+      'STATE_MISMATCH',
+      'STATE_MISMATCH',
+      'issued',
+    ]);
+  });
+
+  it('serves a declared tag beside a default that it resembles, whichever is called first', async () => {
+    const { deploy } = await site({ ...options, default: counter(), ...tag(serial('{yyyy}{seq}')) });
+    await (await deploy()).ids.next('other');
+    expect(await issue(deploy())).toBe(`${YEAR}1`);
+  });
+});
+
+it.each([
+  [{ reset: 'year' }, { reset: 'month' }, 'reset'],
+  [
+    { fiscalYearStart: '04-01', reset: 'year' },
+    { fiscalYearStart: '07-01', reset: 'year' },
+    'fiscalYearStart',
+  ],
+])('names the option when only %j changes', async (before, after, option) => {
+  const { deploy } = await site();
+  await issue(deploy(tag(serial('{yyyy-MM-dd}-{seq}', before))));
+  const { message, facts } = await deploy(tag(serial('{yyyy-MM-dd}-{seq}', after))).catch((error) => error);
+  expect([message.split('{seq}').length, message.includes(`another ${option}.`), facts.option]).toEqual([
+    2,
+    true,
+    option,
+  ]);
+});
+
+it('keeps a setting as text that one can read, in format 3', async () => {
+  const { deploy, ledger } = await site();
+  const row =
+    '["idgen",null,"pin","t",{"format":3,"option":"prefix","value":"A1","encoding":"decimal","shape":"A1{n1}","space":"A1{seq}"}]';
+  await issue(deploy(tag(counter('A1'))));
+  expect(ledger.rows.get('["idgen",null,"pin","t",1]')).toBe(10n ** 15n + ledger.rows.get(row)!);
+  const written = testLedger(
+    new Map([
+      [row, 7n],
+      ['["idgen",null,"pin","t",1]', 3n * 10n ** 15n + 7n],
+    ]),
+  );
+  await expect(boot({ ledger: written, ...tag(counter('A')) })).rejects.toEqual(CLASH);
+});
+
+it('moves what Redis remembers to a ledger that the app gets later', async () => {
+  const { deploy, redis, flush } = await site();
+  await issue(deploy({ ...tag(counter('A1')), ledger: 'redis' }));
+  await expect(deploy(tag(counter('A')))).rejects.toEqual(CLASH);
+  await deploy(tag(counter('B')));
+  expect(await redis.admin.hget('idgen:clock', 'pin:settings')).toBe('');
+  await flush();
+  await expect(deploy(tag(counter('A')))).rejects.toEqual(CLASH);
+});
+
+it.each([{}, { ledger: 'redis' }])(
+  'boots a counter whose encoding an earlier release let change (%j)',
+  async (options) => {
+    const { deploy, redis } = await site(options);
+    const pins = [{ tag: 't', option: 'prefix', value: '', shape: '{n1}', space: '{seq}', sinceMs: 1 }];
+    await redis.admin.hset('idgen:clock', 'pin:settings', JSON.stringify({ format: 1, pins }));
+    for (const expected of ['0000000000001', '0000000000002']) {
+      expect(await issue(deploy(tag({ ...counter(), encoding: 'base32' })))).toBe(expected);
+    }
   },
 );
+
+it("binds a gapless pattern in the caller's transaction, where the ledger's own connection must wait", async () => {
+  const { deploy, ledger } = await site();
+  const [own, { over, end }] = [{ ...testLedger(ledger.rows), reserveIn: ledger.reserveIn }, hang()];
+  const blocked = Object.assign(own, {
+    isBlocked: false,
+    list: async (...args: [any, any]) => (own.isBlocked && (await over), ledger.list(...args)),
+  });
+  const { ids } = await deploy({ ledger: blocked, ...tag(serial('A1{seq}', { gapless: true })) });
+  blocked.isBlocked = true;
+  expect(await ids.next('t', { transaction: {} })).toBe('A11');
+  await expect(deploy(tag(counter('A')))).rejects.toEqual(CLASH);
+  end();
+  await sleep(20);
+});
 
 it.each([
   [serial('INV-{seq:4}'), serial('INV-{seq:6}'), 'INV-000002'],
@@ -51,7 +166,7 @@ it.each([
 
 it('remembers every earlier pattern, and not only the last', async () => {
   const { deploy } = await site({ ledger: 'redis' });
-  for (const pattern of ['A-2027-{seq}', 'B-{yyyy}-{seq}']) await deploy(tag(serial(pattern)));
+  for (const pattern of ['A-2027-{seq}', 'B-{yyyy}-{seq}']) await issue(deploy(tag(serial(pattern))));
   await expect(deploy(tag(serial('A-{yyyy}-{seq}')))).rejects.toEqual(CLASH);
 });
 
@@ -73,19 +188,10 @@ it('keeps the text under a new tag that is raised, as its refusal says', async (
   expect(await ids.next('u')).toBe(`INV-${YEAR}-0003`);
 });
 
-it.each([{}, { ledger: undefined }])(
-  'lets only one of two clashing apps that boot together serve (%#)',
-  async (options) => {
-    const { deploy } = await site(options);
-    const boots = await Promise.allSettled([deploy(tag(stamp('+08:00'))), deploy(tag(stamp()))]);
-    expect(boots.map(({ status }) => status).sort()).toEqual(['fulfilled', 'rejected']);
-  },
-);
-
 describe('a timestamp tag with no ledger', () => {
   it('cannot leave the default for another offset, or return to it', async () => {
     const { deploy } = await site({ ledger: undefined });
-    await deploy({ default: stamp('+08:00'), generators: { own: stamp('+01:00') } });
+    await issue(deploy({ default: stamp('+08:00'), generators: { own: stamp('+01:00') } }));
     await expect(deploy({ default: stamp('+08:00'), ...tag(stamp()) })).rejects.toEqual(CLASH);
     const { ids } = await deploy({ default: stamp('+08:00') });
     await expect(ids.next('own')).rejects.toEqual(CLASH);
@@ -101,7 +207,7 @@ describe('a timestamp tag with no ledger', () => {
 
   it('is remembered by a running app, when Redis restarts empty', async () => {
     const { deploy, redis } = await site({ ledger: undefined });
-    await deploy(tag(stamp('+08:00')));
+    await issue(deploy(tag(stamp('+08:00'))));
     await redis.restart();
     await until('the pin is back', () => redis.admin.hget('idgen:clock', 'pin:settings'));
     await expect(deploy(tag(stamp()))).rejects.toEqual(CLASH);
@@ -110,8 +216,10 @@ describe('a timestamp tag with no ledger', () => {
   it('stays with the older offset when a wrong app comes first after a flush, and stops no other tag', async () => {
     const { deploy, flush } = await site({ ledger: undefined });
     const right = await deploy(tag(stamp('+08:00')));
+    await right.ids.next('t');
     await flush();
     const wrong = await deploy(tag(stamp()));
+    await wrong.ids.next('t');
     await until(
       'the right app has noticed',
       async () => (await right.ids.next('t')) && right.ids.stats().fences,
@@ -131,15 +239,6 @@ describe('a timestamp tag with no ledger', () => {
       right.ids.next('t'),
       deploy(tag(stamp('+08:00'))),
     ]);
-  });
-
-  it('has a way back from a mistake, which the refusal names', async () => {
-    const { deploy, redis } = await site({ ledger: undefined });
-    await (await deploy(tag(stamp()))).close();
-    const { message } = await deploy(tag(stamp('+08:00'))).catch((error) => error);
-    const [command, ...args] = /run: (.*)$/.exec(message)![1].split(' ');
-    await redis.admin.call(command, ...args);
-    await deploy(tag(stamp('+08:00')));
   });
 });
 

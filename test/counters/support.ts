@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { IdGenError } from '../../lib/index.js';
 import { boot, redisServer } from '../redis/server.js';
 
 /** A ledger as the manual tells users to write one, whose rows a test can read, restore and cut off. */
@@ -15,6 +16,11 @@ export function testLedger(rows = new Map<string, bigint>()) {
       if (high > 0n) rows.set(name, high);
       if (ledger.delayMs) await sleep(ledger.delayMs, undefined, { ref: false });
       return high;
+    },
+    /** It knows nothing of a rollback. */
+    async reserveIn(_: unknown, reservations: readonly any[], proof: string) {
+      if (!rows.has(proof)) throw new IdGenError('STATE_MISMATCH', 'This is another ledger.');
+      return Promise.all(reservations.map((one) => ledger.reserve(one.name, one)));
     },
     async list(prefix: string, { after = '', limit }: { after?: string; limit: number }) {
       await ledger.before(prefix, { floor: 0n, size: 0n });
@@ -35,6 +41,13 @@ export function testLedger(rows = new Map<string, bigint>()) {
 
 export const rowOf = (tag: string, scope = '', period = '') => JSON.stringify(['idgen', tag, scope, period]);
 export const never = () => new Promise(() => undefined);
+
+/** A wait that lasts until it is ended. */
+export function hang() {
+  let end = () => undefined as void;
+  return { over: new Promise<void>((resolve) => (end = resolve)), end };
+}
+
 export const logged = (logs: { message: string }[], text: string) =>
   logs.filter(({ message }) => message.includes(text)).length;
 

@@ -43,9 +43,10 @@ const NETWORKS = {
   'requests run late, as after NOSCRIPT': { delayMs: slowly, replyDelayMs: () => 2 },
 };
 
-async function steadyCalls(seed: number, network: object, onStep?: () => Promise<void>) {
+async function steadyCalls(seed: number, network: object, options: object, onStep?: () => Promise<void>) {
   world = Object.assign(new World(redis.client, seed), network);
-  const boot = () => world.time.finish(world.boot({ generators: { t: { strategy: 'counter' } } }));
+  const boot = () =>
+    world.time.finish(world.boot({ generators: { t: { strategy: 'counter' } }, ...options }));
   const [apps, calls] = [[await boot(), await boot()], recorder()];
   for (let step = 0; step < 600; step++) {
     calls.call(pick(apps));
@@ -57,10 +58,13 @@ async function steadyCalls(seed: number, network: object, onStep?: () => Promise
 
 describe.each(SEEDS)('with seed %i', (seed) => {
   it.each(Object.entries(NETWORKS))('stays dense and in call order while %s', async (_, network) => {
-    for (const all of await steadyCalls(seed, network)) expect(all).toEqual(all.map((_, at) => at + 1));
+    for (const all of await steadyCalls(seed, network, {})) expect(all).toEqual(all.map((_, at) => at + 1));
+    await world.close();
+    for (const all of await steadyCalls(seed, network, { ledger: 'redis' }))
+      expect(all).toEqual(all.map((_, at) => at + 1));
   });
 
-  it('stays unique and in call order over several connections, through failovers that lose writes', async () => {
+  it('stays dense and in call order over several connections, through failovers of Redis that lose writes', async () => {
     let snapshot = new Map();
     const failOver = async () => {
       if (world.random() < 0.02) snapshot = await world.snapshot();
@@ -69,8 +73,8 @@ describe.each(SEEDS)('with seed %i', (seed) => {
       await world.load(next, snapshot);
       world.primary = next;
     };
-    const scopes = await steadyCalls(seed, { delayMs: slowly, replyDelayMs: slowly }, failOver);
-    for (const all of scopes) expect(all).toEqual([...new Set(all)]);
+    const scopes = await steadyCalls(seed, { delayMs: slowly, replyDelayMs: slowly }, {}, failOver);
+    for (const all of scopes) expect(all).toEqual(all.map((_, at) => at + 1));
   });
 
   it('repeats nothing through a change of ledger, restores, other strategies and patterns, and flushes', async () => {
@@ -99,8 +103,13 @@ describe.each(SEEDS)('with seed %i', (seed) => {
     let restore = ledger.backUp();
     const changes = [
       () => void (restore = ledger.backUp()),
-      // The apps get a second to notice, in which Redis keeps its state.
-      () => (restore(), traffic(30).then(() => world.time.run(1200))),
+      // No try spans the restore, and Redis keeps its state until each counter has been called.
+      () =>
+        world.time
+          .run(200)
+          .then(restore)
+          .then(() => traffic(40))
+          .then(() => world.time.run(1200)),
       () => world.load(world.primary, new Map()),
       () => deploy(pick(SAME_SERIES), ledger),
       () =>
@@ -113,7 +122,7 @@ describe.each(SEEDS)('with seed %i', (seed) => {
   });
 });
 
-it("numbers a backdated call right after its day's last number, and above its block once Redis has lost that", async () => {
+it("numbers a backdated call right after its day's last number, whatever Redis has lost", async () => {
   world = new World(redis.client);
   const t = { strategy: 'serial', pattern: '{yyyyMMdd}-{seq}', timeZone: 'UTC' };
   const { ids } = await world.time.finish(world.boot({ generators: { t } }));
@@ -132,7 +141,7 @@ it("numbers a backdated call right after its day's last number, and above its bl
   world.primary = new SimServer();
   await world.load(world.primary, snapshot);
   const other = await world.time.finish(world.boot({ generators: { t } }));
-  expect(await world.time.finish(other.ids.next('t', { date: '2030-06-10' }))).toBe('20300610-101');
+  expect(await world.time.finish(other.ids.next('t', { date: '2030-06-10' }))).toBe('20300610-6');
   world.time.nowMs = Date.parse('2030-06-13T12:00:00Z');
   expect(await next()).toBe('20300613-2');
 });

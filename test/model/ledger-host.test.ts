@@ -7,7 +7,7 @@ import { checkOptions } from '../../lib/core/settings.js';
 import { LedgerClient } from '../../lib/ledger/client.js';
 import { Rows } from '../../lib/store/ledger/rows.js';
 import { LedgerStore } from '../../lib/store/ledger/store.js';
-import { LedgerTime } from '../../lib/store/ledger/time.js';
+import { AppsClock, ledgerClock } from '../../lib/store/ledger/time.js';
 import { memoryStore } from '../../lib/store/memory/index.js';
 import { seeded, Timeline } from './timeline.js';
 
@@ -45,16 +45,17 @@ async function start(wallOffsetMs = 0, options: object = {}, livesMs = Infinity)
       if (time.nowMs >= diesAtMs) throw closedError();
       return rows.reserve(name, reservation);
     },
+    list: rows.list,
     now: databaseOffsetMs === undefined ? undefined : async () => Math.floor(time.nowMs + databaseOffsetMs!),
   };
   const connect = (context: any) => {
     const { namespace, layout, monitor, retryPolicy } = context;
-    const hostRows = new Rows(new LedgerClient(ledger, namespace, retryPolicy, monitor));
-    const ledgerTime = new LedgerTime(hostRows, clock);
+    const client = new LedgerClient(ledger, namespace, retryPolicy, monitor);
+    const [hostRows, ledgerTime] = [new Rows(client), ledgerClock(client, clock)];
     return Object.assign(new LedgerStore(hostRows, ledgerTime, clock, layout, 7), {
       counters: memoryStore().connect(context).counters,
       open: () => ledgerTime.sync().then(() => ledgerTime.nowMs()),
-      admit: async () => void ledgerTime.beat(),
+      admit: async () => void (ledgerTime instanceof AppsClock && ledgerTime.beat()),
       close: () => undefined,
     });
   };

@@ -9,20 +9,20 @@ afterEach(() => world.close());
 
 const setTime = (time: string) => (world.time.nowMs = Date.parse(time));
 
-async function boot(pattern: string, timeZone: string, wallOffsetMs = 0) {
-  const options = { default: { strategy: 'serial', pattern, timeZone } };
+async function boot(pattern: string, timeZone: string, wallOffsetMs = 0, ledger?: 'redis') {
+  const options = { default: { strategy: 'serial', pattern, timeZone }, ledger };
   const { ids } = await world.time.finish(world.boot(options, { wallOffsetMs }));
   return () => world.time.finish(ids.next());
 }
 
-it("restarts at the zone's midnight by Redis's clock, whatever the apps' clocks say", async () => {
+it("restarts at the zone's midnight by the shared clock, whatever the apps' clocks say", async () => {
   setTime('2030-12-31T15:59:59.900Z');
   const [fast, slow] = [
     await boot('{yyyyMMdd}-{seq:3}', 'Asia/Shanghai', 5000),
     await boot('{yyyyMMdd}-{seq:3}', 'Asia/Shanghai', -7_200_000),
   ];
   expect([await fast(), await slow()]).toEqual(['20301231-001', '20301231-002']);
-  setTime('2030-12-31T16:00:00.000Z');
+  setTime('2030-12-31T16:00:00.002Z');
   expect([await slow(), await fast()]).toEqual(['20310101-001', '20310101-002']);
 });
 
@@ -45,43 +45,52 @@ it.each([
   const next = await boot(pattern, 'Europe/Berlin');
   const all = [];
   for (const time of ['03-31T00:30', '03-31T01:30', '10-27T00:30', '10-27T01:10', '10-27T02:00']) {
-    all.push((setTime(`2030-${time}:00Z`), await next()));
+    all.push((setTime(`2030-${time}:01Z`), await next()));
   }
   expect(all).toEqual(expected);
 });
 
-it('stays in the new day when the clock steps back over midnight, and repeats nothing if Redis then forgets', async () => {
-  const daily = () => boot('{yyyyMMdd}-{seq}', 'UTC');
-  setTime('2030-06-01T23:59:58Z');
-  const [next, idle] = [await daily(), await daily()];
-  expect([await next(), await idle()]).toEqual(['20300601-1', '20300601-2']);
-  setTime('2030-06-02T00:00:01Z');
-  expect(await next()).toBe('20300602-1');
-  world.primary.offsetMs = -3000;
-  expect([await next(), await idle(), await (await daily())()]).toEqual([
-    '20300602-2',
-    '20300602-3',
-    '20300602-4',
-  ]);
-  await world.load(world.primary, new Map());
-  expect([await (await daily())(), await next()]).toEqual([
-    '20300601-101',
-    expect.stringMatching(/^20300602-\d{3}$/),
-  ]);
+it('dates no invoice before the one before it, with apps 2 s apart at midnight', async () => {
+  setTime('2030-06-01T23:59:57Z');
+  const apps = [await boot('{yyyyMMdd}-{seq}', 'UTC', 1000), await boot('{yyyyMMdd}-{seq}', 'UTC', -1000)];
+  const dates = [];
+  for (let call = 0; call < 200; call++, await world.time.run(30))
+    dates.push((await apps[call % 2]()).slice(0, 8));
+  expect([new Set(dates).size, dates]).toEqual([2, dates.toSorted()]);
 });
+
+it.each([undefined, 'redis'] as const)(
+  'stays in the new day when the clock steps back over midnight (ledger %s)',
+  async (ledger) => {
+    const daily = () => boot('{yyyyMMdd}-{seq}', 'UTC', 0, ledger);
+    setTime('2030-06-01T23:59:58Z');
+    const next = await daily();
+    expect(await next()).toBe('20300601-1');
+    setTime('2030-06-02T00:00:01Z');
+    expect(await next()).toBe('20300602-1');
+    world.primary.offsetMs = -600_000;
+    await world.time.run(120_000);
+    // A new app finds the old day's count in a database. Redis has only the new day's.
+    expect([await next(), await next(), await (await daily())()]).toEqual([
+      '20300602-2',
+      '20300602-3',
+      ledger ? '20300602-4' : '20300601-2',
+    ]);
+  },
+);
 
 it('does not believe a clock that leaps by days', async () => {
   setTime('2030-06-01T12:00:00Z');
   const next = await boot('{yyyyMMdd}-{seq}', 'UTC');
   world.primary.offsetMs = 3 * 86_400_000;
-  await expect(next()).rejects.toMatchObject({ code: 'CLOCK_SKEW' });
-  world.primary.offsetMs = 0;
-  expect(await next()).toBe('20300601-1');
+  await world.time.run(120_000);
+  expect([await next(), await world.time.run(10).then(next)]).toEqual(['20300601-1', '20300601-2']);
+  await expect(boot('{yyyyMMdd}-{seq}', 'UTC')).rejects.toMatchObject({ code: 'CLOCK_SKEW' });
 });
 
-it('keeps one key for all periods, which expires when the tag falls out of use', async () => {
+it("keeps one key for all periods under ledger: 'redis', which expires when the tag falls out of use", async () => {
   setTime('2030-06-01T12:00:00Z');
-  const next = await boot('{yyyyMMdd}-{seq}', 'UTC');
+  const next = await boot('{yyyyMMdd}-{seq}', 'UTC', 0, 'redis');
   for (const day of [1, 2, 3]) await (setTime(`2030-06-0${day}T13:00:00Z`), next());
   const keys = await redis.client.keys(`${world.primary.prefix}idgen:counter:*`);
   expect(keys).toHaveLength(1);

@@ -78,13 +78,14 @@ it("logs an ID's time and host in getId, with the tag as one line", async () => 
 
 it('goes on when a listener throws', async () => {
   const ids = await service();
+  await ids.next('ticket');
   const calls: unknown[] = [];
   ids.observe(() => JSON.parse('{'));
   const stop = ids.observe((call: unknown) => calls.push(call));
   await ids.next('ticket');
   stop();
   await ids.next('ticket', { scope: 'a' });
-  expect(calls).toEqual([{ store: 'ledger', batchSize: 100, durationMs: expect.any(Number) }]);
+  expect(calls).toEqual([{ store: 'ledger', batchSize: 1, durationMs: expect.any(Number) }]);
 });
 
 describe('under fake timers', () => {

@@ -26,6 +26,7 @@ it('changes nothing when a boot is refused', async () => {
   await boot({ redis: old.url });
   const down = {
     reserve: () => Promise.reject(new Error('down')),
+    list: () => Promise.reject(new Error('down')),
     open: () => Promise.reject(new Error('down')),
   };
   for (const [code, options] of [

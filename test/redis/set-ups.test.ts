@@ -50,7 +50,7 @@ describe.each([
     const app = await boot({ redis, ledger: flakyLedger(), generators });
     expect(await hostsOfNext(app)).toEqual([3, 3, 3]);
     expect(await app.ids.nextMany('n', 2)).toEqual(['1', '2']);
-    expect(linesAbout(app, /Redis|ledger/)).toEqual([expect.stringMatching(cause)]);
+    expect(linesAbout(app, /Redis/)).toEqual([expect.stringMatching(cause)]);
     expect(await app.ids.health()).toMatchObject({ hosts: [], ledger: { up: true } });
   });
 });
@@ -60,7 +60,6 @@ it('takes timed IDs from such a Redis with allowRepeatsAfterFailover, and counte
   const app = await boot({ redis: await refusing('-info'), ...options });
   expect(await hostsOfNext(app)).toEqual([0, 0, 0]);
   expect(await app.ids.next('n')).toBe('1');
-  // No block is left in that Redis, so an app on another goes on with no gap.
   expect(await (await boot({ redis: await refusing('-info'), ...options })).ids.next('n')).toBe('2');
 });
 

@@ -42,7 +42,7 @@ it('goes on from state in format 1', async () => {
   expect(parts).toMatchObject({ timestamp: tick, shard: 4 });
   expect(parts.sequence).toBeGreaterThanOrEqual(700);
   expect(await admin.hget('idgen:clock', 'format')).toBe('1');
-  expect(await ids.nextMany('n', 3)).toEqual(['43', '45', '47']);
+  expect(await ids.nextMany('n', 3)).toEqual(['45', '47', '49']);
 });
 
 it("goes on from a clock in format 2, and from the ledger's rows", async () => {
@@ -89,7 +89,7 @@ it('leaves state from a later release, and keys of another kind, alone', async (
 
 it("refuses a change of a timestamp tag's offset", async () => {
   const { url } = await redisServer();
-  await boot({ redis: url, generators: { t: generators.t } });
+  await (await boot({ redis: url, generators: { t: generators.t } })).ids.next('t');
   await expect(boot({ redis: url, generators: { t: { strategy: 'timestamp' } } })).rejects.toEqual(
     refusal('STATE_MISMATCH', /480 min/),
   );

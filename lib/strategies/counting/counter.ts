@@ -130,7 +130,8 @@ export class Counter implements Supplier {
     const startedAt = store.clock.monotonicMs();
     // A mark from before a failover would let the new primary repeat what was issued since, so each try reads its own.
     const known = this.mark ? await this.readMark() : this.seen;
-    if (!safeguards.pins.isBound(tag)) return waitFor(request, ledger.delay, safeguards.pins.bind(tag)).then(() => []);
+    if (!safeguards.pins.isBound(tag))
+      return waitFor(request, ledger.delay, safeguards.pins.bind(tag)).then(() => []);
     // Redis may have been away for a while. A number that comes after its call's deadline would be a gap.
     const wanted = request.stillWanted?.(retryPolicy.marginMs) ?? count;
     if (wanted === 0) throw lateError(request);

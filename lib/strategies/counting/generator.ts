@@ -37,7 +37,7 @@ export class CountingGenerator extends Generator {
     super(setup);
     this.counters = setup.shared(setup.rule, () => new LruCache<Counter>(RECENT_COUNTERS));
     this.keyPrefix = setup.safeguards.isDeclared(setup.tag) ? '' : `${setup.tag.length} ${setup.tag}`;
-    this.clockGate = new Gate(setup.pending, setup.monitor, () => this.syncClock());
+    this.clockGate = new Gate(setup.pending, setup.monitor);
   }
 
   override take(as: IdType, count: number | undefined, call: Call): Promise<Id | Id[]> {
@@ -45,7 +45,7 @@ export class CountingGenerator extends Generator {
     const formatter = this.formatterFor(as, call);
     if (count === 0) return Promise.resolve([]);
     if (this.clockGate.isHolding || this.needsClock()) {
-      return this.clockGate.hold(() => this.queue(formatter, count, call));
+      return this.clockGate.hold(this.syncClock(), () => this.queue(formatter, count, call));
     }
     return this.queue(formatter, count, call);
   }

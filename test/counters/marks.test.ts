@@ -1,0 +1,276 @@
+// Redis fails, or the database loses commits, and the high-water mark carries a counter over it.
+import { TcpProxy } from '../../scripts/servers/proxy.js';
+import { times } from '../contract/stores.js';
+import { atEnd, boot, redisServer, refusal } from '../redis/server.js';
+import { sleep, until } from '../support/wait.js';
+import { hang, logged, rowOf, site, testLedger } from './support.js';
+
+const counter = { strategy: 'counter' };
+const daily = { strategy: 'serial', pattern: '{yyyyMMdd}-{seq}', timeZone: 'UTC' };
+const generators = { t: counter, d: daily };
+const MARKS = 'idgen:marks:["t",""]';
+const upTo = (count: number) => times(count, (at) => String(at + 1));
+const numberOf = (id: string) => id.split('-')[1];
+
+describe('no gap', () => {
+  it('through restarts and flushes of Redis', async () => {
+    const { deploy, redis, flush } = await site({ generators });
+    const [{ ids }, all] = [await deploy(), []];
+    for (const fault of [redis.restart, flush, redis.restart, flush]) {
+      for (let call = 0; call < 3; call++) all.push(await ids.next('t'));
+      await fault();
+    }
+    expect(all).toEqual(upTo(12));
+  });
+
+  it('when Redis comes back just before a call would have to give up', async () => {
+    const { deploy, ledger, redis } = await site({ generators, timeoutMs: 2400 });
+    const proxy = await TcpProxy.start(redis.port);
+    atEnd(() => proxy.stop());
+    const { ids } = await deploy({ redis: proxy.route(redis.url) });
+    await ids.next('t');
+    await sleep(50);
+    // The first call's mark arrives with 100 ms left, and the ledger would take 200.
+    [ledger.delayMs, proxy.latencyMs] = [1600, 0];
+    const first = ids.next('t');
+    await sleep(50);
+    const late = ids.next('t').catch(() => 'failed');
+    await sleep(100);
+    [ledger.delayMs, proxy.latencyMs] = [200, 350];
+    const got = [await first, await late];
+    [ledger.delayMs, proxy.latencyMs] = [0, 0];
+    await sleep(400);
+    expect([...got, await ids.next('t')].filter((id) => id !== 'failed')).toEqual(
+      expect.arrayContaining(['2', '3']),
+    );
+  });
+
+  it("between calls that give today's date and calls that give none", async () => {
+    const { ids } = await (await site({ generators })).deploy();
+    const date = new Date();
+    const calls = times(6, (at) => ids.next('d', { scope: 'a', ...(at % 2 && { date }) }));
+    expect((await Promise.all(calls)).map(numberOf)).toEqual(upTo(6));
+  });
+
+  it('in a past period whose key has expired', async () => {
+    const { deploy, redis } = await site({ generators });
+    const date = '2020-02-02';
+    const first = await deploy();
+    await first.ids.nextMany('d', 3, { date });
+    await first.close();
+    const key = 'idgen:marks:["d","20200202"]';
+    expect((await redis.admin.pttl(key)) / 86_400_000).toBeCloseTo(36);
+    await redis.admin.del(key);
+    expect(await (await deploy()).ids.next('d', { date })).toBe('20200202-4');
+  });
+});
+
+describe('a ledger that loses commits', () => {
+  it.each([
+    ['t', {}],
+    ['t', { scope: 'a' }],
+    ['t', { scope: '\ud800 "\n' }],
+    ['d', {}],
+    ['d', { date: '2020-02-02' }],
+  ])('repeats nothing of %s %j for a new app, and skips nothing', async (tag, call) => {
+    const { deploy, ledger } = await site({ generators });
+    const app = await deploy();
+    await app.ids.next(tag, call);
+    const restore = ledger.backUp();
+    await app.ids.nextMany(tag, 9, call);
+    await app.close();
+    restore();
+    const { ids, logs } = await deploy();
+    expect([await ids.peek(tag, call), await ids.next(tag, call)].map((id) => id.slice(-2))).toEqual([
+      '11',
+      '11',
+    ]);
+    expect(logged(logs, 'The ledger was behind')).toBe(1);
+  });
+
+  it('keeps a raise', async () => {
+    const { deploy, ledger } = await site({ generators });
+    const [a, b] = [await deploy(), await deploy()];
+    const restore = ledger.backUp();
+    await a.ids.raise('t', 500);
+    await a.close();
+    restore();
+    expect(await b.ids.next('t')).toBe('501');
+  });
+
+  it.each([true, false])('is raised by the app that knows, with no mark (Redis: %s)', async (hasRedis) => {
+    const { deploy, ledger, flush } = await site({ generators });
+    const { ids } = await (hasRedis ? deploy() : boot({ ledger, generators }));
+    const restore = ledger.backUp();
+    await ids.nextMany('t', 5);
+    await sleep(20);
+    await flush();
+    restore();
+    expect(await ids.next('t')).toBe('6');
+  });
+
+  /** `slow` has read the mark when its statement is held. Meanwhile the other app issues, and the database fails over. */
+  async function heldAcrossFailover(holdMs: number, outcome: () => unknown) {
+    const { deploy, ledger } = await site({ generators });
+    const slowLedger = testLedger(ledger.rows);
+    const [slow, other, held] = [await deploy({ ledger: slowLedger }), await deploy(), hang()];
+    await slow.ids.next('t');
+    const restore = ledger.backUp();
+    let isHeld = false;
+    slowLedger.before = () => !isHeld && ((isHeld = true), held.over.then(outcome));
+    const call = slow.ids.next('t');
+    await until('the statement is held', () => isHeld);
+    expect(await other.ids.nextMany('t', 3)).toEqual(['2', '3', '4']);
+    await sleep(holdMs);
+    restore();
+    held.end();
+    return call;
+  }
+
+  it('reads the mark again for a retry', async () => {
+    expect(await heldAcrossFailover(30, () => Promise.reject(new Error('connection lost')))).toBe('5');
+  });
+
+  it('counts a try as lost that a proxy has held for over a second, while the mark reached its numbers', async () => {
+    expect(await heldAcrossFailover(1100, () => undefined)).toBe('5');
+  });
+
+  it('keeps the numbers of a slow try that nobody has passed', async () => {
+    const { deploy, ledger } = await site({ generators });
+    const { ids } = await deploy();
+    await ids.next('t');
+    ledger.delayMs = 1100;
+    expect(await ids.next('t')).toBe('2');
+  });
+
+  it('finds the mark on any host', async () => {
+    const [{ deploy, ledger, redis, flush }, second] = [await site({ generators }), await redisServer()];
+    const hosts = { redis: [redis.url, second.url] };
+    const app = await deploy(hosts);
+    const restore = ledger.backUp();
+    await app.ids.nextMany('t', 5);
+    await app.close();
+    await flush();
+    restore();
+    expect(await (await deploy(hosts)).ids.next('t')).toBe('6');
+  });
+
+  it.each(['+info', '-info'])('works under the documented ACL, with %s', async (rule) => {
+    const { deploy, ledger, redis } = await site({ generators });
+    const least = '~idgen:* +evalsha +eval +time +hmget +hget +hset +pexpire'.split(' ');
+    await redis.admin.acl('SETUSER', 'ids', 'on', '>secret', ...least, rule);
+    const asUser = { redis: redis.url.replace('//', '//ids:secret@') };
+    const app = await deploy(asUser);
+    const restore = ledger.backUp();
+    await app.ids.nextMany('d', 5);
+    await app.close();
+    restore();
+    expect(numberOf(await (await deploy(asUser)).ids.next('d'))).toBe('6');
+  });
+
+  it('has its pattern bound again', async () => {
+    const { deploy, ledger } = await site({ generators: { t: { ...counter, prefix: 'A1' } } });
+    const { ids } = await deploy();
+    const restore = ledger.backUp();
+    await ids.next('t');
+    restore();
+    await until('it is bound', () =>
+      ids.next('t').then(() => [...ledger.rows.keys()].join().includes('"pin"')),
+    );
+    await expect(deploy({ generators: { t: { ...counter, prefix: 'A' } } })).rejects.toThrow(/could repeat/);
+  });
+});
+
+describe('a segment whose range the ledger has lost', () => {
+  const segment = { generators: { t: { strategy: 'segment' } } };
+
+  it('tells the ledger again while it is in use, with no Redis', async () => {
+    const ledger = testLedger();
+    const { ids, logs } = await boot({ ledger, ...segment });
+    ledger.rows.delete(rowOf('t'));
+    await until(
+      'the row is raised',
+      () => ids.nextSync('t') && ledger.rows.get(rowOf('t')) === 10_000n,
+      4000,
+    );
+    expect(logged(logs, 'The ledger was behind')).toBe(1);
+  });
+
+  it('tells it at shutdown', async () => {
+    const ledger = testLedger();
+    const app = await boot({ ledger, ...segment });
+    ledger.rows.delete(rowOf('t'));
+    await app.close();
+    expect(ledger.rows.get(rowOf('t'))).toBe(10_000n);
+  });
+
+  it('is known to Redis, although no app ran during the restore', async () => {
+    const { deploy, ledger } = await site(segment);
+    await (await deploy()).close();
+    ledger.rows.delete(rowOf('t'));
+    expect(await (await deploy()).ids.next('t')).toBe('10001');
+  });
+});
+
+describe('while Redis is down', () => {
+  it('a counter fails, blames Redis, and takes no number', async () => {
+    const { deploy, redis } = await site({ generators, timeoutMs: 1500 });
+    const { ids } = await deploy();
+    await ids.next('t');
+    await redis.kill();
+    await expect(ids.next('t')).rejects.toEqual(refusal('STORE_UNAVAILABLE'));
+    expect((await ids.health()).ledger).toMatchObject({ up: true });
+    await redis.restart();
+    expect(await ids.next('t')).toBe('2');
+  });
+
+  it.each([
+    { fallback: 'ledger' },
+    { allowRepeatsAfterFailover: true },
+    { generators: { t: { strategy: 'segment' } } },
+  ])('it goes on with %j, says so once, and sends its mark when Redis is back', async (options) => {
+    const { deploy, redis, ledger } = await site({ generators, ...options });
+    const { ids, logs } = await deploy();
+    await redis.kill();
+    expect([...(await ids.nextMany('t', 20_000)), await ids.next('t')]).toEqual(upTo(20_001));
+    expect(logged(logs, 'without their high-water marks')).toBe(1);
+    await redis.restart();
+    const high = () => String(ledger.rows.get(rowOf('t')));
+    await until('the mark is there', async () => (await redis.admin.hget(MARKS, '""')) === high(), 10_000);
+  });
+});
+
+it('waits at shutdown for a mark on its way', async () => {
+  const { deploy, redis } = await site({ generators });
+  const proxy = await TcpProxy.start(redis.port);
+  atEnd(() => proxy.stop());
+  const app = await deploy({ redis: proxy.route(redis.url) });
+  proxy.latencyMs = 100;
+  await app.ids.nextMany('t', 5);
+  await app.close();
+  expect(await redis.admin.hget(MARKS, '""')).toBe('5');
+});
+
+it('refuses a counter whose mark is damaged, and no other that shares its script call', async () => {
+  const { deploy, redis } = await site({ generators });
+  const { ids } = await deploy();
+  const round = () =>
+    Promise.all([...'abc'].map((scope) => ids.next('t', { scope }).catch((error) => error)));
+  await round();
+  await sleep(20);
+  await redis.admin.hset(MARKS, '"b"', '12x');
+  expect(await round()).toEqual(['2', refusal('STATE_MISMATCH', /Delete that key/), '2']);
+  await redis.admin.del(MARKS);
+  expect(await round()).toEqual(['3', '2', '3']);
+});
+
+it('keeps its marks in format 3, and leaves a later format alone', async () => {
+  const { deploy, redis } = await site({ generators });
+  await redis.admin.hset(MARKS, { format: 3, '"a"': '9007199254740993' });
+  const { ids } = await deploy();
+  expect(await ids.next('t', { scope: 'a' })).toBe('9007199254740994');
+  await sleep(20);
+  await redis.admin.hset(MARKS, { format: 4 });
+  await expect(ids.next('t')).rejects.toEqual(refusal('STATE_MISMATCH', /later release/));
+  expect(await redis.admin.hgetall(MARKS)).toEqual({ format: '4', '"a"': '9007199254740994' });
+});
