@@ -29,6 +29,8 @@ export interface Ledger {
    * are at most 2,048 bytes of UTF-8.
    */
   reserve(name: string, reservation: Reservation): Promise<bigint>;
+  /** The rows whose names start with `prefix` and whose `high` is above 0, in byte order. */
+  list(prefix: string, page: LedgerPage): Promise<LedgerRow[]>;
   /**
    * For gapless numbers: the step of `reserve` inside the caller's transaction, so that a rollback undoes it.
    * The names are distinct and sorted, and are locked in that order. Returns the new `high` of each.
@@ -45,8 +47,11 @@ export interface Ledger {
    * before it awaits anything, and rejects if none is. Given the result, `reserveIn` writes in no other transaction.
    */
   join?(transaction: unknown): Promise<unknown>;
-  /** The rows whose names start with `prefix`, in byte order. */
-  list?(prefix: string, page: LedgerPage): Promise<LedgerRow[]>;
+  /**
+   * Where the ledger lives, as opaque text: its server, database and table. It stays the same when the database is
+   * restored, or dropped and made again, on that server. It creates nothing.
+   */
+  place?(): Promise<string>;
   /** The time by the ledger's own clock, in Unix ms. Without it, timed IDs from the ledger use the apps' clocks. */
   now?(): Promise<number>;
   /**

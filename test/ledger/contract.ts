@@ -95,6 +95,18 @@ export function ledgerContract(ledger: () => Ledger) {
     }
   });
 
+  test('lists the rows in use under a prefix, in byte order, page by page', async () => {
+    const prefix = `["${randomUUID()}",null,".*`;
+    const names = ['', '%', 'B', 'a', 'a ', '\uffff', '😀'].map((end) => prefix + end);
+    const others = [prefix.slice(0, -1), `${prefix.slice(0, -1)}z`, `x${prefix}`];
+    await Promise.all([...names, ...others].map((name) => reserve(name, { floor: 2n ** 63n, size: 1n })));
+    await reserve(`${prefix}only read`, READ);
+    const rows = names.map((name) => ({ name, high: 2n ** 63n + 1n }));
+    expect(await ledger().list(prefix, { limit: 100 })).toEqual(rows);
+    expect(await ledger().list(prefix, { after: names[1], limit: 2 })).toEqual(rows.slice(2, 4));
+    expect(await ledger().list(prefix, { after: names[5], limit: 2 })).toEqual(rows.slice(6));
+  });
+
   test('concurrent reservations each get a block of their own name', async () => {
     const names = [randomUUID(), randomUUID(), randomUUID()];
     const blocks = await Promise.all(

@@ -16,6 +16,19 @@ export type Connect = (url: string, timeoutMs: number) => Connection;
 /** `LOCKED`: the statement gave up waiting for another transaction, and changed nothing. */
 export type Failure = IdGenErrorCode | 'LOCKED';
 
+/** What a server says of itself and of the ledger's table. */
+export interface Description {
+  /** Tells this server from any other, also from one that had its address before. */
+  server?: string;
+  database?: string;
+  /** Where the table is or will be, on PostgreSQL. It is quoted for SQL. */
+  schema?: string;
+  /** Missing if there is no table. */
+  table?: 'safe' | 'unsafe';
+  /** The traits that a dialect's own `statements` ask for. */
+  [trait: string]: string | undefined;
+}
+
 /** What differs between databases. `table` is a checked name: lower case, with an optional schema. */
 export interface Dialect {
   loadDriver(): Promise<Connect>;
@@ -25,10 +38,10 @@ export interface Dialect {
   readonly rollback?: string;
   /** Gives the server's time, in Unix ms. */
   readonly now: string;
-  /** Gives the server's traits as words: `safe` or `unsafe` if the table exists, and others for `statements`. */
-  describe(table: string): string;
+  /** Gives a `Description`, as rows of `key=value`. `asksServer` is false for a user who may not read `server`. */
+  describe(table: string, asksServer: boolean): string;
   create(table: string): string;
-  statements(table: string, traits: readonly string[], timeoutMs: number): Statements;
+  statements(table: string, description: Description, timeoutMs: number): Statements;
 }
 
 export type RunSql = (sql: string) => Promise<unknown>;

@@ -20,6 +20,7 @@ export function sqlLedger(url: SqlLedgerUrl, options?: SqlLedgerOptions): SqlLed
   return {
     open: async () => void (await current().open()),
     now: () => current().now(),
+    place: () => current().place(),
     check: () => current().check(),
     reserve: (name, reservation) => current().reserve(name, reservation),
     reserveIn: (transaction, reservations, proof) => current().reserveIn(transaction, reservations, proof),

@@ -1,4 +1,4 @@
-import { quoteTable, type Dialect, type Statements } from './dialect.js';
+import { quoteTable, type Description, type Dialect, type Statements } from './dialect.js';
 import { loadMysql } from './mysql-driver.js';
 import { identifyOnMariaDb, identifyOnMysql, IN_MARIADB_TRANSACTION } from './mysql-transaction.js';
 import { FORMAT_VERSION, type Entry } from './rows.js';
@@ -16,13 +16,13 @@ function wanted(entries: readonly Entry[]): string {
   return `(${rows.join(' UNION ALL ')}) AS wanted`;
 }
 
-function statements(name: string, traits: readonly string[]): Statements {
+function statements(name: string, { mariadb, returning, snapshots }: Description): Statements {
   const table = quoted(name);
   const cell = `CONCAT(${table}.format, ':', ${table}.high)`;
-  const hasReturning = traits.includes('returning');
-  const isMariaDb = traits.includes('mariadb');
+  const hasReturning = returning !== undefined;
+  const isMariaDb = mariadb !== undefined;
   // Newer MariaDB refuses to lock a row that changed after the transaction's first read.
-  const latest = traits.includes('snapshots') ? 'SET STATEMENT innodb_snapshot_isolation = OFF FOR ' : '';
+  const latest = snapshots !== undefined ? 'SET STATEMENT innodb_snapshot_isolation = OFF FOR ' : '';
 
   // By key, one row at a time: a scan would wait for every locked row of the table.
   const stored = (entries: readonly Entry[]): string =>
@@ -102,15 +102,20 @@ export const mysql: Dialect = {
 
   describe(table) {
     const [name, schema] = table.split('.').reverse();
-    const where = `table_schema = ${schema ? `'${schema}'` : 'DATABASE()'} AND table_name = '${name}'`;
+    const database = schema ? `'${schema}'` : 'DATABASE()';
+    const where = `table_schema = ${database} AND table_name = '${name}'`;
     // Without the key, an upsert here would add rows in silence. PostgreSQL refuses it.
     const key = `SELECT 1 FROM information_schema.columns
       WHERE ${where} AND column_name = 'name' AND column_key = 'PRI'`;
-    // Only MariaDB, from the version given, runs what is in a comment that starts with M!.
-    return `SELECT IF(engine = 'InnoDB' AND EXISTS (${key}), 'safe', 'unsafe')
+    // MariaDB keeps no identity in its data, so its machine and its folder stand for one.
+    const server = `/*!50700 @@server_uuid */ /*M! CONCAT_WS(' ', @@hostname, @@port, @@server_id, HEX(@@datadir)) */`;
+    // Only MariaDB, from the version given, runs a comment that starts with M!. Only MySQL runs one with !50700.
+    return `SELECT IF(engine = 'InnoDB' AND EXISTS (${key}), 'table=safe', 'table=unsafe')
         FROM information_schema.tables WHERE ${where};
-      SELECT '' /*M!100200 UNION SELECT 'mariadb' */ /*M!100500 UNION SELECT 'returning' */
-        /*M!100600 UNION SELECT 'snapshots' FROM information_schema.session_variables
+      SELECT CONCAT('server=', ${server});
+      SELECT CONCAT('database=', ${database})
+        /*M!100200 UNION SELECT 'mariadb=' */ /*M!100500 UNION SELECT 'returning=' */
+        /*M!100600 UNION SELECT 'snapshots=' FROM information_schema.session_variables
           WHERE variable_name = 'innodb_snapshot_isolation' */`;
   },
 

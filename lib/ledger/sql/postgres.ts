@@ -93,11 +93,22 @@ export const postgres: Dialect = {
 
   now: 'SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint',
 
-  describe: (table) =>
-    `SELECT CASE relpersistence WHEN 'p' THEN 'safe' ELSE 'unsafe' END
-     FROM pg_class WHERE oid = to_regclass('${quoted(table)}')
-     UNION ALL SELECT 'coarse' FROM unnest(ARRAY[now(), clock_timestamp(), pg_postmaster_start_time()]) AS time
-     HAVING every(time = date_trunc('milliseconds', time))`,
+  describe(table, asksServer) {
+    const [name, schema] = table.split('.').reverse();
+    const path = schema ? `ARRAY['${schema}']::name[]` : 'current_schemas(false)';
+    // The first schema on the path that has the table, or else the one in which it would be created.
+    return `SELECT unnest(ARRAY['schema=' || quote_ident(schema), 'table=' || state]) FROM (
+        SELECT schema, CASE relpersistence WHEN 'p' THEN 'safe' WHEN 'u' THEN 'unsafe' END AS state
+        FROM unnest(${path}) WITH ORDINALITY AS path (schema, position)
+        LEFT JOIN pg_namespace ON nspname = schema
+        LEFT JOIN pg_class ON relnamespace = pg_namespace.oid AND relname = '${name}'
+        ORDER BY relname IS NULL, position LIMIT 1
+      ) AS found;
+      SELECT 'database=' || current_database();
+      SELECT 'coarse=' FROM unnest(ARRAY[now(), clock_timestamp(), pg_postmaster_start_time()]) AS time
+        HAVING every(time = date_trunc('milliseconds', time));
+      ${asksServer ? `SELECT 'server=' || system_identifier FROM pg_control_system()` : ''}`;
+  },
 
   // Without the lock, all but one of several concurrent CREATE TABLE IF NOT EXISTS may fail.
   create: (table) =>
@@ -107,11 +118,11 @@ export const postgres: Dialect = {
        name bytea PRIMARY KEY, high numeric(38, 0) NOT NULL, format smallint NOT NULL
      )`,
 
-  statements(name, traits, timeoutMs) {
+  statements(name, { coarse }, timeoutMs) {
     const table = quoted(name);
     // A script is one transaction. All settings end with it, so a transaction pooler may sit in between.
     const begin = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = ${timeoutMs}`;
-    const isCoarse = traits.includes('coarse');
+    const isCoarse = coarse !== undefined;
     const inTransaction = ({ isCustom }: CallersTransaction): string | undefined =>
       isCustom || isCoarse ? undefined : IN_TRANSACTION;
     return {

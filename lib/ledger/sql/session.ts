@@ -44,6 +44,11 @@ export class Session {
     this.#settings = settings;
   }
 
+  /** The host and database of the latest connection. */
+  get address(): string | undefined {
+    return this.#database?.address;
+  }
+
   run(script: string): Promise<string[]> {
     return this.#enqueue(({ connection, dialect }) =>
       connection.query(script).catch(async (error: unknown) => {

@@ -1,12 +1,21 @@
+import { createHash } from 'node:crypto';
 import { IdGenError, quote } from '../../errors.js';
 import type { LedgerPage, LedgerRow, NamedReservation, Reservation } from '../ledger.js';
-import type { Dialect, Statements } from './dialect.js';
+import type { Description, Dialect, Statements } from './dialect.js';
 import { Gapless } from './gapless.js';
 import { Reader } from './reader.js';
 import { toEntry } from './rows.js';
 import { Session } from './session.js';
 import type { Settings } from './settings.js';
 import { Writer } from './writer.js';
+
+/** For this long, `place` answers from what `open` has learnt. Later it asks again: the address may lead elsewhere. */
+const PLACE_FRESH_MS = 2000;
+
+interface Described {
+  dialect: Dialect;
+  description: Description;
+}
 
 interface Parts {
   reader: Reader;
@@ -22,6 +31,7 @@ export class LedgerTable {
   readonly #spare: Session;
   #opening?: Promise<Parts>;
   #parts?: Parts;
+  #latest?: { described: Promise<Described>; askedAt: number };
 
   constructor(settings: Settings) {
     this.#settings = settings;
@@ -83,18 +93,47 @@ export class LedgerTable {
     return Number(rows[0]);
   }
 
+  async place(): Promise<string> {
+    const latest = this.#latest;
+    const isFresh = latest && performance.now() - latest.askedAt < PLACE_FRESH_MS;
+    const { description } = await (isFresh ? latest.described : this.#describe());
+    const { server = this.#main.address, database, schema } = description;
+    const place = JSON.stringify([server, database, schema, this.#settings.table.split('.').at(-1)]);
+    return createHash('sha256').update(place).digest('hex').slice(0, 32);
+  }
+
   close(): void {
     this.#main.close();
     this.#spare.close();
   }
 
+  #describe(): Promise<Described> {
+    const ask = async (asksServer: boolean): Promise<Described> => {
+      const { dialect, rows } = await this.#main.ask(({ describe }) =>
+        describe(this.#settings.table, asksServer),
+      );
+      return { dialect, description: Object.fromEntries(rows.map((row) => row.split(/=(.*)/s))) };
+    };
+    // Some hosted PostgreSQL hides the server's identity. Its address then stands for it.
+    const described = ask(true).catch((error: IdGenError) =>
+      error.code === 'PERMISSION_DENIED' ? ask(false) : Promise.reject(error),
+    );
+    this.#latest = { described, askedAt: performance.now() };
+    described.catch(() => (this.#latest = undefined));
+    return described;
+  }
+
   async #inspect(): Promise<{ dialect: Dialect; sql: Statements; exists: boolean }> {
     const { table, timeoutMs } = this.#settings;
-    const { dialect, rows: traits } = await this.#main.ask(({ describe }) => describe(table));
-    if (traits.includes('unsafe')) {
+    const { dialect, description } = await this.#describe();
+    if (description.table === 'unsafe') {
       throw this.#main.error('STATE_MISMATCH', 'the table is not crash-safe, or lacks its key');
     }
-    return { dialect, sql: dialect.statements(table, traits, timeoutMs), exists: traits.includes('safe') };
+    return {
+      dialect,
+      sql: dialect.statements(table, description, timeoutMs),
+      exists: description.table === 'safe',
+    };
   }
 
   async #prepare(): Promise<Parts> {
