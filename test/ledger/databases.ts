@@ -24,6 +24,7 @@ const postgres = {
   query: '',
   ddl: documented('sql')[0],
   createUser: `CREATE USER app PASSWORD '${PASSWORD}'; REVOKE CREATE ON SCHEMA public FROM PUBLIC`,
+  dropAll: 'DROP TABLE IF EXISTS idgen_ledger; DROP FUNCTION IF EXISTS idgen_ledger',
   createSchema: 'CREATE SCHEMA other',
   makeUnsafe: 'ALTER TABLE idgen_ledger SET UNLOGGED',
   setReadOnly: (on: boolean) => `ALTER USER app SET default_transaction_read_only = ${on}`,
@@ -50,6 +51,7 @@ const mariaDb: typeof postgres = {
   ddl: documented('sql')[1],
   // A user with no right at all in a database may not even connect to it.
   createUser: `CREATE USER app IDENTIFIED BY '${PASSWORD}'; GRANT SHOW VIEW ON idgen.* TO app`,
+  dropAll: 'DROP TABLE IF EXISTS idgen_ledger; DROP PROCEDURE IF EXISTS idgen_ledger',
   createSchema: 'CREATE DATABASE other',
   makeUnsafe: 'ALTER TABLE idgen_ledger ENGINE = MEMORY',
   setReadOnly: (on) => `SET GLOBAL read_only = ${on}`,
@@ -107,7 +109,7 @@ export function useDatabase(kind: typeof postgres) {
     db.server = await kind.start();
     await db.run(kind.createUser);
   }, 180_000);
-  beforeEach(() => db.run(`DROP TABLE IF EXISTS idgen_ledger; ${kind.ddl}`));
+  beforeEach(() => db.run(`${kind.dropAll}; ${kind.ddl}`));
   afterEach(() => Promise.all(ledgers.splice(0).map((ledger) => ledger.close())));
   afterAll(() => db.server?.stop());
   return db;

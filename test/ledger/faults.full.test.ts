@@ -56,7 +56,7 @@ describe.each(DATABASES)('sqlLedger on $name', (kind) => {
     });
 
     test('a table without its primary key', async () => {
-      await db.run(`DROP TABLE idgen_ledger; ${kind.ddl.replace('PRIMARY KEY', '')}`);
+      await db.run(`${kind.dropAll}; ${kind.ddl.replace('PRIMARY KEY', '')}`);
       await fails(db.ledger().open, 'STATE_MISMATCH');
     });
   });

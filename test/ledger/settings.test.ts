@@ -29,6 +29,7 @@ test.each([
   [{ table: 'a.b.c' }, 'table must be'],
   [{ timeoutMs: 0 }, 'timeoutMs must be'],
   [{ timeoutMs: '3s' }, 'timeoutMs must be'],
+  [{ disposable: 'maybe' }, 'disposable must be'],
   [{ timeout: 1 }, '"timeout"'],
 ])('refuses the options %j', async (options, cause) => {
   const error = await expectFailure(() => sqlLedger(URL, options), 'INVALID_OPTIONS', SECRET);

@@ -43,7 +43,7 @@ describe.each(ALL_DATABASES)('sqlLedger on $name', (kind) => {
   });
 
   test('many processes create the table, and never share or skip a number', async () => {
-    await db.run('DROP TABLE idgen_ledger');
+    await db.run(kind.dropAll);
     await expectAtomic(db.server.url, 6);
   });
 
@@ -127,7 +127,7 @@ describe.each(ALL_DATABASES)('sqlLedger on $name', (kind) => {
 
   test('tells the time and checks itself, and creates nothing for either', async () => {
     expect(await db.ledger().check()).toEqual({ exists: true });
-    await db.run('DROP TABLE idgen_ledger');
+    await db.run(kind.dropAll);
     const ledger = db.ledger(db.server.url);
     const [before, now, after] = [Date.now(), await ledger.now(), Date.now()];
     expect([before, now, after].toSorted()).toEqual([before, now, after]);

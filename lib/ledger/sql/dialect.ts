@@ -1,6 +1,10 @@
 import type { Socket } from 'node:net';
 import { IdGenError, reasonOf, type IdGenErrorCode } from '../../errors.js';
 import type { Entry } from './rows.js';
+import type { Settings } from './settings.js';
+
+/** For whoever finds the routine in the database. */
+export const ROUTINE_NOTE = 'Shows nestjs-idgen that the table of this name has existed.';
 
 export interface Connection {
   readonly socket: Socket;
@@ -14,7 +18,7 @@ export interface Connection {
 export type Connect = (url: string, timeoutMs: number) => Connection;
 
 /** `LOCKED`: the statement gave up waiting for another transaction, and changed nothing. */
-export type Failure = IdGenErrorCode | 'LOCKED';
+export type Failure = IdGenErrorCode | 'LOCKED' | 'NO_TABLE';
 
 /** What a server says of itself and of the ledger's table. */
 export interface Description {
@@ -25,6 +29,8 @@ export interface Description {
   schema?: string;
   /** Missing if there is no table. */
   table?: 'safe' | 'unsafe';
+  /** Present if the empty routine stands that is made with the table, under the table's name. */
+  routine?: string;
   /** The traits that a dialect's own `statements` ask for. */
   [trait: string]: string | undefined;
 }
@@ -41,7 +47,11 @@ export interface Dialect {
   /** Gives a `Description`, as rows of `key=value`. `asksServer` is false for a user who may not read `server`. */
   describe(table: string, asksServer: boolean): string;
   create(table: string): string;
-  statements(table: string, description: Description, timeoutMs: number): Statements;
+  /** Fails for a user who may not create routines, where that is not the right to create tables. */
+  rehearseRoutine?(table: string): string;
+  createRoutine(table: string, description: Description): string;
+  dropRoutine(table: string): string;
+  statements(table: string, description: Description, settings: Settings): Statements;
 }
 
 export type RunSql = (sql: string) => Promise<unknown>;
@@ -74,12 +84,14 @@ export interface Statements {
   bytes(hex: string): string;
   /** A durable transaction, whatever the server's defaults, that gives a cell for each entry. */
   write(entries: readonly Entry[], lockWaitMs: number): string;
-  /** As `write`, in a caller's transaction. Writes and gives no row unless `condition` holds and `proofHex` exists. */
-  writeIn(entries: readonly Entry[], proofHex: string, condition: string): string[];
+  /** As `write`, in a caller's transaction. Writes and gives no row unless `condition` holds and the proof's row exists. */
+  writeIn(entries: readonly Entry[], proofHex: string | undefined, condition: string): string[];
   /** A condition that holds only inside a transaction. Undefined where one statement cannot tell. */
   inTransaction(transaction: CallersTransaction): string | undefined;
   /** Learns which transaction this is. It sends its statements before it awaits anything. */
   identify(transaction: CallersTransaction): Promise<Identity>;
+  /** Whether all connections share one session, as on PGlite. A caller's transaction then blocks the ledger's own. */
+  readonly hasOneSession: boolean;
   /** Whether a new row must be committed before a caller's transaction locks it. */
   readonly createsRowsFirst: boolean;
 }

@@ -9,7 +9,7 @@ import {
 } from './dialect.js';
 import type { Reader } from './reader.js';
 import { byName, type Entry, highOf, toEntry, toHex } from './rows.js';
-import { isLocked } from './session.js';
+import { IN_TESTS, isLocked } from './session.js';
 import { cellsOf, notInTransaction, readTransaction } from './transaction.js';
 import type { Writer } from './writer.js';
 
@@ -17,6 +17,7 @@ const MAX_KNOWN_ROWS = 50_000;
 
 interface Parts {
   table: string;
+  disposable: boolean;
   dialect: Dialect;
   sql: Statements;
   reader: Reader;
@@ -52,16 +53,18 @@ export class Gapless {
   }
 
   async reserve(given: unknown, reservations: readonly NamedReservation[], proof: string): Promise<bigint[]> {
-    const { sql } = this.parts;
+    const { sql, disposable } = this.parts;
     const joined = given instanceof Joined ? given : undefined;
     const transaction = joined?.transaction ?? this.#read(given);
     const entries = reservations.map((reservation) => toEntry(reservation.name, reservation));
     if (entries.length === 0) return [];
     const missing = sql.createsRowsFirst ? entries.filter(({ nameHex }) => !this.#known.has(nameHex)) : [];
-    const inTransaction = joined || missing.length > 0 ? undefined : sql.inTransaction(transaction);
+    const inTransaction =
+      joined || disposable || missing.length > 0 ? undefined : sql.inTransaction(transaction);
     if (inTransaction) return this.#write(transaction, entries, proof, inTransaction);
 
     const { condition, connection, hasEnded } = joined?.identity ?? (await sql.identify(transaction));
+    if (disposable) await this.#ensureTable(transaction);
     await Promise.all(missing.map(({ nameHex }) => this.#createRow(nameHex)));
     return this.#inLine(connection, async () => {
       if (await hasEnded?.()) throw notInTransaction();
@@ -76,8 +79,10 @@ export class Gapless {
     condition: string,
   ): Promise<bigint[]> {
     const sorted = entries.toSorted(byName);
+    // A table that was made again has lost the proof.
+    const proofHex = this.parts.disposable ? undefined : toHex(proof);
     let rows: unknown;
-    for (const statement of this.parts.sql.writeIn(sorted, toHex(proof), condition)) {
+    for (const statement of this.parts.sql.writeIn(sorted, proofHex, condition)) {
       rows = await transaction.run(statement);
     }
     const cells = cellsOf(rows);
@@ -103,6 +108,13 @@ export class Gapless {
     }
   }
 
+  /** It must be there before the write: on PostgreSQL, a statement that fails ends the caller's transaction. */
+  async #ensureTable(transaction: CallersTransaction): Promise<void> {
+    const { sql, dialect, table, reader } = this.parts;
+    // Any statement on the ledger's own connection makes the table again.
+    await (sql.hasOneSession ? transaction.run(dialect.create(table)) : reader.read(''));
+  }
+
   async #createRow(nameHex: string): Promise<void> {
     const { reader, writer } = this.parts;
     if ((await reader.read(nameHex)) === undefined) {
@@ -115,7 +127,7 @@ export class Gapless {
       }
     }
     if (this.#known.size === MAX_KNOWN_ROWS) this.#known.clear();
-    this.#known.add(nameHex);
+    if (!this.parts.disposable) this.#known.add(nameHex);
   }
 
   async #check({ run }: CallersTransaction, condition: string): Promise<void> {
@@ -132,18 +144,21 @@ export class Gapless {
   readonly #explain = (error: unknown): never => {
     const { dialect, table } = this.parts;
     const failure = classify(dialect, error);
-    if (failure === 'STATE_MISMATCH') throw this.#elsewhere('its database has no such table');
+    if (failure === 'NO_TABLE' || failure === 'STATE_MISMATCH') {
+      throw this.#elsewhere('its database has no such table', ` If it was dropped, restore it. ${IN_TESTS}`);
+    }
     if (failure !== 'PERMISSION_DENIED') throw error;
     const advice = `Grant the transaction's user SELECT, INSERT and UPDATE on ${table}.`;
     throw new IdGenError(failure, `The transaction may not use the ledger. ${advice}`, { table });
   };
 
-  #elsewhere(reason: string): IdGenError {
+  #elsewhere(reason: string, more = ''): IdGenError {
     const { table } = this.parts;
     return new IdGenError(
       'STATE_MISMATCH',
       `The transaction does not reach the ledger ${table}: ${reason}. Gapless numbers need a transaction in the ` +
-        "ledger's own database. If the transaction uses another schema, give sqlLedger the table as schema.name.",
+        "ledger's own database. If the transaction uses another schema, give sqlLedger the table as schema.name." +
+        more,
       { table },
     );
   }

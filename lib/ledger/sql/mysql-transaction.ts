@@ -27,13 +27,13 @@ export async function identifyOnMariaDb(run: RunSql): Promise<Identity> {
 }
 
 /** On MySQL a write can test only for rollbacks. Commits show in SHOW STATUS, and a transaction in a reply's status. */
-export async function identifyOnMysql(run: RunSql, table: string): Promise<Identity> {
+export async function identifyOnMysql(run: RunSql, table: string | undefined): Promise<Identity> {
   const expression = countOf('performance_schema', ROLLBACKS);
   const boundaries = async (): Promise<string> =>
     valuesOf(await run(`SHOW SESSION STATUS WHERE ${BOUNDARIES}`)).join();
   const [rows, before, reply] = await Promise.all([
-    // A rollback is counted only if its transaction has opened a table.
-    run(`SELECT ${expression} AS id, (SELECT 1 FROM ${table} WHERE false) AS opened`),
+    // A rollback is counted only if its transaction has opened a table. A disposable one may be missing.
+    run(`SELECT ${expression} AS id, (SELECT 1 FROM ${table ?? 'DUAL'} WHERE false) AS opened`),
     boundaries(),
     run('DO 0'),
   ]);

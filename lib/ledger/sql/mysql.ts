@@ -1,7 +1,9 @@
-import { quoteTable, type Description, type Dialect, type Statements } from './dialect.js';
+import { randomInt } from 'node:crypto';
+import { quoteTable, ROUTINE_NOTE, type Description, type Dialect, type Statements } from './dialect.js';
 import { loadMysql } from './mysql-driver.js';
 import { identifyOnMariaDb, identifyOnMysql, IN_MARIADB_TRANSACTION } from './mysql-transaction.js';
 import { FORMAT_VERSION, type Entry } from './rows.js';
+import type { Settings } from './settings.js';
 
 const quoted = (table: string): string => quoteTable(table, '`');
 const bytes = (hex: string): string => `X'${hex}'`;
@@ -16,7 +18,11 @@ function wanted(entries: readonly Entry[]): string {
   return `(${rows.join(' UNION ALL ')}) AS wanted`;
 }
 
-function statements(name: string, { mariadb, returning, snapshots }: Description): Statements {
+function statements(
+  name: string,
+  { mariadb, returning, snapshots }: Description,
+  { disposable }: Settings,
+): Statements {
   const table = quoted(name);
   const cell = `CONCAT(${table}.format, ':', ${table}.high)`;
   const hasReturning = returning !== undefined;
@@ -60,11 +66,16 @@ function statements(name: string, { mariadb, returning, snapshots }: Description
       return [probe(entries, lockWaitMs), ...script].join(';');
     },
     writeIn(entries, proofHex, condition) {
-      const proven = `EXISTS (SELECT 1 FROM ${table} AS proof WHERE proof.name = ${bytes(proofHex)})`;
+      const proven =
+        proofHex === undefined
+          ? 'true'
+          : `EXISTS (SELECT 1 FROM ${table} AS proof WHERE proof.name = ${bytes(proofHex)})`;
       return upsert(entries, `WHERE ${condition} AND ${proven}`);
     },
     inTransaction: () => (hasReturning ? IN_MARIADB_TRANSACTION : undefined),
-    identify: ({ run }) => (isMariaDb ? identifyOnMariaDb(run) : identifyOnMysql(run, table)),
+    identify: ({ run }) =>
+      isMariaDb ? identifyOnMariaDb(run) : identifyOnMysql(run, disposable ? undefined : table),
+    hasOneSession: false,
     // When the transaction that inserted a row rolls back, InnoDB deadlocks those that were waiting for it.
     createsRowsFirst: true,
   };
@@ -84,9 +95,10 @@ export const mysql: Dialect = {
     1044: 'PERMISSION_DENIED', // ER_DBACCESS_DENIED_ERROR
     1142: 'PERMISSION_DENIED', // ER_TABLEACCESS_DENIED_ERROR
     1143: 'PERMISSION_DENIED', // ER_COLUMNACCESS_DENIED_ERROR
+    1370: 'PERMISSION_DENIED', // ER_PROCACCESS_DENIED_ERROR
     1049: 'INVALID_OPTIONS', // ER_BAD_DB_ERROR
     1046: 'STATE_MISMATCH', // ER_NO_DB_ERROR
-    1146: 'STATE_MISMATCH', // ER_NO_SUCH_TABLE
+    1146: 'NO_TABLE', // ER_NO_SUCH_TABLE
     1054: 'STATE_MISMATCH', // ER_BAD_FIELD_ERROR
     42601: 'STATE_MISMATCH', // PostgreSQL's syntax error, in a transaction of the wrong database
     1205: 'LOCKED', // ER_LOCK_WAIT_TIMEOUT
@@ -110,7 +122,10 @@ export const mysql: Dialect = {
     // MariaDB keeps no identity in its data, so its machine and its folder stand for one.
     const server = `/*!50700 @@server_uuid */ /*M! CONCAT_WS(' ', @@hostname, @@port, @@server_id, HEX(@@datadir)) */`;
     // Only MariaDB, from the version given, runs a comment that starts with M!. Only MySQL runs one with !50700.
-    return `SELECT IF(engine = 'InnoDB' AND EXISTS (${key}), 'table=safe', 'table=unsafe')
+    // The routine is read first, because another app that boots now makes it last.
+    return `SELECT 'routine=' FROM information_schema.routines
+        WHERE routine_schema = ${database} AND routine_name = '${name}' AND routine_type = 'PROCEDURE';
+      SELECT IF(engine = 'InnoDB' AND EXISTS (${key}), 'table=safe', 'table=unsafe')
         FROM information_schema.tables WHERE ${where};
       SELECT CONCAT('server=', ${server});
       SELECT CONCAT('database=', ${database})
@@ -123,6 +138,15 @@ export const mysql: Dialect = {
     `CREATE TABLE IF NOT EXISTS ${quoted(table)} (
        name VARBINARY(2048) PRIMARY KEY, high DECIMAL(38, 0) NOT NULL, format SMALLINT NOT NULL
      ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC`,
+
+  rehearseRoutine(table) {
+    const scratch = quoted(table.replace(/\w+$/, `idgen_scratch_${randomInt(2 ** 47)}`));
+    return `CREATE PROCEDURE ${scratch}() DO 0; DROP PROCEDURE ${scratch}`;
+  },
+
+  // Not a function: with the binary log on, that would need SUPER.
+  createRoutine: (table) => `CREATE PROCEDURE ${quoted(table)}() COMMENT '${ROUTINE_NOTE}' DO 0`,
+  dropRoutine: (table) => `DROP PROCEDURE ${quoted(table)}`,
 
   statements,
 };

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { Socket } from 'node:net';
 import type { QueryArrayResult } from 'pg';
-import { missingPeer, quoteTable, type CallersTransaction, type Dialect } from './dialect.js';
+import { missingPeer, quoteTable, ROUTINE_NOTE, type CallersTransaction, type Dialect } from './dialect.js';
 import { FORMAT_VERSION, type Entry } from './rows.js';
 import { cellsOf, KEEP_TEXT } from './transaction.js';
 
@@ -81,7 +81,7 @@ export const postgres: Dialect = {
     '42501': 'PERMISSION_DENIED', // insufficient_privilege
     '3D000': 'INVALID_OPTIONS', // invalid_catalog_name
     '3F000': 'INVALID_OPTIONS', // invalid_schema_name
-    '42P01': 'STATE_MISMATCH', // undefined_table
+    '42P01': 'NO_TABLE', // undefined_table
     '42703': 'STATE_MISMATCH', // undefined_column
     '42804': 'STATE_MISMATCH', // datatype_mismatch
     '42883': 'STATE_MISMATCH', // undefined_function: no operator for a column's type
@@ -96,15 +96,18 @@ export const postgres: Dialect = {
   describe(table, asksServer) {
     const [name, schema] = table.split('.').reverse();
     const path = schema ? `ARRAY['${schema}']::name[]` : 'current_schemas(false)';
-    // The first schema on the path that has the table, or else the one in which it would be created.
-    return `SELECT unnest(ARRAY['schema=' || quote_ident(schema), 'table=' || state]) FROM (
-        SELECT schema, CASE relpersistence WHEN 'p' THEN 'safe' WHEN 'u' THEN 'unsafe' END AS state
+    // The first schema on the path that has the table or its routine, or else the one in which they would be created.
+    return `SELECT unnest(ARRAY['schema=' || quote_ident(schema), 'table=' || state, routine]) FROM (
+        SELECT schema, CASE relpersistence WHEN 'p' THEN 'safe' WHEN 'u' THEN 'unsafe' END AS state,
+          'routine=' || proname AS routine
         FROM unnest(${path}) WITH ORDINALITY AS path (schema, position)
         LEFT JOIN pg_namespace ON nspname = schema
         LEFT JOIN pg_class ON relnamespace = pg_namespace.oid AND relname = '${name}'
-        ORDER BY relname IS NULL, position LIMIT 1
+        LEFT JOIN pg_proc ON pronamespace = pg_namespace.oid AND proname = '${name}' AND pronargs = 0
+        ORDER BY relname IS NULL AND proname IS NULL, position LIMIT 1
       ) AS found;
       SELECT 'database=' || current_database();
+      SELECT 'pglite=' WHERE version() ~ 'PGlite|emcc';
       SELECT 'coarse=' FROM unnest(ARRAY[now(), clock_timestamp(), pg_postmaster_start_time()]) AS time
         HAVING every(time = date_trunc('milliseconds', time));
       ${asksServer ? `SELECT 'server=' || system_identifier FROM pg_control_system()` : ''}`;
@@ -112,13 +115,18 @@ export const postgres: Dialect = {
 
   // Without the lock, all but one of several concurrent CREATE TABLE IF NOT EXISTS may fail.
   create: (table) =>
-    `SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-     SELECT pg_advisory_xact_lock(${CREATE_LOCK});
-     CREATE TABLE IF NOT EXISTS ${quoted(table)} (
-       name bytea PRIMARY KEY, high numeric(38, 0) NOT NULL, format smallint NOT NULL
-     )`,
+    `DO $$ BEGIN
+       PERFORM pg_advisory_xact_lock(${CREATE_LOCK});
+       CREATE TABLE IF NOT EXISTS ${quoted(table)} (
+         name bytea PRIMARY KEY, high numeric(38, 0) NOT NULL, format smallint NOT NULL
+       );
+     END $$`,
 
-  statements(name, { coarse }, timeoutMs) {
+  createRoutine: (table, { schema }) =>
+    `CREATE FUNCTION ${schema}.${quoted(table.replace(/.*\./, ''))}() RETURNS void LANGUAGE sql AS '-- ${ROUTINE_NOTE}'`,
+  dropRoutine: (table) => `DROP FUNCTION ${quoted(table)}()`,
+
+  statements(name, { coarse, pglite }, { timeoutMs }) {
     const table = quoted(name);
     // A script is one transaction. All settings end with it, so a transaction pooler may sit in between.
     const begin = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = ${timeoutMs}`;
@@ -134,13 +142,12 @@ export const postgres: Dialect = {
       write: (entries, lockWaitMs) =>
         `${begin}; SET LOCAL synchronous_commit = on; SET LOCAL lock_timeout = ${lockWaitMs};
          ${upsert(table, entries)}`,
-      writeIn: (entries, proofHex, condition) => [
-        upsert(
-          table,
-          entries,
-          `${condition} AND EXISTS (SELECT FROM ${table} WHERE name = ${bytes(proofHex)})`,
-        ),
-      ],
+      writeIn(entries, proofHex, condition) {
+        const proven =
+          proofHex === undefined ? 'true' : `EXISTS (SELECT FROM ${table} WHERE name = ${bytes(proofHex)})`;
+        return [upsert(table, entries, `${condition} AND ${proven}`)];
+      },
+      hasOneSession: pglite !== undefined,
       inTransaction,
       async identify(transaction) {
         const call = `'${randomUUID()}'`;

@@ -8,10 +8,14 @@ const IDLE_MS = 30_000;
 const ADVICE: Partial<Record<IdGenErrorCode, string>> = {
   LEDGER_UNAVAILABLE: 'Check that the database is up and takes writes.',
   AUTH_FAILED: 'Check the user and password in the URL given to sqlLedger.',
-  PERMISSION_DENIED: 'Create the table and grant SELECT, INSERT and UPDATE on it, as docs/ledger.md shows.',
+  PERMISSION_DENIED:
+    'Create the table and its routine, and grant SELECT, INSERT and UPDATE on the table, as docs/ledger.md shows.',
   INVALID_OPTIONS: 'Check the URL and the table given to sqlLedger.',
   STATE_MISMATCH: 'Compare the table with docs/ledger.md. Do not empty it: its counters would repeat.',
 };
+
+export const RESTORE_TABLE = 'Restore the table from a backup: a new one would start its counters again.';
+export const IN_TESTS = 'Tests that drop tables can say sqlLedger(url, { disposable: true }).';
 
 /** Whether a script gave up waiting for another transaction's lock. The connection is still good. */
 export function isLocked(error: unknown): error is IdGenError {
@@ -50,12 +54,15 @@ export class Session {
   }
 
   run(script: string): Promise<string[]> {
-    return this.#enqueue(({ connection, dialect }) =>
-      connection.query(script).catch(async (error: unknown) => {
-        if (dialect.rollback && classify(dialect, error) === 'LOCKED')
-          await connection.query(dialect.rollback);
-        throw error;
-      }),
+    return this.#enqueue((link) => this.#query(link, script));
+  }
+
+  /** Runs a script that the server may refuse. A refusal is no error, and fails no other script. */
+  offer(script: string): Promise<unknown> {
+    return this.#enqueue(({ connection }) =>
+      connection
+        .query(script)
+        .catch((error) => (error.sqlState || error.severity ? [] : Promise.reject(error))),
     );
   }
 
@@ -78,6 +85,20 @@ export class Session {
     const { address, passwords } = this.#database ?? {};
     const message = `The ledger ${table}${address ? ` at ${address}` : ''} failed: ${reasonOf(cause, passwords)}.`;
     return new IdGenError(code, `${message} ${advice}`, { address, table, ...facts });
+  }
+
+  async #query(link: Link, script: string): Promise<string[]> {
+    const { connection, dialect } = link;
+    try {
+      return await connection.query(script);
+    } catch (error) {
+      const failure = classify(dialect, error);
+      const isRemade = failure === 'NO_TABLE' && this.#settings.disposable;
+      if (dialect.rollback && (isRemade || failure === 'LOCKED')) await connection.query(dialect.rollback);
+      if (!isRemade) throw error;
+      await connection.query(dialect.create(this.#settings.table));
+      return this.#query(link, script);
+    }
   }
 
   /** When the connection fails, the scripts in line fail with it, or each would wait out a timeout of its own. */
@@ -135,6 +156,7 @@ export class Session {
     }
     // This rolls back, and the next connection may reach a new primary.
     this.#disconnect();
+    if (failure === 'NO_TABLE') return this.error('STATE_MISMATCH', error, `${RESTORE_TABLE} ${IN_TESTS}`);
     return error instanceof IdGenError ? error : this.error(failure ?? 'LEDGER_UNAVAILABLE', error);
   }
 

@@ -1,7 +1,7 @@
 import { unescape } from 'node:querystring';
 import { z } from 'zod';
 import { IdGenError, quote } from '../../errors.js';
-import { fields, read, tidied, tidy, whole } from '../../options/values.js';
+import { fields, flag, read, tidied, tidy, whole } from '../../options/values.js';
 import type { Dialect } from './dialect.js';
 import { mysql } from './mysql.js';
 import { postgres } from './postgres.js';
@@ -14,6 +14,8 @@ export interface SqlLedgerOptions {
   table?: string;
   /** The longest that one transaction may take, connecting included. Default: 3000. */
   timeoutMs?: number | string;
+  /** For tests: makes the table again whenever it is missing, so counters can start again. Default: false. */
+  disposable?: boolean | string;
 }
 
 export interface Database {
@@ -29,6 +31,7 @@ export interface Settings {
   database(): Promise<Database>;
   table: string;
   timeoutMs: number;
+  disposable: boolean;
 }
 
 const DIALECTS: Readonly<Record<string, Dialect>> = {
@@ -48,6 +51,7 @@ const OPTIONS = fields({
       .optional(),
   ),
   timeoutMs: whole(1, 3_600_000),
+  disposable: flag,
 });
 
 function refuse(problem: string): never {
@@ -83,9 +87,10 @@ async function askForUrl(source: () => unknown): Promise<unknown> {
 }
 
 export function readSettings(url: SqlLedgerUrl, options: unknown): Settings {
-  const { table = 'idgen_ledger', timeoutMs = 3000 } = read(OPTIONS, options ?? {}, 'sqlLedger');
-  if (typeof url === 'function')
-    return { table, timeoutMs, database: async () => readUrl(await askForUrl(url)) };
+  const given = read(OPTIONS, options ?? {}, 'sqlLedger');
+  const { table = 'idgen_ledger', timeoutMs = 3000, disposable = false } = given;
+  const settings = { table, timeoutMs, disposable };
+  if (typeof url === 'function') return { ...settings, database: async () => readUrl(await askForUrl(url)) };
   const database = readUrl(url);
-  return { table, timeoutMs, database: async () => database };
+  return { ...settings, database: async () => database };
 }

@@ -5,7 +5,7 @@ import type { Description, Dialect, Statements } from './dialect.js';
 import { Gapless } from './gapless.js';
 import { Reader } from './reader.js';
 import { toEntry } from './rows.js';
-import { Session } from './session.js';
+import { IN_TESTS, RESTORE_TABLE, Session } from './session.js';
 import type { Settings } from './settings.js';
 import { Writer } from './writer.js';
 
@@ -39,7 +39,7 @@ export class LedgerTable {
     this.#spare = new Session(settings);
   }
 
-  /** Succeeds once: a table that vanishes later is an error, for a new one would count from the start. */
+  /** Succeeds once: a table that vanishes later is an error, unless it is disposable. */
   open(): Promise<Parts> {
     return (this.#opening ??= this.#prepare().catch((error: unknown) => {
       this.#opening = undefined;
@@ -48,8 +48,10 @@ export class LedgerTable {
   }
 
   async check(): Promise<{ exists: boolean }> {
-    const { sql, exists } = await this.#inspect();
-    if (exists) await this.#main.run(sql.rehearse);
+    const { sql, description } = await this.#inspect();
+    const exists = description.table !== undefined;
+    // Unlike `run`, `ask` never makes a disposable table again.
+    if (exists) await this.#main.ask(() => sql.rehearse);
     return { exists };
   }
 
@@ -123,27 +125,39 @@ export class LedgerTable {
     return described;
   }
 
-  async #inspect(): Promise<{ dialect: Dialect; sql: Statements; exists: boolean }> {
-    const { table, timeoutMs } = this.#settings;
+  async #inspect(): Promise<Described & { sql: Statements }> {
+    const { table, disposable } = this.#settings;
     const { dialect, description } = await this.#describe();
     if (description.table === 'unsafe') {
       throw this.#main.error('STATE_MISMATCH', 'the table is not crash-safe, or lacks its key');
     }
-    return {
-      dialect,
-      sql: dialect.statements(table, description, timeoutMs),
-      exists: description.table === 'safe',
-    };
+    // Tools that drop unknown tables leave routines alone.
+    if (!description.table && description.routine !== undefined && !disposable) {
+      const startOver =
+        `If there is none, run ${dialect.dropRoutine(table)}, and raise each counter above its last number ` +
+        'before the apps take calls.';
+      const reason = 'the table has been dropped, as a schema tool may do to a table that it does not know';
+      throw this.#main.error('STATE_MISMATCH', reason, `${RESTORE_TABLE} ${startOver} ${IN_TESTS}`);
+    }
+    return { dialect, description, sql: dialect.statements(table, description, this.#settings) };
   }
 
   async #prepare(): Promise<Parts> {
-    const { table } = this.#settings;
+    const [{ table, disposable }, main] = [this.#settings, this.#main];
     // Looking first spares the user the right to create: IF NOT EXISTS needs it even when the table exists.
-    const { dialect, sql, exists } = await this.#inspect();
-    if (!exists) await this.#main.run(dialect.create(table));
-    await this.#main.run(sql.rehearse);
-    const reader = new Reader(this.#main, sql);
-    const writer = new Writer(this.#main, this.#spare, sql);
-    return (this.#parts = { reader, writer, gapless: new Gapless({ table, dialect, sql, reader, writer }) });
+    const { dialect, description, sql } = await this.#inspect();
+    const lacksRoutine = description.routine === undefined && !disposable;
+    if (!description.table) {
+      // A user who can make the table but not its routine could not tell a first boot from a dropped table.
+      if (lacksRoutine && dialect.rehearseRoutine) await main.run(dialect.rehearseRoutine(table));
+      await main.run(dialect.create(table));
+    }
+    await main.run(sql.rehearse);
+    // Another app may have just made it, and a user of an existing table may lack the right.
+    if (lacksRoutine) await main.offer(dialect.createRoutine(table, description));
+    const reader = new Reader(main, sql);
+    const writer = new Writer(main, this.#spare, sql);
+    const gapless = new Gapless({ table, disposable, dialect, sql, reader, writer });
+    return (this.#parts = { reader, writer, gapless });
   }
 }
