@@ -138,7 +138,8 @@ export class Pins {
     return new Map([...this.declared].flatMap(([tag, setting]) => (setting ? [[tag, setting]] : [])));
   }
 
-  private ownerOf(tag: string): string {
+  /** The declaration that serves the tag. */
+  ownerOf(tag: string): string {
     return this.declared.has(tag) ? tag : UNDECLARED;
   }
 
@@ -198,7 +199,8 @@ export class Pins {
     if (refusal) throw refusal;
   }
 
-  private refusalOf(tag: string): IdGenError | undefined {
+  /** As of the last reading. */
+  refusalOf(tag: string): IdGenError | undefined {
     const setting = this.declared.get(this.ownerOf(tag));
     if (!setting) return undefined;
     const own = this.all.filter((pin) => pin.tag === tag);

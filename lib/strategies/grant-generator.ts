@@ -2,15 +2,26 @@ import type { Batcher } from '../batching/batcher.js';
 import { IdGenError } from '../errors.js';
 import type { Scheme } from '../id/scheme.js';
 import { BatchedGenerator } from './generator.js';
-import { Grants, type Progress } from './grants.js';
+import { Grants, type Prepare, type Progress } from './grants.js';
 import type { Context } from './strategy.js';
 
 /** A call whose IDs take the clock longer than this to make is a bulk call. */
 const BULK_MS = 8;
 
-function grantsOf({ store, roundRobin, monitor, shared }: Context, scheme: Scheme): Grants {
+function grantsOf(
+  { store, roundRobin, monitor, shared }: Context,
+  scheme: Scheme,
+  prepare?: Prepare,
+): Grants {
   const start = (): Progress => ({ lastId: -1n, shard: -1, reachedMs: 0 });
-  return new Grants(store, scheme, !roundRobin, monitor, shared(`progress of ${nameOf(scheme)}`, start));
+  return new Grants(
+    store,
+    scheme,
+    !roundRobin,
+    monitor,
+    shared(`progress of ${nameOf(scheme)}`, start),
+    prepare,
+  );
 }
 
 function nameOf({ stream, startMs }: Scheme): string {
@@ -18,7 +29,7 @@ function nameOf({ stream, startMs }: Scheme): string {
 }
 
 /**
- * The generator of `ordered` and `timestamp`. All tags of one scheme share a batcher, and so their requests.
+ * The generator of `ordered` and `timestamp`. Tags with one `sharedBy` share a batcher, and so their requests.
  * A bulk call moves its tag to a batcher of its own for a while, where it holds up no other tag.
  */
 export class GrantGenerator extends BatchedGenerator {
@@ -27,10 +38,12 @@ export class GrantGenerator extends BatchedGenerator {
   constructor(
     context: Context,
     private readonly scheme: Scheme,
+    sharedBy: unknown = nameOf(scheme),
+    private readonly prepare?: Prepare,
   ) {
     super(
       context,
-      context.shared(nameOf(scheme), () => context.batcher(grantsOf(context, scheme))),
+      context.shared(sharedBy, () => context.batcher(grantsOf(context, scheme, prepare))),
     );
   }
 
@@ -55,7 +68,7 @@ export class GrantGenerator extends BatchedGenerator {
       );
     }
     if (this.bulk?.busy) return this.bulk;
-    const grants = grantsOf(context, scheme);
+    const grants = grantsOf(context, scheme, this.prepare);
     // The tag's earlier calls must get the lower IDs.
     grants.after = this.batcher.afterWaiting();
     return (this.bulk = context.batcher(grants));

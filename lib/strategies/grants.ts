@@ -15,6 +15,9 @@ export interface Progress {
   reachedMs: number;
 }
 
+/** What a request must wait for, if anything. */
+export type Prepare = () => Promise<void> | undefined;
+
 /** `ordered` and `timestamp`: every batch is a grant of the store's clock, written in a scheme. */
 export class Grants implements Supplier {
   readonly maxCount: number;
@@ -32,6 +35,7 @@ export class Grants implements Supplier {
     private readonly strict: boolean,
     private readonly monitor: Monitor,
     private readonly progress: Progress,
+    private readonly prepare?: Prepare,
   ) {
     this.stream = millisecondStream(scheme.stream, scheme.sequences);
     this.maxCount = scheme.sequences * LEAD_MS;
@@ -40,6 +44,8 @@ export class Grants implements Supplier {
   async supply(count: number, deadline: Deadline): Promise<readonly Run[]> {
     const { clock } = this.store;
     if (this.after) await this.after;
+    const preparing = this.prepare?.();
+    if (preparing) await preparing;
     // Requests are spaced at the layout's rate. Sent together, all but the first would get nothing.
     const at = clock.monotonicMs();
     const waitMs = this.madeAt - at;

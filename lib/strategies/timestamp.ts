@@ -1,9 +1,7 @@
-import { Gate } from '../batching/gate.js';
+import type { Batcher } from '../batching/batcher.js';
 import { dateScheme } from '../id/date-scheme.js';
 import { bitsOf, type Layout } from '../id/layout.js';
-import type { Id, IdType } from '../id/run.js';
 import type { Scheme } from '../id/scheme.js';
-import type { Call } from '../options/call.js';
 import { fields, invalid, matching, oneOf } from '../options/values.js';
 import { offsetSetting } from '../pins/pin.js';
 import { GrantGenerator } from './grant-generator.js';
@@ -22,23 +20,19 @@ function schemeOf({ digits, utcOffset }: { digits: number; utcOffset: number }, 
   return dateScheme(layout, digits, utcOffset * 60_000);
 }
 
-/** Pins the offset before the tag's first ID. */
+/** Pins the offset before the first ID. The tags of one declaration share that pin, and so a batcher. */
 class TimestampGenerator extends GrantGenerator {
-  private readonly gate: Gate;
-
-  /** The tags of one declaration share its pin, and so the gate. */
   constructor(context: Context, scheme: Scheme, declaration: object) {
-    super(context, scheme);
-    this.gate = context.shared(declaration, () => new Gate(context.pending, context.monitor));
+    const { pins } = context.safeguards;
+    const owner = pins.ownerOf(context.tag);
+    super(context, scheme, declaration, () => (pins.isBound(owner) ? undefined : pins.bind(owner)));
   }
 
-  override take(as: IdType, count: number | undefined, call: Call): Promise<Id | Id[]> {
+  protected override batcherFor(count: number): Batcher {
     const { safeguards, tag } = this.context;
-    if (count === 0 || (safeguards.pins.isBound(tag) && !this.gate.isHolding))
-      return super.take(as, count, call);
-    // A call that is refused must pin nothing.
-    this.formatterFor(as, call);
-    return this.gate.hold(safeguards.pins.bind(tag), () => super.take(as, count, call));
+    const refusal = !safeguards.pins.isBound(tag) && safeguards.pins.refusalOf(tag);
+    if (refusal) throw refusal;
+    return super.batcherFor(count);
   }
 }
 

@@ -23,26 +23,22 @@ describe('no gap', () => {
     expect(all).toEqual(upTo(12));
   });
 
-  it('when Redis comes back just before a call would have to give up', async () => {
-    const { deploy, ledger, redis } = await site({ generators, timeoutMs: 2400 });
+  it('when a mark comes too late for the ledger to answer before the deadline', async () => {
+    const { deploy, ledger, redis } = await site({ generators, timeoutMs: 2500 });
     const proxy = await TcpProxy.start(redis.port);
     atEnd(() => proxy.stop());
     const { ids } = await deploy({ redis: proxy.route(redis.url) });
     await ids.next('t');
-    await sleep(50);
-    // The first call's mark arrives with 100 ms left, and the ledger would take 200.
-    [ledger.delayMs, proxy.latencyMs] = [1600, 0];
+    ledger.delayMs = 1800;
     const first = ids.next('t');
-    await sleep(50);
-    const late = ids.next('t').catch(() => 'failed');
-    await sleep(100);
-    [ledger.delayMs, proxy.latencyMs] = [200, 350];
-    const got = [await first, await late];
+    await sleep(20);
+    const late = ids.next('t').catch(({ code }) => code);
+    // The second call waits 1.8 s for the first, and then 0.55 s for two marks. The ledger would take 0.3 s more.
+    await sleep(200);
+    [ledger.delayMs, proxy.latencyMs] = [300, 275];
+    expect([await first, await late]).toEqual(['2', 'TIMEOUT']);
     [ledger.delayMs, proxy.latencyMs] = [0, 0];
-    await sleep(400);
-    expect([...got, await ids.next('t')].filter((id) => id !== 'failed')).toEqual(
-      expect.arrayContaining(['2', '3']),
-    );
+    expect(await ids.next('t')).toBe('3');
   });
 
   it("between calls that give today's date and calls that give none", async () => {
