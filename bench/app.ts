@@ -6,7 +6,13 @@ import { Controller, Get, Inject } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import { Redis } from 'ioredis';
-import { GeneratedId, IdGenModule, IdGenService, type GeneratorOptions } from 'nestjs-idgen';
+import {
+  GeneratedId,
+  IdGenModule,
+  IdGenService,
+  type GeneratorOptions,
+  type IdGenOptions,
+} from 'nestjs-idgen';
 import { sqlLedger } from 'nestjs-idgen/sql';
 import { Pool } from 'pg';
 import { Column, DataSource, Entity, PrimaryColumn } from 'typeorm';
@@ -19,7 +25,8 @@ export interface Row {
 
 export interface Setup {
   generators: Record<string, GeneratorOptions>;
-  isLedgerOnly?: boolean;
+  /** Where the app has only one of the two: the SQL ledger, or Redis as its own ledger. */
+  servers?: 'ledger' | 'redis';
 }
 
 export interface App {
@@ -67,18 +74,20 @@ function entities(keyType: 'bigint' | 'text'): Pick<App, 'Marked' | 'Unmarked'> 
 }
 
 /** Every other option has its default. */
-export async function startApp(urls: Urls, { generators, isLedgerOnly }: Setup): Promise<App> {
+export function optionsOf(urls: Urls, { generators, servers }: Setup): IdGenOptions {
+  return {
+    ...(servers !== 'ledger' && { redis: urls.redis }),
+    ledger: servers === 'redis' ? 'redis' : sqlLedger(urls.postgres),
+    generators,
+  };
+}
+
+export async function startApp(urls: Urls, setup: Setup): Promise<App> {
+  const { generators } = setup;
   const isText = generators.id?.strategy === 'serial' || generators.id?.strategy === 'uuid';
   const classes = entities(isText ? 'text' : 'bigint');
   const database = { type: 'postgres' as const, url: urls.postgres, entities: Object.values(classes) };
-  const imports = [
-    IdGenModule.forRoot({
-      ...(!isLedgerOnly && { redis: urls.redis }),
-      ledger: sqlLedger(urls.postgres),
-      generators,
-    }),
-    TypeOrmModule.forRoot(database),
-  ];
+  const imports = [IdGenModule.forRoot(optionsOf(urls, setup)), TypeOrmModule.forRoot(database)];
   const root = { module: class BenchModule {}, imports, controllers: [IdController] };
   const nest = await NestFactory.create(root, { logger: ['warn', 'error'], abortOnError: false });
   const { port } = ((await nest.listen(0, '127.0.0.1')) as Server).address() as AddressInfo;

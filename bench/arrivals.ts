@@ -1,7 +1,7 @@
 // Calls that arrive at random times, whether or not the earlier ones have ended, while Redis is some ms away.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { baselineClient } from '../scripts/baseline.js';
-import { startApp, type App } from './app.js';
+import { startApp, type App, type Setup } from './app.js';
 import { percentile, whole, type Figure } from './figures.js';
 import { takeTurns } from './measure.js';
 import { incr } from './peers.js';
@@ -14,7 +14,7 @@ type Call = () => Promise<unknown>;
 export const RATES = [100, 500, 5000];
 
 /** The ms from the start at which calls are due: a Poisson process. */
-function dueTimes(perSecond: number, durationMs: number): number[] {
+export function dueTimes(perSecond: number, durationMs: number): number[] {
   const times = [0];
   for (let atMs = 0; (atMs -= (Math.log(1 - Math.random()) * 1000) / perSecond) < durationMs;)
     times.push(atMs);
@@ -22,7 +22,7 @@ function dueTimes(perSecond: number, durationMs: number): number[] {
 }
 
 /** The wait of each call, from when it was due. It polls the clock, since a timer could be a whole ms late. */
-async function waitsOf(call: Call, times: number[], isOver = () => false): Promise<number[]> {
+export async function waitsOf(call: Call, times: number[], isOver = () => false): Promise<number[]> {
   const startMs = performance.now();
   const waits: Promise<number>[] = [];
   for (const atMs of times) {
@@ -40,12 +40,14 @@ async function waitsOf(call: Call, times: number[], isOver = () => false): Promi
   return Promise.all(waits);
 }
 
-function withFarRedis<T>(urls: Urls, latencyMs: number, use: (app: App) => Promise<T>): Promise<T> {
+function withFarRedis<T>(
+  urls: Urls,
+  latencyMs: number,
+  setup: Setup,
+  use: (app: App) => Promise<T>,
+): Promise<T> {
   return withDelay(urls, latencyMs, async ({ redis }) => {
-    const app = await startApp(
-      { ...urls, redis },
-      { generators: { ordered: STRATEGIES.ordered, counter: STRATEGIES.counter } },
-    );
+    const app = await startApp({ ...urls, redis }, setup);
     return use(app).finally(() => app.close());
   });
 }
@@ -60,28 +62,36 @@ function compare(id: string, what: string, waits: number[], peer: string, peerWa
   }));
 }
 
-const PEERS = {
-  ordered: {
-    name: 'one script call per ID',
-    prepare: (app: App): Call => baselineClient(app.clients.plain).next,
-  },
-  counter: {
-    name: 'INCR',
-    prepare:
-      (app: App): Call =>
-      () =>
-        incr(app.clients.plain),
-  },
+interface Subject {
+  /** In the row's name. */
+  name: string;
+  what: string;
+  setup: Setup;
+  peer: { name: string; prepare(app: App): Call };
+}
+
+const ORDERED: Subject = {
+  name: 'ordered',
+  what: '`ordered`',
+  setup: { generators: { id: STRATEGIES.ordered } },
+  peer: { name: 'one script call per ID', prepare: (app) => baselineClient(app.clients.plain).next },
 };
 
-function arrivals(tag: keyof typeof PEERS, rate: number): Scenario {
-  const id = `arrivals ${tag} ${rate}/s`;
+const REDIS_LEDGER: Subject = {
+  name: 'redis-ledger',
+  what: "`counter`, `ledger: 'redis'`",
+  setup: { generators: { id: STRATEGIES.counter }, servers: 'redis' },
+  peer: { name: 'INCR', prepare: (app) => () => incr(app.clients.plain) },
+};
+
+function arrivals(subject: Subject, rate: number): Scenario {
+  const id = `arrivals ${subject.name} ${rate}/s`;
   return {
     id,
     run: (urls, isQuick) =>
-      withFarRedis(urls, 5, async (app) => {
-        const ours = { call: () => app.ids.next(tag), waits: new Array<number>() };
-        const peer = { call: PEERS[tag].prepare(app), waits: new Array<number>() };
+      withFarRedis(urls, 5, subject.setup, async (app) => {
+        const ours = { call: () => app.ids.next('id'), waits: new Array<number>() };
+        const peer = { call: subject.peer.prepare(app), waits: new Array<number>() };
         // Slow traffic needs longer, for its p99 to rest on more than a call or two.
         const [warmUpMs, rounds, roundMs] = isQuick ? [10, 1, 50] : [400, 4, rate < 500 ? 1000 : 400];
         await takeTurns([ours, peer], 1, ({ call }) =>
@@ -92,13 +102,8 @@ function arrivals(tag: keyof typeof PEERS, rate: number): Scenario {
         await takeTurns(sides, rounds, async (side) =>
           side.waits.push(...(await waitsOf(side.call, side.times.pop() ?? []))),
         );
-        return compare(
-          id,
-          `\`${tag}\`, ${whole(rate)} calls a second`,
-          ours.waits,
-          PEERS[tag].name,
-          peer.waits,
-        );
+        const what = `${subject.what}, ${whole(rate)} calls a second`;
+        return compare(id, what, ours.waits, subject.peer.name, peer.waits);
       }),
   };
 }
@@ -106,16 +111,16 @@ function arrivals(tag: keyof typeof PEERS, rate: number): Scenario {
 const hugeBatch: Scenario = {
   id: 'huge batch',
   run: (urls, isQuick) =>
-    withFarRedis(urls, 20, async ({ ids }) => {
+    withFarRedis(urls, 20, ORDERED.setup, async ({ ids }) => {
       const [count, rounds, aloneMs] = isQuick ? [50_000, 1, 50] : [1_000_000, 3, 1500];
       const small = (): Promise<string> => ids.next('another tag');
-      await ids.nextMany('ordered', count / 10);
+      await ids.nextMany('id', count / 10);
       const alone = await waitsOf(small, dueTimes(200, aloneMs));
       const [rates, beside]: [number[], number[]] = [[], []];
       for (let round = 0; round < rounds; round++) {
         const startMs = performance.now();
         const batch = ids
-          .nextMany('ordered', count)
+          .nextMany('id', count)
           .then(() => rates.push((1000 * count) / (performance.now() - startMs)));
         const [, waits] = await Promise.all([
           batch,
@@ -132,6 +137,6 @@ const hugeBatch: Scenario = {
 };
 
 export const ARRIVALS = [
-  ...RATES.flatMap((rate) => [arrivals('ordered', rate), arrivals('counter', rate)]),
+  ...RATES.flatMap((rate) => [arrivals(ORDERED, rate), arrivals(REDIS_LEDGER, rate)]),
   hugeBatch,
 ];

@@ -5,10 +5,11 @@ import { text } from 'node:stream/consumers';
 import { Redis } from 'ioredis';
 import { createIdGen } from 'nestjs-idgen/core';
 import { sqlLedger } from 'nestjs-idgen/sql';
+import { Pool } from 'pg';
 import { baselineClient } from '../scripts/baseline.js';
 import { runAsync, type Load } from './loops.js';
-import { incr } from './peers.js';
 import { STRATEGIES } from './strategies.js';
+import { upsert } from './upsert.js';
 
 export interface Order extends Omit<Load, 'stride'> {
   call: keyof typeof CALLS;
@@ -18,15 +19,15 @@ export interface Order extends Omit<Load, 'stride'> {
 const [redis = '', postgres = ''] = process.argv.slice(2);
 const { ordered, counter } = STRATEGIES;
 const ids = await createIdGen({ redis, ledger: sqlLedger(postgres), generators: { ordered, counter } });
-const pipelined = new Redis(redis, { enableAutoPipelining: true });
-const baseline = baselineClient(pipelined);
+const baseline = baselineClient(new Redis(redis, { enableAutoPipelining: true }));
+const pool = new Pool({ connectionString: postgres });
 const agent = new Agent({ keepAlive: true });
 
 const CALLS = {
   ordered: () => ids.next('ordered'),
   counter: () => ids.next('counter'),
   script: () => baseline.next(),
-  incr: () => incr(pipelined),
+  upsert: () => upsert(pool, 'plain'),
   async get(url: string) {
     const [response] = (await once(get(url, { agent }), 'response')) as [IncomingMessage];
     const body = await text(response);

@@ -1,8 +1,8 @@
 // Our speed against each peer, as bars on a logarithmic scale that grow from 1x. The page's tables have the numbers.
 import { speedOf, type Figure } from './figures.js';
 
-const TICKS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20];
-const [LEFT, PLOT_WIDTH, MARGIN, TOP, ROW_HEIGHT] = [560, 380, 20, 60, 24];
+const TICKS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50];
+const [LEFT, PLOT_WIDTH, MARGIN, TOP, ROW_HEIGHT] = [640, 400, 20, 60, 24];
 
 function xOf(speed: number): number {
   const [low, high] = [Math.min(...TICKS), Math.max(...TICKS)];

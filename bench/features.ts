@@ -1,4 +1,4 @@
-// The races of what is not a strategy: the ledger as a host, gapless numbers, and the public forms of an ID.
+// The races of what is not a strategy: each kind of ledger alone, gapless numbers, and the public forms of an ID.
 import type { PoolClient } from 'pg';
 import Sqids from 'sqids';
 import { typeidUnboxed } from 'typeid-js';
@@ -6,34 +6,21 @@ import { monotonicFactory } from 'ulid';
 import type { App, Setup } from './app.js';
 import type { Call } from './loops.js';
 import type { Entrant } from './measure.js';
-import { inProcess } from './peers.js';
-import { next, ours, type Entry } from './races.js';
+import { INCR, inProcess, NEXTVAL, UPSERT } from './peers.js';
+import { COMMITTING, next, ours, type Entry } from './races.js';
+import { createNumbers, upsert } from './upsert.js';
 
 type Feature = Setup & { entries: Entry[] };
 
-const NEXTVAL: Entrant = {
-  name: 'nextval on a pool',
-  async prepare({ pool }) {
-    await pool.query('CREATE SEQUENCE IF NOT EXISTS plain');
-    return async () => (await pool.query<{ id: string }>("SELECT nextval('plain') AS id")).rows[0]?.id;
-  },
-};
+const nextCounter = ours('next counter', (app) => () => app.ids.next('counter'));
 
 const ledger: Feature = {
-  isLedgerOnly: true,
+  servers: 'ledger',
   generators: { id: { strategy: 'ordered' }, counter: { strategy: 'counter' } },
   entries: [
     [next, [1, 64], [NEXTVAL]],
-    [
-      ours(
-        'next counter',
-        ({ ids }) =>
-          () =>
-            ids.next('counter'),
-      ),
-      [1, 64],
-      [NEXTVAL],
-    ],
+    [nextCounter, [1], [UPSERT], COMMITTING],
+    [nextCounter, [64], [UPSERT]],
     [
       ours(
         'nextMany(100000)',
@@ -46,13 +33,16 @@ const ledger: Feature = {
   ],
 };
 
+const redisLedger: Feature = {
+  servers: 'redis',
+  generators: { id: { strategy: 'counter' } },
+  entries: [[next, [1, 64], INCR]],
+};
+
 /** Each call is a transaction that draws a number and stores a row with it. */
-async function invoicing(
-  { pool }: App,
-  draw: (client: PoolClient) => Promise<string | undefined>,
-): Promise<Call> {
+async function invoicing({ pool }: App, draw: (client: PoolClient) => Promise<string>): Promise<Call> {
   await pool.query('CREATE TABLE IF NOT EXISTS invoices (number bigint)');
-  await pool.query('CREATE TABLE IF NOT EXISTS numbers (name text PRIMARY KEY, last bigint)');
+  await createNumbers(pool);
   return async () => {
     const client = await pool.connect();
     try {
@@ -67,9 +57,6 @@ async function invoicing(
   };
 }
 
-const UPSERT =
-  'INSERT INTO numbers VALUES ($1, 1) ON CONFLICT (name) DO UPDATE SET last = numbers.last + 1 RETURNING last';
-
 export const GAPLESS: Setup = { generators: { id: { strategy: 'counter', gapless: true } } };
 
 const gapless: Feature = {
@@ -80,14 +67,17 @@ const gapless: Feature = {
       [1, 8],
       [
         {
-          name: 'a hand-written upsert',
-          prepare: (app) =>
-            invoicing(
-              app,
-              async (client) => (await client.query<{ last: string }>(UPSERT, ['id'])).rows[0]?.last,
-            ),
+          name: 'an upsert in the transaction',
+          prepare: (app) => invoicing(app, (client) => upsert(client, 'id', { isPrepared: false })),
+        },
+        // It shows what preparing the statement would gain.
+        {
+          name: 'a prepared upsert',
+          isYardstick: true,
+          prepare: (app) => invoicing(app, (client) => upsert(client, 'id')),
         },
       ],
+      COMMITTING,
     ],
   ],
 };
@@ -150,6 +140,7 @@ function uuidAs(encoding: 'typeid' | 'ulid', prefix: string | undefined, peer: E
 
 export const FEATURES = {
   ledger,
+  'redis-ledger': redisLedger,
   gapless,
   opaque,
   typeid: uuidAs(

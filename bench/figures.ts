@@ -1,6 +1,7 @@
 // Measured values, and how the reports show them.
 const SHORT = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 const PLAIN = new Intl.NumberFormat('en', { maximumSignificantDigits: 3 });
+const PERCENT = new Intl.NumberFormat('en', { style: 'percent', maximumFractionDigits: 3 });
 
 export function percentile(values: readonly number[], share: number): number {
   return values.toSorted((a, b) => a - b)[Math.floor(values.length * share)] ?? NaN;
@@ -19,9 +20,15 @@ export function duration(ms: number): string {
   return ms < 1 ? `${plain(ms * 1000)} µs` : `${plain(ms)} ms`;
 }
 
-const UNITS = { rate: perSecond, ms: duration, count: plain, bytes: megabytes };
+const UNITS = {
+  rate: perSecond,
+  ms: duration,
+  count: plain,
+  bytes: megabytes,
+  share: (share: number): string => PERCENT.format(share),
+};
 
-/** One measured value, and its peer's from the same run. Only a rate is better when it is higher. */
+/** One measured value, and its peer's from the same run. */
 export interface Figure {
   /** What the goals and the manual's table look it up by. */
   id: string;
@@ -33,8 +40,10 @@ export interface Figure {
 
 export const show = (unit: Figure['unit'], value: number): string => UNITS[unit](value);
 
+export const isHigherBetter = (unit: Figure['unit']): boolean => unit === 'rate' || unit === 'share';
+
 /** How many times as fast as its peer. */
 export function speedOf({ unit, value, peer }: Figure): number {
   if (!peer) return NaN;
-  return unit === 'rate' ? value / peer.value : peer.value / value;
+  return isHigherBetter(unit) ? value / peer.value : peer.value / value;
 }

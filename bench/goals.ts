@@ -1,6 +1,6 @@
 // The project's speed goals. The command prints them, and the manual does not.
 import { RATES } from './arrivals.js';
-import { show, times, type Figure } from './figures.js';
+import { isHigherBetter, show, times, type Figure } from './figures.js';
 import { NOISE_BYTES, PROBES } from './memory.js';
 
 interface Goal {
@@ -12,15 +12,17 @@ interface Goal {
 
 /** 1,024 IDs a millisecond, in the default layout. */
 const LAYOUT_RATE = 1_024_000;
+/** 4,096 IDs a millisecond: the most that one worker of Twitter's Snowflake makes. */
+const WORKER_RATE = 4_096_000;
 const SUSTAINED = 'snowflake nextMany(10000) sustained x1 loopback';
 
 const ratio = (figure: string, target: number): Goal => ({ figure, of: 'ratio', target });
 const value = (figure: string, target: number): Goal => ({ figure, of: 'value', target });
 
-/** A rate must reach its target, and anything else must stay within it. */
+/** A rate or a share must reach its target, and anything else must stay within it. */
 export const GOALS: Goal[] = [
   ...RATES.flatMap((rate) =>
-    ['ordered', 'counter'].flatMap((tag) => [
+    ['ordered', 'redis-ledger'].flatMap((tag) => [
       ratio(`arrivals ${tag} ${rate}/s: median`, 1.1),
       ratio(`arrivals ${tag} ${rate}/s: p99`, 1.25),
     ]),
@@ -33,12 +35,17 @@ export const GOALS: Goal[] = [
   ratio('huge batch: median', 1.25),
   ratio('ordered parseId x1 loopback', 1),
   ratio('snowflake nextSync x1 loopback', 2),
-  value(SUSTAINED, 8.2e6),
+  value(SUSTAINED, 8 * WORKER_RATE),
   value(`${SUSTAINED}: timestamps ahead`, 1000),
   value('snowflake assign(1) x1 loopback: time beyond next', 0.001),
-  ratio('counter next x1 loopback: against a bare script with INFO', 1),
-  ratio('counter next x64 loopback', 5),
-  ratio('counter next, warm scopes x256 loopback', 1),
+  ratio('ledger next counter x1 loopback', 0.9),
+  ratio('counter next x1 loopback', 0.65),
+  ratio('counter next x64 loopback', 30),
+  ratio('counter next, warm scopes x256 loopback', 3),
+  ratio('counter next, new scopes x256 loopback', 3),
+  ratio('redis-ledger next x64 loopback', 2),
+  value('scopes at once: served', 1),
+  value('scopes with a far ledger: served', 1),
   value('segment nextSync x1 loopback', 20e6),
   ratio('ordered TypeORM insert(1000) x1 loopback: against insert with IDs set', 1 / 1.1),
   ...['insert', 'save'].map((method) =>
@@ -49,6 +56,8 @@ export const GOALS: Goal[] = [
   ratio('gapless next x8 loopback', 0.9),
   value('gapless statements', 1),
   ratio('opaque encode and decode x1 loopback', 4),
+  ratio('cold start import', 2),
+  value('cold start with Redis', 6),
   ...PROBES.map(({ id }) => value(id, NOISE_BYTES)),
 ];
 
@@ -59,8 +68,9 @@ export function judge(figures: Map<string, Figure>): string[][] {
     if (!figure) return [];
     const measured = of === 'value' ? figure.value : figure.value / (figure.peer?.value ?? NaN);
     const text = (amount: number): string => (of === 'value' ? show(figure.unit, amount) : times(amount));
-    const [bound, isMet] =
-      figure.unit === 'rate' ? ['at least', measured >= target] : ['at most', measured <= target];
+    const [bound, isMet] = isHigherBetter(figure.unit)
+      ? ['at least', measured >= target]
+      : ['at most', measured <= target];
     return [[id, `${bound} ${text(target)}`, text(measured), isMet ? 'met' : 'MISSED']];
   });
 }

@@ -13,23 +13,36 @@ import type { Job, RowResult } from './worker.js';
 const USAGE = `Usage: npm run bench -- [options]
   --quick             Shows that everything runs. Its figures mean little.
   --list              Prints the names of the rows.
-  --only <name>       Runs the row of that name, or else every row with that in its name.
+  --only <name>       Runs the row of that name, or else every row with that in its name. Repeat it for more rows.
   --profile <folder>  Writes a CPU profile of each measured process there.
   --write             Puts the results into docs/benchmarks.md, and draws its chart.`;
 
 /** Far more than any part needs, so that a run ends even if a part hangs. */
 const PART_LIMIT_MS = 240_000;
 
+const ALL_ROWS = PARTS.flatMap(({ rows }) => rows.map(({ id }) => id));
+
+function rowsLike(name: string): string[] {
+  const ids = ALL_ROWS.includes(name) ? [name] : ALL_ROWS.filter((id) => id.includes(name));
+  if (ids.length === 0) throw new Error(`No row is named like "${name}".`);
+  return ids;
+}
+
 const flags = readFlags(USAGE, () => {
   const [text, flag] = [{ type: 'string' }, { type: 'boolean' }] as const;
   const { values } = parseArgs({
-    options: { quick: flag, list: flag, only: text, profile: text, write: flag, help: flag },
+    options: {
+      quick: flag,
+      list: flag,
+      only: { ...text, multiple: true },
+      profile: text,
+      write: flag,
+      help: flag,
+    },
   });
-  const { write, only = '' } = values;
-  if (write && only) throw new Error('--write needs the whole run, so it cannot take --only.');
-  const all = PARTS.flatMap(({ rows }) => rows.map(({ id }) => id));
-  const ids = all.includes(only) ? [only] : all.filter((id) => id.includes(only));
-  if (ids.length === 0) throw new Error(`No row is named like "${only}".`);
+  if (values.write && values.only) throw new Error('--write needs the whole run, so it cannot take --only.');
+  const wanted = values.only?.flatMap(rowsLike) ?? ALL_ROWS;
+  const ids = ALL_ROWS.filter((id) => wanted.includes(id));
   return { ...values, ids };
 });
 
@@ -40,7 +53,7 @@ if (flags.list) {
 
 const results: RowResult[] = [];
 
-async function runJob(job: Job): Promise<void> {
+async function runJob(name: string, job: Job): Promise<void> {
   const profiling = flags.profile ? ['--cpu-prof', `--cpu-prof-dir=${flags.profile}`] : [];
   const child = fork(new URL('worker.ts', import.meta.url), [JSON.stringify(job)], {
     execArgv: [...process.execArgv, '--expose-gc', ...profiling],
@@ -53,16 +66,20 @@ async function runJob(job: Job): Promise<void> {
   });
   const [code, signal] = (await once(child, 'close')) as [number | null, string | null];
   if (code !== 0)
-    results.push({ id: job.part, figures: [], failure: `Its process ended with ${code ?? signal}.` });
+    results.push({ id: name, figures: [], failure: `Its process ended with ${code ?? signal}.` });
 }
 
 const setting = await withServers((loopback) =>
   withDelay(loopback, 1, async (delayed) => {
     const pingMs = await roundTripMs(loopback.redis);
-    for (const { name, rows } of PARTS) {
+    // A quick run saves the time that a new process for each part takes.
+    const parts = flags.quick
+      ? [{ name: 'quick', rows: PARTS.flatMap(({ rows }): { id: string }[] => rows) }]
+      : PARTS;
+    for (const { name, rows } of parts) {
       const ids = rows.map(({ id }) => id).filter((id) => flags.ids.includes(id));
       if (ids.length > 0)
-        await runJob({ part: name, ids, urls: { loopback, '1ms': delayed }, isQuick: !!flags.quick });
+        await runJob(name, { ids, urls: { loopback, '1ms': delayed }, isQuick: !!flags.quick });
     }
     return `${await describeRun('bench', loopback)} A \`PING\` took ${duration(pingMs)}.`;
   }),

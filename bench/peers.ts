@@ -3,10 +3,12 @@ import { randomUUID } from 'node:crypto';
 import { Snowflake } from '@sapphire/snowflake';
 import FlakeId from 'flake-idgen';
 import type { Redis } from 'ioredis';
+import type { Pool } from 'pg';
 import { v7 } from 'uuid';
 import { baselineClient } from '../scripts/baseline.js';
 import type { Call } from './loops.js';
 import type { Entrant } from './measure.js';
+import { createNumbers, upsert } from './upsert.js';
 
 const EPOCH_MS = Date.UTC(2015, 0);
 
@@ -25,22 +27,42 @@ export const inProcess = (name: string, prepare: Entrant['prepare']): Entrant =>
 
 export const SCRIPT = bothWays('one script call per ID', (redis) => baselineClient(redis).next);
 
-export const incr = async (redis: Redis, key = 'plain'): Promise<string> => String(await redis.incr(key));
+export const incr = async (redis: Redis): Promise<string> => String(await redis.incr('plain'));
 
 export const INCR = bothWays('INCR', (redis) => () => incr(redis), 'incr');
 
-export const incrBy = (count: number): Entrant => ({
-  name: 'INCRBY',
-  command: 'incrby',
-  prepare:
-    ({ clients }) =>
-    async () => {
-      const first = (await clients.plain.incrby('plain', count)) - count + 1;
-      const ids = new Array<string>(count);
-      for (let i = 0; i < count; i++) ids[i] = String(first + i);
-      return ids;
-    },
+/** A prepared upsert on a pool of ten connections. `prepare` makes the call that is measured. */
+export const upserting = (prepare: (pool: Pool) => Call | Promise<Call>): Entrant => ({
+  name: 'a prepared upsert',
+  async prepare({ pool }) {
+    await createNumbers(pool);
+    return prepare(pool);
+  },
 });
+
+export const UPSERT = upserting((pool) => () => upsert(pool, 'plain'));
+
+/** The text of the benchmark's `serial`, with a row for each day. */
+export const SERIAL_UPSERT = upserting((pool) => async () => {
+  const day = new Date().toISOString().slice(0, 10).replaceAll('-', '');
+  return `INV-${day}-${(await upsert(pool, day)).padStart(6, '0')}`;
+});
+
+export const upsertBy = (count: number): Entrant =>
+  upserting((pool) => async () => {
+    const first = Number(await upsert(pool, 'plain', { count })) - count + 1;
+    const ids = new Array<string>(count);
+    for (let i = 0; i < count; i++) ids[i] = String(first + i);
+    return ids;
+  });
+
+export const NEXTVAL: Entrant = {
+  name: 'nextval on a pool',
+  async prepare({ pool }) {
+    await pool.query('CREATE SEQUENCE IF NOT EXISTS plain');
+    return async () => (await pool.query<{ id: string }>("SELECT nextval('plain') AS id")).rows[0]?.id;
+  },
+};
 
 export const SAPPHIRE = inProcess('@sapphire/snowflake', () => {
   const snowflake = new Snowflake(EPOCH_MS);
@@ -69,21 +91,6 @@ export const FLAKE = inProcess('flake-idgen', () => {
 
 export const UUID_V7 = inProcess('uuid v7', () => () => v7());
 export const RANDOM_UUID = inProcess('crypto.randomUUID', () => () => randomUUID());
-
-/** The least that a counter must do to notice a failover. */
-const BARE_SCRIPT = `redis.call('INFO', 'replication')
-local last = (redis.call('HMGET', KEYS[1], 'last', 'limit')[1] or 0) + 1
-redis.call('HSET', KEYS[1], 'last', last)
-return last`;
-
-export const SCRIPT_WITH_INFO: Entrant = {
-  name: 'a bare script with INFO',
-  isYardstick: true,
-  async prepare({ clients }) {
-    const sha = String(await clients.plain.script('LOAD', BARE_SCRIPT));
-    return async () => String(await clients.plain.evalsha(sha, 1, 'bare'));
-  },
-};
 
 export const OWN_ID: Entrant = {
   name: 'next',

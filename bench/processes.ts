@@ -1,11 +1,14 @@
-// Work that takes more than one process: several apps on one Redis, and HTTP from a client of its own.
+// Work that takes more than one process: several apps on the same servers, and HTTP from a client of its own.
 import { fork, type ChildProcess } from 'node:child_process';
+import { Pool } from 'pg';
 import { startApp } from './app.js';
 import type { Order } from './caller.js';
 import { percentile, type Figure } from './figures.js';
 import { takeTurns } from './measure.js';
+import { UPSERT } from './peers.js';
 import type { Scenario } from './rows.js';
 import type { Urls } from './servers.js';
+import { createNumbers } from './upsert.js';
 
 type Side = Pick<Order, 'call' | 'url'>;
 type Race = (sides: [ours: Side, peer: Side], callers: number) => Promise<number[]>;
@@ -59,11 +62,14 @@ function figure(id: string, what: string, name: string, [value = NaN, peerValue 
 
 const severalApps: Scenario = {
   id: 'several apps',
-  run: (urls, isQuick) =>
-    withCallers(urls, APPS, isQuick, async (race) => {
-      const what = `${APPS} processes of 64 callers`;
+  async run(urls, isQuick) {
+    const pool = new Pool({ connectionString: urls.postgres });
+    await createNumbers(pool).finally(() => pool.end());
+    const apps = isQuick ? 2 : APPS;
+    return withCallers(urls, apps, isQuick, async (race) => {
+      const what = `${apps} processes of 64 callers`;
       const ordered = await race([{ call: 'ordered' }, { call: 'script' }], 64);
-      const counter = await race([{ call: 'counter' }, { call: 'incr' }], 64);
+      const counter = await race([{ call: 'counter' }, { call: 'upsert' }], 64);
       return [
         figure(
           'several apps: ordered',
@@ -71,9 +77,10 @@ const severalApps: Scenario = {
           'one script call per ID, auto-pipelined',
           ordered,
         ),
-        figure('several apps: counter', `\`counter\`, ${what}`, 'INCR, auto-pipelined', counter),
+        figure('several apps: counter', `\`counter\`, ${what}`, UPSERT.name, counter),
       ];
-    }),
+    });
+  },
 };
 
 const http: Scenario = {

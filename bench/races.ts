@@ -3,11 +3,15 @@ import type { App } from './app.js';
 import type { Entrant, Network, Pace } from './measure.js';
 import * as peers from './peers.js';
 import { ENCODINGS, isInMemory, isNumeric, isTimed, type Strategy } from './strategies.js';
+import { upsert } from './upsert.js';
 
 export type Entry = [ours: Entrant, callers: number[], peers?: Entrant[], pace?: Pace];
 
 /** Several times the second that may be borrowed, so that borrowing cannot stand in for capacity. */
 const SUSTAINED: Pace = { warmUpMs: 3000, rounds: 5, roundMs: 1500 };
+
+/** For calls that wait for a commit. They are too few to warm up quickly, and the disk's speed varies. */
+export const COMMITTING: Pace = { warmUpMs: 1500, rounds: 9, roundMs: 250 };
 
 export const ours = (name: string, prepare: Entrant['prepare'], isSync = false): Entrant => ({
   name,
@@ -64,12 +68,12 @@ function overScopes(name: string, scopeOf: (n: number) => string, warm: number):
       await Promise.all(Array.from({ length: 100 }, () => call(scopeOf(n++))));
     return () => call(scopeOf(n++));
   }
-  const pipelined: Entrant = {
-    name: 'INCR, auto-pipelined',
-    command: 'incr',
-    prepare: ({ clients }) => calling((scope) => peers.incr(clients.pipelined, scope)),
-  };
-  return [ours(name, ({ ids }) => calling((scope) => ids.next('id', { scope }))), [256], [pipelined]];
+  return [
+    ours(name, ({ ids }) => calling((scope) => ids.next('id', { scope }))),
+    [256],
+    [peers.upserting((pool) => calling((scope) => upsert(pool, scope)))],
+    COMMITTING,
+  ];
 }
 
 const SCOPES = [
@@ -82,9 +86,9 @@ const RIVALS: Record<Strategy, Entrant[]> = {
   ordered: peers.SCRIPT,
   snowflake: [peers.SAPPHIRE, peers.FLAKE],
   timestamp: peers.SCRIPT,
-  counter: peers.INCR,
-  segment: peers.INCR,
-  serial: peers.INCR,
+  counter: [peers.UPSERT],
+  segment: [peers.NEXTVAL],
+  serial: [peers.SERIAL_UPSERT],
   uuid: [peers.UUID_V7, peers.RANDOM_UUID],
 };
 
@@ -93,14 +97,22 @@ function issuing(strategy: Strategy): Entry[] {
   const [local, remote] = [true, false].map((isSync) =>
     RIVALS[strategy].filter((peer) => !!peer.isSync === isSync),
   );
+  const pace = strategy === 'counter' ? COMMITTING : undefined;
+  const isUpserted = strategy === 'counter' || strategy === 'serial';
   const entries: (Entry | false)[] = [
-    [next, [1], [...RIVALS[strategy], ...only('counter', peers.SCRIPT_WITH_INFO)]],
-    [next, [64, 1024], remote],
+    [next, [1], RIVALS[strategy], pace],
+    [next, [64], remote, pace],
+    // Upserts of one row take turns, so more callers would only make their queue longer.
+    [next, [1024], isUpserted ? [] : remote],
     ...only<Entry>('counter', ...SCOPES),
     isNumeric(strategy) && [nextBigInt, [64]],
     isInMemory(strategy) && [nextSync(), [1], local],
-    [nextMany(10), [1], only('counter', peers.incrBy(10))],
-    [nextMany(100_000), [1], [...only('ordered', peers.SAPPHIRE), ...only('counter', peers.incrBy(100_000))]],
+    [nextMany(10), [1], only('counter', peers.upsertBy(10))],
+    [
+      nextMany(100_000),
+      [1],
+      [...only('ordered', peers.SAPPHIRE), ...only('counter', peers.upsertBy(100_000))],
+    ],
     strategy === 'snowflake' && [sustained, [1], [], SUSTAINED],
     [assign(1), [1], only('snowflake', peers.OWN_ID)],
     [assign(1000), [1]],

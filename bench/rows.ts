@@ -1,16 +1,18 @@
-// Every row of the benchmark. Each part runs in a new process, so that none leaves a mark on another's code or heap.
+// Every row of the benchmark. A full run gives each part a new process, so that none affects another's code or heap.
 import { startApp, type App, type Setup } from './app.js';
 import { ARRIVALS } from './arrivals.js';
+import { COLD_START } from './cold-start.js';
 import { FEATURES, GAPLESS } from './features.js';
 import type { Figure } from './figures.js';
 import type { Network, Race } from './measure.js';
 import { PROBES, runProbe } from './memory.js';
 import { PROCESSES } from './processes.js';
 import { entriesOf, type Entry } from './races.js';
+import { SCOPES } from './scopes.js';
 import type { Urls } from './servers.js';
-import { generatorsOf, STRATEGIES, STRATEGY_NAMES } from './strategies.js';
+import { generatorsOf, STRATEGY_NAMES } from './strategies.js';
 
-/** A row that is not a race, and sets up what it needs. */
+/** A row that is not a race, and sets up what it needs on empty servers. */
 export interface Scenario {
   id: string;
   run(urls: Urls, isQuick: boolean): Promise<Figure[]>;
@@ -20,7 +22,7 @@ export type Part = { name: string } & (
   { setup: Setup; rows: Race[] } | { setup?: undefined; rows: Scenario[] }
 );
 
-const QUICK_SHARE = 0.01;
+const QUICK_SHARE = 0.002;
 
 function racesOf(part: string, network: Network, entries: Entry[]): Race[] {
   return entries.flatMap(([ours, counts, peers = [], pace]) =>
@@ -36,18 +38,18 @@ function racesOf(part: string, network: Network, entries: Entry[]): Race[] {
   );
 }
 
-function inApp(id: string, setup: Setup, run: (app: App, isQuick: boolean) => Promise<Figure>): Scenario {
+function inApp(id: string, setup: Setup, run: (app: App, isQuick: boolean) => Promise<Figure[]>): Scenario {
   return {
     id,
     async run(urls, isQuick) {
       const app = await startApp(urls, setup);
-      return [await run(app, isQuick).finally(() => app.close())];
+      return run(app, isQuick).finally(() => app.close());
     },
   };
 }
 
 const memory = PROBES.map((probe) =>
-  inApp(probe.id, { generators: STRATEGIES }, (app, isQuick) =>
+  inApp(probe.id, probe.setup, (app, isQuick) =>
     isQuick ? runProbe(app, { ...probe, count: probe.count * QUICK_SHARE }, 1) : runProbe(app, probe, 6),
   ),
 );
@@ -58,12 +60,9 @@ const gaplessWrite = inApp('gapless statements', GAPLESS, async ({ database, Mar
   const rows = Array.from({ length: 1000 }, () => new Marked());
   await database.transaction((manager) => manager.insert(Marked, rows));
   const value = statements.filter((query) => query.includes('idgen_ledger')).length || NaN;
-  return {
-    id: 'gapless statements',
-    what: 'Statements that number a write of 1,000 rows',
-    unit: 'count',
-    value,
-  };
+  return [
+    { id: 'gapless statements', what: 'Statements that number a write of 1,000 rows', unit: 'count', value },
+  ];
 });
 
 export const PARTS: Part[] = [
@@ -80,6 +79,8 @@ export const PARTS: Part[] = [
     rows: racesOf(name, 'loopback', entries),
   })),
   { name: 'arrivals', rows: ARRIVALS },
+  { name: 'scopes', rows: SCOPES },
+  { name: 'cold start', rows: COLD_START },
   { name: 'processes', rows: PROCESSES },
   { name: 'counts', rows: [...memory, gaplessWrite] },
 ];

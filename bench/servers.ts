@@ -2,6 +2,7 @@ import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { availableParallelism, cpus, totalmem, type } from 'node:os';
 import { Redis } from 'ioredis';
+import { Client } from 'pg';
 import { startPostgres, startRedis } from '../scripts/servers/index.js';
 import { percentile } from './figures.js';
 
@@ -46,6 +47,17 @@ export async function roundTripMs(url: string): Promise<number> {
   return percentile(times, 0.5);
 }
 
+async function describePostgres(url: string): Promise<string> {
+  const client = new Client(url);
+  await client.connect();
+  const { rows } = await client
+    .query<{ version: string; fsync: string }>(
+      "SELECT split_part(current_setting('server_version'), ' ', 1) AS version, current_setting('fsync') AS fsync",
+    )
+    .finally(() => client.end());
+  return `PostgreSQL ${rows[0]?.version} with \`fsync\` ${rows[0]?.fsync}`;
+}
+
 /** What a reader needs to judge the figures: the command, the day, the machine and the versions. */
 export async function describeRun(script: string, urls: Urls): Promise<string> {
   const redis = new Redis(urls.redis);
@@ -55,5 +67,5 @@ export async function describeRun(script: string, urls: Urls): Promise<string> {
   const command = ['npm run', script, ...(flags.length > 0 ? ['--', ...flags] : [])].join(' ');
   const machine = `${availableParallelism()} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GB`;
   const day = new Date().toISOString().slice(0, 10);
-  return `\`${command}\` on ${day}: ${machine}, ${type()}, Node ${process.versions.node}, Redis ${version}.`;
+  return `\`${command}\` on ${day}: ${machine}, ${type()}, Node ${process.versions.node}, Redis ${version}, ${await describePostgres(urls.postgres)}.`;
 }

@@ -1,4 +1,4 @@
-// The measured process. It runs the rows of one part.
+// The measured process. It runs the rows that it is given.
 import { Redis } from 'ioredis';
 import { Client } from 'pg';
 import { startApp, type Setup } from './app.js';
@@ -10,7 +10,6 @@ import { PARTS } from './rows.js';
 import type { Urls } from './servers.js';
 
 export interface Job {
-  part: string;
   ids: string[];
   urls: Record<Network, Urls>;
   isQuick: boolean;
@@ -44,11 +43,12 @@ async function report(id: string, run: () => Promise<Omit<RowResult, 'id'>>): Pr
   process.send?.({ id, ...result });
 }
 
-/** Parts give one tag different strategies, which the stored state of another part could refuse. */
+/** Rows give one tag different strategies and ledgers, which the stored state of an earlier row could refuse. */
 async function forgetState({ redis, postgres }: Urls): Promise<void> {
   const [cache, database] = [new Redis(redis), new Client(postgres)];
   await database.connect();
-  await Promise.all([cache.flushall(), database.query('DROP TABLE IF EXISTS idgen_ledger')]);
+  // The whole schema goes: a ledger that has lost only its table refuses to start again.
+  await Promise.all([cache.flushall(), database.query('DROP SCHEMA public CASCADE; CREATE SCHEMA public')]);
   await Promise.all([cache.quit(), database.end()]);
 }
 
@@ -65,12 +65,13 @@ async function runRaces(setup: Setup, races: Race[], network: Network): Promise<
   await app.close();
 }
 
-await forgetState(job.urls.loopback);
-for (const part of PARTS.filter(({ name }) => name === job.part)) {
+for (const part of PARTS.filter(({ rows }) => rows.some(isWanted))) {
   if (part.setup) {
+    await forgetState(job.urls.loopback);
     for (const network of ['loopback', '1ms'] as const) await runRaces(part.setup, part.rows, network);
   } else {
     for (const row of part.rows.filter(isWanted)) {
+      await forgetState(job.urls.loopback);
       await report(row.id, async () => ({ figures: await row.run(job.urls.loopback, job.isQuick) }));
     }
   }
