@@ -4,7 +4,7 @@ import { quote } from '../errors.js';
 import type { LedgerClient } from './client.js';
 
 /** Every name has 15 digits. */
-const [LOWEST_NAME, NAMES] = [10 ** 14, 2 ** 47];
+const newName = (): string => String(10 ** 14 + randomInt(2 ** 47));
 
 /**
  * Tells this ledger from any other, by a random name that the first app gave it. A copy of the table has the same name.
@@ -15,6 +15,11 @@ export class LedgerIdentity {
   name = '';
   private readonly known = new Set<string>();
   private readonly naming = new Once(() => this.learn());
+  private readonly adding = new Once(async () => {
+    const name = newName();
+    await this.ledger.raise(this.rowOf(name), 1n);
+    return name;
+  });
   private readonly placing = new Once(() =>
     this.ledger.call(
       this.ledger.retryPolicy.deadline(),
@@ -31,6 +36,11 @@ export class LedgerIdentity {
   /** The server, database and table that hold the ledger, or `''` if it does not tell. */
   place(): Promise<string> {
     return this.placing.run();
+  }
+
+  /** Gives the ledger one more name, which no earlier copy of it has. */
+  addName(): Promise<string> {
+    return this.adding.run();
   }
 
   /** A row that only this ledger holds. */
@@ -55,7 +65,7 @@ export class LedgerIdentity {
   private async learn(): Promise<string> {
     const { ledger } = this;
     const stored = await ledger.read(ledger.row('name'));
-    const name = String(stored || LOWEST_NAME + randomInt(NAMES));
+    const name = stored ? String(stored) : newName();
     if (!stored) await this.reportIfNew();
     // The name's own row comes first, so that whoever reads the name finds it.
     if (!stored || !(await this.has(name))) await ledger.raise(this.rowOf(name), 1n);

@@ -1,10 +1,11 @@
+import type { Clock } from '../batching/clock.js';
 import { LruCache } from '../batching/lru-cache.js';
 import type { Log } from '../batching/monitor.js';
 import { Once } from '../batching/once.js';
 import { IdGenError } from '../errors.js';
 import type { LedgerClient } from '../ledger/client.js';
 import type { Fields } from '../store/counters.js';
-import { LedgerBinding } from './ledger-binding.js';
+import { LedgerBinding, VERIFY_MS } from './ledger-binding.js';
 
 const RECENT_TAGS = 10_000;
 /** Set in a Redis whose namespace no release before format 3 has used. */
@@ -18,6 +19,8 @@ export class Home extends Once {
   past: RedisPast = 'maybe';
   /** Set while Redis has the tag for another ledger. */
   isRefused = false;
+  /** The latest check that the ledger has not moved away, and the monotonic time at which it was sent. */
+  verified = { at: -Infinity, done: Promise.resolve(), isDone: true };
 
   constructor(
     readonly tag: string,
@@ -40,9 +43,10 @@ export class Homes {
     tags: readonly string[],
     private readonly fields: Fields,
     private readonly ledger: LedgerClient | undefined,
+    private readonly clock: Clock,
     log: Log,
   ) {
-    this.binding = new LedgerBinding(fields, ledger?.identity, log);
+    this.binding = new LedgerBinding(fields, ledger?.identity, clock, log);
     for (const tag of tags) this.declared.set(tag, this.create(tag));
   }
 
@@ -82,9 +86,23 @@ export class Homes {
     for (const home of homes.filter(({ isDone, isRefused }) => isDone || isRefused)) {
       await this.bind(home).catch((error: unknown) => {
         if (!home.isRefused) throw error;
-        home.reset();
       });
     }
+  }
+
+  /** What a try that begins at the monotonic time `at` must wait for, if anything, before it issues. */
+  verify(home: Home, at: number): Promise<void> | undefined {
+    if (at > home.verified.at + VERIFY_MS) {
+      const done = this.binding.verify(home.tag).then(
+        () => void (verified.isDone = true),
+        (error: unknown) => {
+          verified.at = -Infinity;
+          this.refuse(home, error);
+        },
+      );
+      const verified = (home.verified = { at, done, isDone: false as boolean });
+    }
+    return home.verified.isDone ? undefined : home.verified.done;
   }
 
   private async writeBorn(): Promise<void> {
@@ -101,10 +119,17 @@ export class Homes {
       if (hasCounted !== undefined) home.past = hasCounted ? 'certainly' : this.isBorn ? 'never' : 'maybe';
       home.isRefused = false;
     } catch (error) {
-      const isRefusal = error instanceof IdGenError && error.facts.tag === home.tag;
-      if (isRefusal && home.mayShare) return;
-      home.isRefused ||= isRefusal;
-      throw error;
+      this.refuse(home, error);
     }
+  }
+
+  /** After a refusal, each call tries to bind the tag again. */
+  private refuse(home: Home, error: unknown): void {
+    if (error instanceof IdGenError && error.facts.tag === home.tag) {
+      if (home.mayShare) return;
+      home.isRefused = true;
+      home.reset();
+    }
+    throw error;
   }
 }

@@ -1,3 +1,4 @@
+import { type Clock, keepAlive } from '../batching/clock.js';
 import type { Log } from '../batching/monitor.js';
 import { IdGenError, quote } from '../errors.js';
 import type { LedgerIdentity } from '../ledger/identity.js';
@@ -5,8 +6,23 @@ import type { Fields } from '../store/counters.js';
 
 const ledgerField = (tag: string): string => `pin:ledger:${tag}`;
 const placeField = (name: string): string => `pin:place:${name}`;
+/** Set while a copy of the ledger takes the tag over. */
+const movingField = (tag: string): string => `pin:moving:${tag}`;
 /** Set by apps with `ledger: 'redis'`. */
 const countedField = (tag: string): string => `pin:counted:${tag}`;
+
+/** A counter issues only if its tag's binding was verified at most this long before its try began. */
+export const VERIFY_MS = 500;
+/** A try that takes longer reads its mark, and verifies the binding, once more. */
+export const SLOW_TRY_MS = 1000;
+/** By then, the apps of the old ledger have noticed a move, and their last marks have arrived. */
+const MOVE_MS = VERIFY_MS + SLOW_TRY_MS + 500;
+
+/**
+ * How this app's ledger stands to the one that Redis names: it is the `same`; it is a `copy` of it in another place,
+ * or a replica of it; or it is a `new` one in its place. Any other is refused.
+ */
+type Relation = 'same' | 'copy' | 'new';
 
 /** Has Redis remember which ledger each tag counts in. Two ledgers for one tag would each give the same numbers. */
 export class LedgerBinding {
@@ -14,20 +30,24 @@ export class LedgerBinding {
   constructor(
     private readonly fields: Fields,
     private readonly identity: LedgerIdentity | undefined,
+    private readonly clock: Clock,
     private readonly log: Log,
   ) {}
 
-  /** Refuses a tag that counts in another ledger, and writes nothing. Gives the names of ledgers that this one replaces. */
-  async check(tag: string): Promise<string[]> {
-    const { fields, identity } = this;
-    const replaced: string[] = [];
-    for (const name of new Set(await fields.ask(ledgerField(tag)))) {
-      if (!name || (await identity?.has(name))) continue;
-      const place = await identity?.place();
-      if (!place || !(await fields.ask(placeField(name))).includes(place)) throw this.refusal(tag, name);
-      replaced.push(name);
+  /** Refuses a tag that counts in another ledger, and writes nothing. Gives what each host names, or `''`. */
+  async check(tag: string): Promise<Map<string, Relation | undefined>> {
+    const relations = new Map<string, Relation | undefined>();
+    for (const name of await this.fields.ask(ledgerField(tag))) {
+      relations.set(name, name ? await this.relationTo(name, tag) : undefined);
     }
-    return replaced;
+    return relations;
+  }
+
+  /** For a tag that is bound: refuses it if its ledger has moved away. It waits for no host that is down. */
+  async verify(tag: string): Promise<void> {
+    for (const name of await this.fields.glance(ledgerField(tag))) {
+      if (name && !(await this.identity?.has(name))) await this.relationTo(name, tag);
+    }
   }
 
   /**
@@ -41,18 +61,17 @@ export class LedgerBinding {
       await this.check(tag);
       return true;
     }
-    const [own, place] = await Promise.all([identity.open(), identity.place()]);
-    for (let replaced: string[] = []; ;) {
-      const names = await fields.ask(ledgerField(tag), (stored) =>
-        stored && !replaced.includes(stored) ? stored : own,
-      );
-      if (replaced.length > 0) this.reportReplacement(tag);
-      replaced = await this.check(tag);
-      if (replaced.length > 0) continue;
-      await Promise.all([...new Set(names)].map((name) => fields.ask(placeField(name), () => place)));
-      const counted = await fields.ask(countedField(tag));
-      return counted.length > 0 ? counted.includes('1') : undefined;
+    await identity.open();
+    while (!(await this.claim(tag, identity)));
+    const [counted, moving] = await Promise.all([
+      fields.ask(countedField(tag)),
+      fields.ask(movingField(tag)),
+    ]);
+    if (moving.some(Boolean)) {
+      await keepAlive(this.clock.sleep(MOVE_MS));
+      await fields.ask(movingField(tag), (stored) => (moving.includes(stored) ? '' : stored));
     }
+    return counted.length > 0 ? counted.includes('1') : undefined;
   }
 
   /** The names of the ledgers that Redis has for the tag. */
@@ -64,17 +83,52 @@ export class LedgerBinding {
     await this.fields.ask(ledgerField(tag), () => '');
   }
 
-  private reportReplacement(tag: string): void {
-    this.log.warn(
-      `The ledger of ${quote(tag)} was made anew, or replaced by a copy of another. Its counters go on above the ` +
-        'numbers that Redis remembers, and gapless ones from what the new ledger holds.',
-    );
+  /** Resolves to false if another app was quicker. */
+  private async claim(tag: string, identity: LedgerIdentity): Promise<boolean> {
+    const { fields } = this;
+    const [relations, place] = await Promise.all([this.check(tag), identity.place()]);
+    const notePlace = (name: string): Promise<unknown> =>
+      fields.ask(placeField(name), (stored) => stored || place);
+    const kinds = new Set(relations.values());
+    await Promise.all([...relations].map(([name, relation]) => relation === 'same' && notePlace(name)));
+    if ([...kinds].every((kind) => kind === 'same')) return true;
+
+    // A copy gives itself a name that the original lacks. So the apps that still use the original are refused, and
+    // those that have followed a failover are not.
+    const isCopy = kinds.has('copy') || (await this.relationTo(identity.name, tag)) === 'copy';
+    const own = isCopy ? await identity.addName() : identity.name;
+    await notePlace(own);
+    if (kinds.has('copy')) await fields.ask(movingField(tag), () => own);
+    const isStale = (name: string): boolean =>
+      !name || (relations.has(name) && relations.get(name) !== 'same');
+    const names = await fields.ask(ledgerField(tag), (stored) => (isStale(stored) ? own : stored));
+    if (kinds.has('new')) {
+      this.log.warn(
+        `The ledger of ${quote(tag)} was made anew, or replaced by a copy of another. Its counters go on above the ` +
+          'numbers that Redis remembers, and gapless ones from what the new ledger holds.',
+      );
+    }
+    return names.every((name) => name === own || relations.get(name) === 'same');
+  }
+
+  private async relationTo(name: string, tag: string): Promise<Relation> {
+    const { identity, fields } = this;
+    if (!identity) throw this.refusal(tag, name);
+    const [isOwn, place, places] = await Promise.all([
+      identity.has(name),
+      identity.place(),
+      fields.ask(placeField(name)),
+    ]);
+    const isHere = place !== '' && places.includes(place);
+    if (isOwn) return isHere || !place || !places.some(Boolean) ? 'same' : 'copy';
+    if (isHere) return 'new';
+    throw this.refusal(tag, name);
   }
 
   private refusal(tag: string, name: string): IdGenError {
     const advice = this.identity
       ? 'If apps with a database each share this Redis, as test workers may, give each its own keyPrefix in the option ' +
-        "redis. If this app's ledger replaces that one, copy the old table into it. If the old numbers do not matter, " +
+        'redis. If the ledger has moved, give this app its new address. To move it here, copy its table. If the old numbers do not matter, ' +
         `as in development, run: idgen unpin ${quote(tag)}`
       : "With ledger: 'redis', its numbers would be issued again. Give this app the same ledger, or declare a tag of its own.";
     const message = `The tag ${quote(tag)} counts in another ledger, named ${quote(name)}. ${advice}`;

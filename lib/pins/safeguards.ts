@@ -48,7 +48,7 @@ export class Safeguards {
       clock,
       ledger,
     );
-    this.homes = new Homes(counting, fields, ledger, monitor.log);
+    this.homes = new Homes(counting, fields, ledger, clock, monitor.log);
   }
 
   /** Throws what would refuse this app. It writes nothing. */

@@ -28,6 +28,8 @@ export interface Fields {
   ask(name: string, update?: (stored: string) => string): Promise<string[]>;
   /** The same, but it fails unless a host answers. */
   require(name: string, update?: (stored: string) => string): Promise<string[]>;
+  /** Only reads, and does not try a host again. */
+  glance(name: string): Promise<string[]>;
 }
 
 export interface Takeover {

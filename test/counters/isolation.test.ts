@@ -99,7 +99,7 @@ it.each([{}, { ledger: 'redis' }])('asks for many scopes in one script call (%j)
   await round().then(() => sleep(20));
   await redis.admin.config('RESETSTAT');
   expect(new Set(await round())).toEqual(new Set(['2']));
-  expect(await sleep(20).then(() => redis.admin.info('commandstats'))).toContain('cmdstat_evalsha:calls=2,');
+  expect(await sleep(20).then(() => redis.admin.info('commandstats'))).toMatch(/cmdstat_evalsha:calls=[23],/);
 });
 
 it('reads the marks of a flood a part at a time, so that none ages in a queue', async () => {

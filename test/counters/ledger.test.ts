@@ -207,6 +207,30 @@ describe('a new ledger', () => {
     expect(await ids.next('t')).toBe('51');
   });
 
+  it('that is a copy in another place takes over from the apps of the original, and repeats nothing', async () => {
+    const { deploy, ledger } = await site({ generators });
+    const old = await deploy(at('old server', ledger));
+    await old.ids.next('t');
+    const copy = testLedger(new Map(ledger.rows));
+    ledger.delayMs = copy.delayMs = 5;
+    const all: string[] = [];
+    const callUntilRefused = async ({ ids }: any, limit: number) => {
+      for (let call = 0; call < limit; call++) all.push(await ids.next('t'));
+    };
+    const ofOld = callUntilRefused(old, 2000).catch((error) => error);
+    const boots = [0, 100].map((ms) => sleep(ms).then(() => deploy(at('new server', copy))));
+    await Promise.all(boots.map(async (app) => callUntilRefused(await app, 20)));
+    expect(await ofOld).toEqual(ANOTHER_LEDGER);
+    expect(all.map(Number).sort((a, b) => a - b)).toEqual(times(all.length, (at) => at + 2));
+    await expect(deploy(at('old server', ledger))).rejects.toEqual(ANOTHER_LEDGER);
+  });
+
+  it('that is only another server of the same database refuses no app', async () => {
+    const { deploy, ledger } = await site({ generators });
+    const apps = [await deploy(at('primary', ledger)), await deploy(at('promoted replica', ledger))];
+    expect([await apps[0].ids.next('t'), await apps[1].ids.next('t')]).toEqual(['1', '2']);
+  });
+
   it('is taken for one by apps that name it at the same time', async () => {
     const { deploy, ledger } = await site({ generators });
     ledger.delayMs = 20;

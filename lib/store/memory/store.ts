@@ -30,7 +30,7 @@ export class MemoryStore implements Store {
       return [value];
     };
     this.counters = {
-      fields: { ask, require: ask },
+      fields: { ask, require: ask, glance: ask },
       markOf: () => undefined,
       ledgerOf: () => ledger,
       takeOver: async () => 0n,

@@ -41,6 +41,10 @@ export class RedisCounters implements CounterStore {
   readonly fields: Fields = {
     ask: async (name, update) =>
       (await this.field(name, update)).filter((value) => typeof value === 'string'),
+    glance: async (name) => {
+      const replies = await onEach(this.hosts, (host) => this.runField(host, name));
+      return replies.filter((value) => typeof value === 'string');
+    },
     require: async (name, update) => {
       const replies = await this.field(name, update);
       const values = replies.filter((value) => typeof value === 'string');
@@ -84,16 +88,18 @@ export class RedisCounters implements CounterStore {
 
   private field(name: string, update: Update = (stored) => stored): Promise<(string | IdGenError)[]> {
     return this.onEachPatiently(async (host) => {
-      const run = async (...args: string[]): Promise<string> =>
-        String((await host.run(FIELD, [clockKey(this.namespace)], [name, ...args]))[0]);
-      let stored = await run();
+      let stored = await this.runField(host, name);
       // It goes round again only if another process wrote in between.
       for (let wanted; (wanted = update(stored)) !== stored;) {
-        stored = await run(stored, wanted);
+        stored = await this.runField(host, name, stored, wanted);
         if (stored === wanted) break;
       }
       return stored;
     });
+  }
+
+  private async runField(host: ScriptHost, ...args: string[]): Promise<string> {
+    return String((await host.run(FIELD, [clockKey(this.namespace)], args))[0]);
   }
 
   /** The first host may hold the numbers of `ledger: 'redis'`, so one lost reply is not taken for an outage. */

@@ -6,12 +6,10 @@ import { MAX_ID } from '../../id/layout.js';
 import { Run } from '../../id/run.js';
 import { type CounterName, counterRow, max, numberAbove, reservationOf } from '../../ledger/counter-row.js';
 import type { Reservation } from '../../ledger/ledger.js';
+import { SLOW_TRY_MS } from '../../pins/ledger-binding.js';
 import type { HighWaterMark } from '../../store/counters.js';
 import { otherSpellings, storedSpelling, takeOver } from './migrations.js';
 import type { CounterSetup } from './setup.js';
-
-/** A try that takes longer may have waited out a failover of the database. */
-const SLOW_TRY_MS = 1000;
 
 /**
  * One tag, scope and period. Each try reads the high-water mark, reserves exactly the numbers that are wanted above it
@@ -147,6 +145,7 @@ export class Counter implements Supplier {
     if (first > high) return [];
     const run = this.runOf(first, Number((high - first) / BigInt(rule.step)) + 1);
 
+    // A proxy can hold a statement across a failover. The new primary may then have given numbers that are in use.
     if (this.mark && store.clock.monotonicMs() - startedAt > SLOW_TRY_MS) {
       if ((await ledger.retry(request, () => this.readMark())) >= first) return [];
     }
@@ -156,7 +155,14 @@ export class Counter implements Supplier {
   }
 
   private async readMark(): Promise<bigint> {
-    const mark = (await this.mark?.read(this.seen)) ?? 0n;
+    if (!this.mark) return this.seen;
+    const { safeguards, home, store } = this.setup;
+    // A copy of the ledger would read the same mark, so only one of them may go on.
+    const [reading, verifying] = [
+      this.mark.read(this.seen),
+      safeguards.homes.verify(home, store.clock.monotonicMs()),
+    ];
+    const mark = verifying ? (await Promise.all([reading, verifying]))[0] : await reading;
     return (this.seen = max(this.seen, mark));
   }
 
