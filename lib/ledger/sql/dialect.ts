@@ -6,11 +6,23 @@ import type { Settings } from './settings.js';
 /** For whoever finds the routine in the database. */
 export const ROUTINE_NOTE = 'Shows nestjs-idgen that the table of this name has existed.';
 
+/** How long a batch waits for a lock. Longer than another app's commit, and too short to be a hold-up. */
+export const BATCH_WAIT_MS = 50;
+
+/** A statement with parameters, and the settings that its session must have. */
+export interface Preparable {
+  statement: string;
+  settings: Readonly<Record<string, string | number>>;
+}
+
+/** SQL text, or the same with a faster form for a connection that can keep a statement prepared. */
+export type Script = string | { text(): string; form: Preparable; values: string[] };
+
 export interface Connection {
   readonly socket: Socket;
   readonly ready: Promise<unknown>;
   /** Runs statements in one round trip, and gives the first column of all their rows. */
-  query(script: string): Promise<string[]>;
+  query(script: Script): Promise<string[]>;
   /** Says goodbye to the server, without waiting. */
   end(): void;
 }
@@ -83,7 +95,7 @@ export interface Statements {
   select(condition: string, limit: number): string;
   bytes(hex: string): string;
   /** A durable transaction, whatever the server's defaults, that gives a cell for each entry. */
-  write(entries: readonly Entry[], lockWaitMs: number): string;
+  write(entries: readonly Entry[], lockWaitMs: number): Script;
   /** As `write`, in a caller's transaction. Writes and gives no row unless `condition` holds and the proof's row exists. */
   writeIn(entries: readonly Entry[], proofHex: string | undefined, condition: string): string[];
   /** A condition that holds only inside a transaction. Undefined where one statement cannot tell. */

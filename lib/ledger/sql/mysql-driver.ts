@@ -56,7 +56,7 @@ export async function loadMysql(): Promise<Connect> {
       socket,
       ready: promisify(client.connect.bind(client))(),
       async query(script) {
-        const sql = `${settings}${script}`;
+        const sql = `${settings}${typeof script === 'string' ? script : script.text()}`;
         const [reply] = await promises.query({ sql, rowsAsArray: true, nestTables: false });
         settings = '';
         // One statement gives its rows, and several give a list that holds rows and status objects.

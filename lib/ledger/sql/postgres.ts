@@ -1,9 +1,15 @@
 import { randomUUID } from 'node:crypto';
-import { Socket } from 'node:net';
-import type { QueryArrayResult } from 'pg';
-import { missingPeer, quoteTable, ROUTINE_NOTE, type CallersTransaction, type Dialect } from './dialect.js';
+import {
+  BATCH_WAIT_MS,
+  quoteTable,
+  ROUTINE_NOTE,
+  type CallersTransaction,
+  type Dialect,
+  type Preparable,
+} from './dialect.js';
+import { loadPostgres } from './postgres-driver.js';
 import { FORMAT_VERSION, type Entry } from './rows.js';
-import { cellsOf, KEEP_TEXT } from './transaction.js';
+import { cellsOf } from './transaction.js';
 
 /** "idgen" in ASCII. */
 const CREATE_LOCK = 0x696467656e;
@@ -20,60 +26,47 @@ const IN_TRANSACTION = 'statement_timestamp() <> transaction_timestamp()';
 const CALLS = `'nestjs_idgen.calls'`;
 
 const quoted = (table: string): string => quoteTable(table, '"');
-const bytes = (hex: string): string => `decode('${hex}', 'hex')`;
+const bytes = (hex: string): string => `E'\\\\x${hex}'`;
 
-/** The rows as they would be if they were new. */
-function newRows(entries: readonly Entry[]): string {
+/**
+ * A query for the rows as they would be if they were new. It is parsed and planned for each call, and that takes less
+ * time with quoted numbers, which need no cast, and with the proof as a table, not a subquery.
+ */
+function newRows(entries: readonly Entry[], proofTable?: string): string {
   const [first] = entries;
+  const proof = proofTable ? `${proofTable} AS proof` : '';
   if (first && entries.length === 1) {
-    return `SELECT ${bytes(first.nameHex)}, ${first.floor + first.size}, ${FORMAT_VERSION}`;
+    return `SELECT ${bytes(first.nameHex)}, '${first.floor + first.size}', '${FORMAT_VERSION}' ${proof && `FROM ${proof}`}`;
   }
   const names = entries.map(({ nameHex }) => `"${nameHex}"`).join();
   const highs = entries.map(({ floor, size }) => floor + size).join();
-  return `SELECT decode(hex, 'hex'), high, ${FORMAT_VERSION}
-    FROM unnest('{${names}}'::text[], '{${highs}}'::numeric[]) AS wanted (hex, high)`;
+  return `SELECT decode(hex, 'hex'), fresh, ${FORMAT_VERSION}
+    FROM unnest('{${names}}'::text[], '{${highs}}'::numeric[]) AS wanted (hex, fresh) ${proof && `, ${proof}`}`;
 }
 
 /** ON CONFLICT sees only the table's columns, so sizes that differ are looked up by name. */
 function sizeOfRow(entries: readonly Entry[]): string {
   const size = entries[0]?.size ?? 0n;
-  if (entries.every((entry) => entry.size === size)) return String(size);
+  if (entries.every((entry) => entry.size === size)) return `'${size}'`;
   const sizes = entries.map((entry) => `"${entry.nameHex}":${entry.size}`).join();
   return `('{${sizes}}'::jsonb ->> encode(stored.name, 'hex'))::numeric`;
 }
 
-function upsert(table: string, entries: readonly Entry[], condition = 'true'): string {
-  const insert = `INSERT INTO ${table} AS stored (name, high, format) ${newRows(entries)} WHERE ${condition}
+function raise(table: string, rows: string, size: string): string {
+  return `INSERT INTO ${table} AS stored (name, high, format) ${rows}
     ON CONFLICT (name) DO UPDATE SET high = CASE stored.format
-      WHEN ${FORMAT_VERSION} THEN GREATEST(stored.high + ${sizeOfRow(entries)}, excluded.high) ELSE stored.high END`;
+      WHEN '${FORMAT_VERSION}' THEN GREATEST(stored.high + ${size}, excluded.high) ELSE stored.high END`;
+}
+
+function upsert(table: string, entries: readonly Entry[], rows = newRows(entries)): string {
+  const insert = raise(table, rows, sizeOfRow(entries));
   return entries.length === 1
     ? `${insert} RETURNING ${CELL}`
     : `WITH raised AS (${insert} RETURNING name, high, format) SELECT ${CELL} FROM raised ORDER BY name`;
 }
 
 export const postgres: Dialect = {
-  async loadDriver() {
-    const { default: pg } = await import('pg').catch(missingPeer('pg'));
-    return (connectionString) => {
-      const socket = new Socket();
-      const client = new pg.Client({ connectionString, stream: () => socket, types: KEEP_TEXT });
-      // A query in flight gets the error too, and the session watches the socket.
-      client.on('error', () => {});
-      return {
-        socket,
-        ready: client.connect().catch((error: Error) => {
-          // pg itself raises this one, with no code, when the server asks for a password and the URL has none.
-          throw error.message.startsWith('SASL:') ? Object.assign(error, { code: '28P01' }) : error;
-        }),
-        async query(text) {
-          // Before 8.13.1, pg forgets the client's types after the first statement of a script.
-          const results = [await client.query({ text, rowMode: 'array', types: KEEP_TEXT })].flat();
-          return results.flatMap(({ rows }: QueryArrayResult) => rows.map(([cell]) => String(cell)));
-        },
-        end: () => void client.end(),
-      };
-    };
-  },
+  loadDriver: loadPostgres,
 
   failures: {
     '28000': 'AUTH_FAILED', // invalid_authorization_specification
@@ -116,6 +109,7 @@ export const postgres: Dialect = {
   // Without the lock, all but one of several concurrent CREATE TABLE IF NOT EXISTS may fail.
   create: (table) =>
     `DO $$ BEGIN
+       SET LOCAL lock_timeout TO DEFAULT;
        PERFORM pg_advisory_xact_lock(${CREATE_LOCK});
        CREATE TABLE IF NOT EXISTS ${quoted(table)} (
          name bytea PRIMARY KEY, high numeric(38, 0) NOT NULL, format smallint NOT NULL
@@ -129,23 +123,46 @@ export const postgres: Dialect = {
   statements(name, { coarse, pglite }, { timeoutMs }) {
     const table = quoted(name);
     // A script is one transaction. All settings end with it, so a transaction pooler may sit in between.
-    const begin = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = ${timeoutMs}`;
+    const begin = (lockWait: number | 'DEFAULT'): string =>
+      `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = ${timeoutMs};
+       SET LOCAL lock_timeout = ${lockWait}`;
+    const oneRow: Preparable = {
+      statement: `${raise(table, `VALUES (decode($1, 'hex'), $2, ${FORMAT_VERSION})`, '$3')} RETURNING ${CELL}`,
+      settings: {
+        default_transaction_isolation: 'read committed',
+        statement_timeout: timeoutMs,
+        lock_timeout: BATCH_WAIT_MS,
+        synchronous_commit: 'on',
+      },
+    };
     const isCoarse = coarse !== undefined;
     const inTransaction = ({ isCustom }: CallersTransaction): string | undefined =>
       isCustom || isCoarse ? undefined : IN_TRANSACTION;
     return {
-      rehearse: `${begin}; ${upsert(table, [])}`,
+      rehearse: `${begin('DEFAULT')}; ${upsert(table, [])}`,
       select: (condition, limit) =>
-        `${begin}; SELECT concat(encode(name, 'hex'), ':', ${CELL})
+        `${begin('DEFAULT')}; SELECT concat(encode(name, 'hex'), ':', ${CELL})
          FROM ${table} WHERE ${condition} ORDER BY name LIMIT ${limit}`,
       bytes,
-      write: (entries, lockWaitMs) =>
-        `${begin}; SET LOCAL synchronous_commit = on; SET LOCAL lock_timeout = ${lockWaitMs};
-         ${upsert(table, entries)}`,
+      write(entries, lockWaitMs) {
+        const text = (): string =>
+          `${begin(lockWaitMs)}; SET LOCAL synchronous_commit = on; ${upsert(table, entries)}`;
+        const [entry] = entries;
+        // PGlite's one session is the app's too. In a batch, the time for planning is shared.
+        if (!entry || entries.length > 1 || lockWaitMs !== BATCH_WAIT_MS || pglite !== undefined)
+          return text();
+        return {
+          text,
+          form: oneRow,
+          values: [entry.nameHex, `${entry.floor + entry.size}`, `${entry.size}`],
+        };
+      },
       writeIn(entries, proofHex, condition) {
-        const proven =
-          proofHex === undefined ? 'true' : `EXISTS (SELECT FROM ${table} WHERE name = ${bytes(proofHex)})`;
-        return [upsert(table, entries, `${condition} AND ${proven}`)];
+        const rows =
+          proofHex === undefined
+            ? `${newRows(entries)} WHERE`
+            : `${newRows(entries, table)} WHERE proof.name = ${bytes(proofHex)} AND`;
+        return [upsert(table, entries, `${rows} ${condition}`)];
       },
       hasOneSession: pglite !== undefined,
       inTransaction,

@@ -4,6 +4,7 @@ import type { Reservation } from '../ledger.js';
 /** The meaning of a row. A row that holds another version is never written. */
 export const FORMAT_VERSION = '1';
 
+const USABLE_CELL = new RegExp(`^${FORMAT_VERSION}:\\d+$`);
 const MAX_NAME_BYTES = 2048;
 const NUMBER_LIMIT = 10n ** 20n;
 
@@ -35,8 +36,8 @@ export function byName(a: Entry, b: Entry): number {
 
 /** The `high` in a cell, which is the text `format:high`, or the error for a row that cannot be used. */
 export function readCell(nameHex: string, cell: string | undefined): bigint | IdGenError {
-  const [format, high] = cell?.split(':') ?? [];
-  if (format === FORMAT_VERSION && high && /^\d+$/.test(high)) return BigInt(high);
+  if (cell !== undefined && USABLE_CELL.test(cell)) return BigInt(cell.slice(FORMAT_VERSION.length + 1));
+  const format = cell?.split(':')[0];
   const problem =
     format && format !== FORMAT_VERSION
       ? `has format ${format}; this version reads ${FORMAT_VERSION}`

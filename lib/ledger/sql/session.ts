@@ -1,5 +1,5 @@
 import { IdGenError, reasonOf, type IdGenErrorCode } from '../../errors.js';
-import { classify, type Connection, type Dialect } from './dialect.js';
+import { classify, type Connection, type Dialect, type Failure, type Script } from './dialect.js';
 import type { Database, Settings } from './settings.js';
 
 /** Shorter than the time after which firewalls forget a silent connection. */
@@ -27,7 +27,11 @@ interface Link {
   dialect: Dialect;
 }
 
-type InTime = <T>(work: Promise<T>) => Promise<T>;
+interface Job {
+  work(link: Link): Promise<unknown>;
+  resolve(result: never): void;
+  reject(error: IdGenError): void;
+}
 
 /**
  * Runs one script at a time, on a connection that is opened when needed. The drivers' pools would not do:
@@ -38,10 +42,11 @@ export class Session {
   /** Where the latest connection went. */
   #database?: Database;
   #link?: Link;
-  /** The last script in line. */
-  #last?: Promise<unknown>;
+  /** The first one is running. */
+  #jobs: Job[] = [];
+  /** The socket never keeps the process alive. This timer does, for as long as there is work. */
+  #deadline?: NodeJS.Timeout;
   #idleTimer?: NodeJS.Timeout;
-  #abort?: (reason: string) => void;
   #isClosed = false;
 
   constructor(settings: Settings) {
@@ -53,7 +58,7 @@ export class Session {
     return this.#database?.address;
   }
 
-  run(script: string): Promise<string[]> {
+  run(script: Script): Promise<string[]> {
     return this.#enqueue((link) => this.#query(link, script));
   }
 
@@ -76,8 +81,9 @@ export class Session {
 
   close(): void {
     this.#isClosed = true;
-    this.#abort?.('it was closed');
-    this.#disconnect();
+    this.#fail('it was closed');
+    clearTimeout(this.#deadline);
+    clearTimeout(this.#idleTimer);
   }
 
   error(code: IdGenErrorCode, cause: unknown, advice = ADVICE[code], facts = {}): IdGenError {
@@ -87,7 +93,7 @@ export class Session {
     return new IdGenError(code, `${message} ${advice}`, { address, table, ...facts });
   }
 
-  async #query(link: Link, script: string): Promise<string[]> {
+  async #query(link: Link, script: Script): Promise<string[]> {
     const { connection, dialect } = link;
     try {
       return await connection.query(script);
@@ -101,39 +107,42 @@ export class Session {
     }
   }
 
-  /** When the connection fails, the scripts in line fail with it, or each would wait out a timeout of its own. */
   #enqueue<T>(work: (link: Link) => Promise<T>): Promise<T> {
-    const start = (): Promise<T> => this.#execute(work);
-    const result =
-      this.#last?.then(start, (error) => (isLocked(error) ? start() : Promise.reject(error))) ?? start();
-    const leave = (): void => {
-      if (this.#last === result) this.#last = undefined;
-    };
-    result.then(leave, leave);
-    return (this.#last = result);
+    return new Promise<T>((resolve, reject) => {
+      if (this.#isClosed) throw this.error('LEDGER_UNAVAILABLE', 'it was closed');
+      if (this.#jobs.push({ work, resolve, reject }) === 1) void this.#drain(this.#jobs);
+    });
   }
 
-  async #execute<T>(work: (link: Link) => Promise<T>): Promise<T> {
-    if (this.#isClosed) throw this.error('LEDGER_UNAVAILABLE', 'it was closed');
+  /** `#fail` replaces the list of jobs. What arrives later for the old list is ignored. */
+  async #drain(jobs: Job[]): Promise<void> {
     const { timeoutMs } = this.#settings;
-    clearTimeout(this.#idleTimer);
-    const aborted = new Promise<never>((_, reject) => (this.#abort = reject));
-    const inTime: InTime = (step) => Promise.race([step, aborted]);
-    // The socket never keeps the process alive. This timer does, for as long as there is work.
-    const deadline = setTimeout(() => this.#abort?.(`no answer in ${timeoutMs} ms`), timeoutMs);
-    try {
-      return await inTime(work(this.#link ?? (await this.#connect(inTime))));
-    } catch (error) {
-      throw this.#explain(error);
-    } finally {
-      clearTimeout(deadline);
-      if (this.#link) this.#idleTimer = setTimeout(() => this.#disconnect(), IDLE_MS).unref();
+    this.#deadline ??= setTimeout(
+      () => this.#jobs[0] && this.#fail(`no answer in ${timeoutMs} ms`),
+      timeoutMs,
+    );
+    for (let job = jobs[0]; job; job = jobs[0]) {
+      this.#deadline.refresh().ref();
+      try {
+        job.resolve((await job.work(this.#link ?? (await this.#connect(jobs)))) as never);
+      } catch (error) {
+        if (jobs !== this.#jobs) return;
+        if (this.#classify(error) !== 'LOCKED') return this.#fail(error);
+        const reason = 'another transaction holds a row that it needs';
+        job.reject(this.error('LEDGER_UNAVAILABLE', reason, 'End that transaction.', { locked: true }));
+      }
+      if (jobs !== this.#jobs) return;
+      jobs.shift();
     }
+    this.#deadline.unref();
+    this.#idleTimer ??= setTimeout(() => this.#jobs[0] ?? this.#disconnect(), IDLE_MS).unref();
+    this.#idleTimer.refresh();
   }
 
-  async #connect(inTime: InTime): Promise<Link> {
-    const { dialect, url } = (this.#database = await inTime(this.#settings.database()));
-    const connect = await inTime(dialect.loadDriver());
+  async #connect(jobs: Job[]): Promise<Link> {
+    const { dialect, url } = (this.#database = await this.#settings.database());
+    const connect = await dialect.loadDriver();
+    if (jobs !== this.#jobs) throw new Error('Nobody waits for this connection any more.');
     let connection: Connection;
     try {
       connection = connect(url, this.#settings.timeoutMs);
@@ -144,24 +153,32 @@ export class Session {
     connection.socket.unref().once('close', () => {
       if (this.#link === link) this.#link = undefined;
     });
-    await inTime(connection.ready);
+    await connection.ready;
     return link;
   }
 
-  #explain(error: unknown): IdGenError {
-    const failure = this.#database && classify(this.#database.dialect, error);
-    if (failure === 'LOCKED') {
-      const reason = 'another transaction holds a row that it needs';
-      return this.error('LEDGER_UNAVAILABLE', reason, 'End that transaction.', { locked: true });
-    }
+  /** The scripts in line fail too, or each would wait out a timeout of its own. */
+  #fail(cause: unknown): void {
+    const jobs = this.#jobs;
+    this.#jobs = [];
+    this.#deadline?.unref();
     // This rolls back, and the next connection may reach a new primary.
     this.#disconnect();
-    if (failure === 'NO_TABLE') return this.error('STATE_MISMATCH', error, `${RESTORE_TABLE} ${IN_TESTS}`);
-    return error instanceof IdGenError ? error : this.error(failure ?? 'LEDGER_UNAVAILABLE', error);
+    const error = cause instanceof IdGenError ? cause : this.#explain(cause);
+    for (const { reject } of jobs) reject(error);
+  }
+
+  #explain(cause: unknown): IdGenError {
+    const failure = this.#classify(cause);
+    if (failure === 'NO_TABLE') return this.error('STATE_MISMATCH', cause, `${RESTORE_TABLE} ${IN_TESTS}`);
+    return this.error(failure && failure !== 'LOCKED' ? failure : 'LEDGER_UNAVAILABLE', cause);
+  }
+
+  #classify(error: unknown): Failure | undefined {
+    return this.#database && classify(this.#database.dialect, error);
   }
 
   #disconnect(): void {
-    clearTimeout(this.#idleTimer);
     this.#link?.connection.end();
     this.#link?.connection.socket.destroy();
     this.#link = undefined;

@@ -82,6 +82,11 @@ function adapt(run: (sql: string) => unknown, isOpen = (): unknown => true): Cal
 type Adapter = (value: unknown) => CallersTransaction | undefined;
 
 const ADAPTERS: Record<string, Adapter> = {
+  pg(client) {
+    if (!has(client, 'query', 'escapeIdentifier')) return undefined;
+    return adapt((text) => client.query({ text, rowMode: 'array', types: KEEP_TEXT }));
+  },
+
   Prisma(client) {
     if (!has(client, '$queryRawUnsafe')) return undefined;
     if (has(client, '$connect'))
@@ -157,11 +162,6 @@ const ADAPTERS: Record<string, Adapter> = {
   pools(pool) {
     const isPool = has(pool, 'getConnection', 'query') || typeof member(pool, 'totalCount') === 'number';
     return isPool ? refuse('This is a pool; take a connection from it, and begin a transaction') : undefined;
-  },
-
-  pg(client) {
-    if (!has(client, 'query', 'escapeIdentifier')) return undefined;
-    return adapt((text) => client.query({ text, rowMode: 'array', types: KEEP_TEXT }));
   },
 
   mysql2(value) {

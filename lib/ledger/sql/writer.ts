@@ -1,10 +1,8 @@
 import { IdGenError } from '../../errors.js';
-import type { Statements } from './dialect.js';
+import { BATCH_WAIT_MS, type Statements } from './dialect.js';
 import { byName, readCell, takeBatch, type Entry } from './rows.js';
 import { isLocked, type Session } from './session.js';
 
-/** How long a batch waits for a lock. Longer than another app's commit, and too short to be a hold-up. */
-const BATCH_WAIT_MS = 50;
 /** How long a part of a batch waits, while its locked rows are searched for. */
 const SEARCH_WAIT_MS = 10;
 /** The rows that are known to be locked share this wait in each round. */
