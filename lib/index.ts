@@ -12,5 +12,5 @@ export {
   REDIS_POOLS,
 } from './nest/tokens.js';
 export type { IdGenTags } from './options/tags.js';
-export type { RedisPool } from './store/redis/pool.js';
-export type { RedisClient } from './store/redis/target.js';
+export type { RedisPool } from './redis/pool.js';
+export type { RedisClient } from './redis/target.js';

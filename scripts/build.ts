@@ -14,7 +14,7 @@ async function embedLua(): Promise<void> {
     lua[basename(file, '.lua')] = await readFile(join(root, 'lua', file), 'utf8');
   }
   const source = `// Built from lua/ by scripts/build.ts.\nexport const LUA = ${JSON.stringify(lua, null, 2)};\n`;
-  await writeFile(join(root, 'lib/store/redis/lua.generated.ts'), source);
+  await writeFile(join(root, 'lib/redis/lua.generated.ts'), source);
 }
 
 async function compile(folder: string, type: string, flags: string[]): Promise<void> {

@@ -2,9 +2,9 @@ import { performance } from 'node:perf_hooks';
 import { setImmediate } from 'node:timers';
 import type { IdGenError } from '../errors.js';
 import type { Formatter, Id, Run } from '../id/run.js';
-import type { Monitor, Tally } from './monitor.js';
+import type { Monitor, Tally } from '../plumbing/monitor.js';
 import type { PendingCalls, Queue } from './pending.js';
-import { type Deadline, lateError } from './deadline.js';
+import { type Deadline, lateError } from '../plumbing/deadline.js';
 import type { MemorySupplier, Request, Supplier } from './supplier.js';
 import { Waiters } from './waiters.js';
 

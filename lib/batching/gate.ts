@@ -1,6 +1,6 @@
-import { keepAlive, withTimeout } from './clock.js';
-import { lateError } from './deadline.js';
-import type { Monitor } from './monitor.js';
+import { keepAlive, withTimeout } from '../plumbing/clock.js';
+import { lateError } from '../plumbing/deadline.js';
+import type { Monitor } from '../plumbing/monitor.js';
 import type { PendingCalls } from './pending.js';
 
 /** Holds calls back until what each needs is ready, and then lets them go on in call order. */

@@ -1,5 +1,5 @@
 import type { Run } from '../id/run.js';
-import type { Deadline } from './deadline.js';
+import type { Deadline } from '../plumbing/deadline.js';
 
 /** What a batcher asks of its supplier, besides the count. */
 export interface Request extends Deadline {

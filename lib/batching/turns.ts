@@ -1,6 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { isTransient } from '../errors.js';
-import { type Deadline, lateError, type RetryPolicy, timeLeftMs } from './deadline.js';
+import { type Deadline, lateError, type RetryPolicy, timeLeftMs } from '../plumbing/deadline.js';
 import { Semaphore } from './semaphore.js';
 
 /**

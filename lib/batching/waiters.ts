@@ -1,5 +1,5 @@
 import type { Formatter, Id, Run } from '../id/run.js';
-import type { Monitor, Tally } from './monitor.js';
+import type { Monitor, Tally } from '../plumbing/monitor.js';
 import type { PendingCalls } from './pending.js';
 
 /** One call that waits for its IDs. */

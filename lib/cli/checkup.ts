@@ -1,13 +1,13 @@
 import { IdGenError } from '../errors.js';
-import { systemClock } from '../batching/clock.js';
+import { systemClock } from '../plumbing/clock.js';
 import type { Settings } from '../core/settings.js';
 import { describeLayout, LAYOUTS } from '../id/layout.js';
-import { clockKey, ClockScript } from '../store/redis/clock-script.js';
-import { explainError } from '../store/redis/failures.js';
-import { LUA } from '../store/redis/lua.generated.js';
-import { Pool } from '../store/redis/pool.js';
-import { dryRunner, type ScriptHost } from '../store/redis/runner.js';
-import type { RedisEntry, RedisSettings } from '../store/redis/target.js';
+import { clockKey, ClockScript } from '../timed/clock-script.js';
+import { explainError } from '../redis/failures.js';
+import { LUA } from '../redis/lua.generated.js';
+import { Pool } from '../redis/pool.js';
+import { dryRunner, type ScriptHost } from '../redis/runner.js';
+import type { RedisEntry, RedisSettings } from '../redis/target.js';
 import { unfitnessOf } from '../store/set-up.js';
 import { Findings } from './findings.js';
 

@@ -1,5 +1,5 @@
 import { type Facts, IdGenError, type IdGenErrorCode } from '../errors.js';
-import { Monitor } from '../batching/monitor.js';
+import { Monitor } from '../plumbing/monitor.js';
 import { Warnings } from './warnings.js';
 
 type Check = 'connection' | 'version' | 'permissions' | 'layout' | 'clock' | 'lifetime' | 'set-up';

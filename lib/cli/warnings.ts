@@ -1,4 +1,4 @@
-import type { Log } from '../batching/monitor.js';
+import type { Log } from '../plumbing/monitor.js';
 
 /** A log that keeps the warnings for the command to show, and drops the rest. */
 export class Warnings implements Log {

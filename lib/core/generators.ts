@@ -1,12 +1,12 @@
 import { Batcher } from '../batching/batcher.js';
-import { LruCache } from '../batching/lru-cache.js';
-import { closedError } from '../batching/deadline.js';
+import { LruCache } from '../plumbing/lru-cache.js';
+import { closedError } from '../plumbing/deadline.js';
 import type { Supplier } from '../batching/supplier.js';
 import { readTag } from '../options/call.js';
 import { DEFAULT_TAG } from '../options/names.js';
-import type { Generator } from '../strategies/generator.js';
-import type { Context, Services } from '../strategies/strategy.js';
-import { checkTime } from '../strategies/time-limits.js';
+import type { Generator } from '../generators/generator.js';
+import type { Context, Services } from '../generators/strategy.js';
+import { checkTime } from '../timed/time-limits.js';
 import type { Inspector } from './inspector.js';
 import { allDeclared, declarationOf, type Declarations } from './settings.js';
 

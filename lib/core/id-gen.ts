@@ -1,7 +1,7 @@
-import { keepAlive, withTimeout } from '../batching/clock.js';
-import { type Deadline, lateError } from '../batching/deadline.js';
-import type { CounterControls, CountersPage, RaiseResult } from '../strategies/counting/controls.js';
-import type { StoreCall } from '../batching/monitor.js';
+import { keepAlive, withTimeout } from '../plumbing/clock.js';
+import { type Deadline, lateError } from '../plumbing/deadline.js';
+import type { CounterControls, CountersPage, RaiseResult } from '../counters/controls.js';
+import type { StoreCall } from '../plumbing/monitor.js';
 import { assignIds, type EntityClass } from '../entities/assign.js';
 import type { WriteOptions } from '../entities/source.js';
 import { quote } from '../errors.js';
@@ -22,7 +22,7 @@ import {
   readType,
 } from '../options/call.js';
 import type { IdTag } from '../options/tags.js';
-import type { IdFormat } from '../strategies/strategy.js';
+import type { IdFormat } from '../generators/strategy.js';
 import type { Generators } from './generators.js';
 import type { IdInput, ParsedId, Time } from './inspector.js';
 import type { IdGenHealth, Runtime } from './runtime.js';

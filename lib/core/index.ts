@@ -1,4 +1,4 @@
-import type { Log } from '../batching/monitor.js';
+import type { Log } from '../plumbing/monitor.js';
 import { IdGen } from './id-gen.js';
 import type { IdGenOptions } from './options.js';
 import { Runtime } from './runtime.js';

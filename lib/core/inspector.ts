@@ -9,7 +9,7 @@ import { TIME_RULE, toTimeMs } from '../options/layout.js';
 import { readTag, readWhole, wrongArgument } from '../options/call.js';
 import { DEFAULT_TAG } from '../options/names.js';
 import { readGenerator } from '../strategies/index.js';
-import type { Declaration, IdFormat } from '../strategies/strategy.js';
+import type { Declaration, IdFormat } from '../generators/strategy.js';
 
 export interface ParsedId {
   /** Unix ms. */

@@ -3,8 +3,8 @@ import type { LayoutName } from '../id/layout.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { CustomLayout } from '../options/layout.js';
 import { fields, flag, oneOf, tidied, whole } from '../options/values.js';
-import type { RedisHost } from '../store/redis/options.js';
-import type { StoreFactory } from '../store/store.js';
+import type { RedisHost } from '../redis/options.js';
+import type { StoreFactory } from '../timed/host.js';
 import type { GeneratorOptions } from '../strategies/index.js';
 
 const hasMethod = (value: unknown, method: string): boolean => typeof Object(value)[method] === 'function';

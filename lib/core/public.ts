@@ -1,5 +1,5 @@
 // What both `nestjs-idgen` and `nestjs-idgen/core` export.
-export type { StoreCall } from '../batching/monitor.js';
+export type { StoreCall } from '../plumbing/monitor.js';
 export type { EntityClass } from '../entities/assign.js';
 export { GeneratedId, type GeneratedIdOptions } from '../entities/generated-id.decorator.js';
 export type { IdService, WriteOptions } from '../entities/source.js';
@@ -10,10 +10,10 @@ export type { Ledger, LedgerPage, LedgerRow, NamedReservation, Reservation } fro
 export type { CounterOptions, CountersOptions, IdOf, NextManyOptions, NextOptions } from '../options/call.js';
 export type { CustomLayout } from '../options/layout.js';
 export type { IdTag } from '../options/tags.js';
-export type { RedisHost } from '../store/redis/options.js';
-export type { PasswordSource } from '../store/redis/target.js';
-export type { HostHealth, StoreFactory } from '../store/store.js';
-export type { CounterEntry, CountersPage, RaiseResult } from '../strategies/counting/controls.js';
+export type { RedisHost } from '../redis/options.js';
+export type { PasswordSource } from '../redis/target.js';
+export type { HostHealth, StoreFactory } from '../timed/host.js';
+export type { CounterEntry, CountersPage, RaiseResult } from '../counters/controls.js';
 export type { GeneratorOptions } from '../strategies/index.js';
 export type { IdGen, TagDescription } from './id-gen.js';
 export type { IdInput, ParsedId, Time } from './inspector.js';

@@ -1,12 +1,12 @@
-import { keepAlive, withTimeout } from '../batching/clock.js';
-import { type Log, Monitor } from '../batching/monitor.js';
+import { keepAlive, withTimeout } from '../plumbing/clock.js';
+import { type Log, Monitor } from '../plumbing/monitor.js';
 import { PendingCalls } from '../batching/pending.js';
 import { LedgerClient } from '../ledger/client.js';
-import { closedError, RetryPolicy } from '../batching/deadline.js';
-import type { HostHealth, Store } from '../store/store.js';
+import { closedError, RetryPolicy } from '../plumbing/deadline.js';
+import type { HostHealth, Store } from '../timed/host.js';
 import { allDeclared, guardedOf, isGapless, type Settings } from './settings.js';
-import type { RedisPool } from '../store/redis/pool.js';
-import { Router } from '../store/router.js';
+import type { RedisPool } from '../redis/pool.js';
+import { Router } from './store.js';
 import { Safeguards } from '../pins/safeguards.js';
 import { Generators } from './generators.js';
 import { Inspector } from './inspector.js';

@@ -7,11 +7,11 @@ import { DEFAULT_TAG, NAME_RULE, toName } from '../options/names.js';
 import { flag, invalid, read } from '../options/values.js';
 import { UNDECLARED } from '../pins/pin.js';
 import type { Guarded } from '../pins/safeguards.js';
-import type { RedisSettings } from '../store/redis/target.js';
-import { readHosts } from '../store/settings.js';
-import type { StoreFactory } from '../store/store.js';
+import type { RedisSettings } from '../redis/target.js';
+import { readHosts } from './host-settings.js';
+import type { StoreFactory } from '../timed/host.js';
 import { readGenerator } from '../strategies/index.js';
-import type { Declaration } from '../strategies/strategy.js';
+import type { Declaration } from '../generators/strategy.js';
 import { type IdGenOptions, OPTIONS } from './options.js';
 
 /** What IDs look like: all that is needed to read one. */

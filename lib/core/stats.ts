@@ -1,4 +1,4 @@
-import type { Monitor } from '../batching/monitor.js';
+import type { Monitor } from '../plumbing/monitor.js';
 import type { IdGenErrorCode } from '../errors.js';
 import { STRATEGIES, type StrategyName } from '../strategies/index.js';
 

@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
-import { systemClock, withTimeout } from '../batching/clock.js';
-import { Once } from '../batching/once.js';
-import type { Monitor, StoreCall } from '../batching/monitor.js';
+import { systemClock, withTimeout } from '../plumbing/clock.js';
+import { Once } from '../plumbing/once.js';
+import type { Monitor, StoreCall } from '../plumbing/monitor.js';
 import {
   backoffMs,
   closedError,
@@ -9,7 +9,7 @@ import {
   lateError,
   type RetryPolicy,
   timeLeftMs,
-} from '../batching/deadline.js';
+} from '../plumbing/deadline.js';
 import { IdGenError, isTransient, quote, reasonOf } from '../errors.js';
 import { LedgerIdentity } from './identity.js';
 import type { Ledger, LedgerPage, LedgerRow, Reservation } from './ledger.js';

@@ -1,5 +1,5 @@
 import { randomInt } from 'node:crypto';
-import { Once } from '../batching/once.js';
+import { Once } from '../plumbing/once.js';
 import { quote } from '../errors.js';
 import type { LedgerClient } from './client.js';
 

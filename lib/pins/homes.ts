@@ -1,7 +1,7 @@
-import type { Clock } from '../batching/clock.js';
-import { LruCache } from '../batching/lru-cache.js';
-import type { Log } from '../batching/monitor.js';
-import { Once } from '../batching/once.js';
+import type { Clock } from '../plumbing/clock.js';
+import { LruCache } from '../plumbing/lru-cache.js';
+import type { Log } from '../plumbing/monitor.js';
+import { Once } from '../plumbing/once.js';
 import { IdGenError } from '../errors.js';
 import type { LedgerClient } from '../ledger/client.js';
 import type { Fields } from '../store/counters.js';

@@ -1,5 +1,5 @@
-import { type Clock, keepAlive } from '../batching/clock.js';
-import type { Log } from '../batching/monitor.js';
+import { type Clock, keepAlive } from '../plumbing/clock.js';
+import type { Log } from '../plumbing/monitor.js';
 import { IdGenError, quote } from '../errors.js';
 import type { LedgerIdentity } from '../ledger/identity.js';
 import type { Fields } from '../store/counters.js';

@@ -1,12 +1,12 @@
-import type { Clock } from '../batching/clock.js';
-import { Gatherer } from '../batching/gather.js';
+import type { Clock } from '../plumbing/clock.js';
+import { Gatherer } from '../plumbing/gather.js';
 import type { IdGenError } from '../errors.js';
 import type { LedgerClient } from '../ledger/client.js';
 import { counterRowPrefix } from '../ledger/counter-row.js';
 import type { Fields } from '../store/counters.js';
 import { type Claim, LedgerPins } from './in-ledger.js';
 import { RedisPins } from './in-redis.js';
-import { OlderPins, unpinnedEncodings } from './migrations.js';
+import { OlderPins, unpinnedEncodings } from './migrations/pins.js';
 import { clash, clashError, isSamePin, mergePins, type Pin, type Setting, UNDECLARED } from './pin.js';
 
 /**

@@ -1,6 +1,6 @@
-import type { Clock } from '../batching/clock.js';
-import type { RetryPolicy } from '../batching/deadline.js';
-import type { Monitor } from '../batching/monitor.js';
+import type { Clock } from '../plumbing/clock.js';
+import type { RetryPolicy } from '../plumbing/deadline.js';
+import type { Monitor } from '../plumbing/monitor.js';
 import { isTransient } from '../errors.js';
 import type { LedgerClient } from '../ledger/client.js';
 import { DEFAULT_TAG } from '../options/names.js';

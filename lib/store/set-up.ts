@@ -1,5 +1,5 @@
 import { IdGenError } from '../errors.js';
-import type { RedisSettings } from './redis/target.js';
+import type { RedisSettings } from '../redis/target.js';
 
 /** What is served from where. */
 export interface SetUp {

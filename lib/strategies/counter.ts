@@ -1,7 +1,7 @@
 import { fields } from '../options/values.js';
-import { COUNT_OPTIONS, countingGenerator, pinnedPrefix } from './counting/index.js';
-import { checkKeys, NUMBER_OPTIONS, numberFormat } from './number-format.js';
-import { defineStrategy } from './strategy.js';
+import { COUNT_OPTIONS, countingGenerator, pinnedPrefix } from '../counters/strategies.js';
+import { checkKeys, NUMBER_OPTIONS, numberFormat } from '../generators/number-format.js';
+import { defineStrategy } from '../generators/strategy.js';
 
 /** 1, 2, 3 for each scope, in strict order across processes. */
 export const counter = defineStrategy({

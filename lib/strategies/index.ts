@@ -3,12 +3,12 @@ import { quote } from '../errors.js';
 import type { Layout } from '../id/layout.js';
 import { invalid, oneOf, read } from '../options/values.js';
 import { counter } from './counter.js';
-import { ordered } from './ordered.js';
-import { segment } from './segment.js';
-import { serial } from './serial.js';
-import { snowflake } from './snowflake/index.js';
-import type { Declaration, Strategy } from './strategy.js';
-import { timestamp } from './timestamp.js';
+import { ordered } from '../timed/ordered.js';
+import { segment } from '../counters/segment.js';
+import { serial } from '../counters/serial.js';
+import { snowflake } from '../timed/snowflake/index.js';
+import type { Declaration, Strategy } from '../generators/strategy.js';
+import { timestamp } from '../timed/timestamp.js';
 import { uuid } from './uuid.js';
 
 export const STRATEGIES = [ordered, snowflake, timestamp, counter, segment, serial, uuid] as const;

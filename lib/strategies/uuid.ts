@@ -5,9 +5,9 @@ import { type Id, Run } from '../id/run.js';
 import type { IdParts } from '../id/scheme.js';
 import { timeOf, UUID_ENCODINGS, versionOf } from '../id/uuid-encodings.js';
 import { fields, invalid, matching, oneOf } from '../options/values.js';
-import { BatchedGenerator } from './generator.js';
-import { PREFIX_RULE, PREFIX_SHAPE } from './number-format.js';
-import { defineStrategy, type IdFormat } from './strategy.js';
+import { BatchedGenerator } from '../generators/generator.js';
+import { PREFIX_RULE, PREFIX_SHAPE } from '../generators/number-format.js';
+import { defineStrategy, type IdFormat } from '../generators/strategy.js';
 
 /** UUIDs need no numbers from anywhere: the run never ends, and the formatter makes each one. */
 function endless(): MemorySupplier {

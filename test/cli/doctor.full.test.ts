@@ -1,6 +1,6 @@
 import pg from 'pg';
 import type { Redis } from 'ioredis';
-import { LEAST_ACL } from '../../lib/store/redis/failures.js';
+import { LEAST_ACL } from '../../lib/redis/failures.js';
 import {
   ENGINES,
   freePort,

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { memoryStore } from '../../lib/store/memory/index.js';
+import { memoryStore } from '../../lib/memory/index.js';
 import { code, onEachStore, rises, times } from './stores.js';
 
 const counter = (options = {}) => ({ default: { strategy: 'counter', ...options } });

@@ -1,4 +1,4 @@
-import { memoryStore } from '../../lib/store/memory/index.js';
+import { memoryStore } from '../../lib/memory/index.js';
 import { startRedis } from '../../scripts/servers/index.js';
 import { bootApp, type BootedApp } from '../support/app.js';
 

@@ -1,6 +1,6 @@
 // peek, raise, counters, and the dates of a call.
 import { together } from '../../lib/batching/together.js';
-import { memoryStore } from '../../lib/store/memory/index.js';
+import { memoryStore } from '../../lib/memory/index.js';
 import { code, onEachStore, times } from '../contract/stores.js';
 import { boot, flakyLedger, redisServer, refusal } from '../redis/server.js';
 import { site } from './support.js';

@@ -1,7 +1,7 @@
 // One failure must not spread.
 import { setImmediate } from 'node:timers';
 import { IdGenError } from '../../lib/index.js';
-import { memoryStore } from '../../lib/store/memory/index.js';
+import { memoryStore } from '../../lib/memory/index.js';
 import { times } from '../contract/stores.js';
 import { boot, refusal } from '../redis/server.js';
 import { sleep, until } from '../support/wait.js';

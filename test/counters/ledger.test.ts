@@ -1,6 +1,6 @@
 // A tag changes its ledger, or two ledgers meet in one Redis.
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { memoryStore } from '../../lib/store/memory/index.js';
+import { memoryStore } from '../../lib/memory/index.js';
 import { TcpProxy } from '../../scripts/servers/proxy.js';
 import { times } from '../contract/stores.js';
 import { atEnd, redisServer, refusal } from '../redis/server.js';

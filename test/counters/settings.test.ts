@@ -1,5 +1,5 @@
 // A setting changes between deploys.
-import { memoryStore } from '../../lib/store/memory/index.js';
+import { memoryStore } from '../../lib/memory/index.js';
 import { boot, refusal } from '../redis/server.js';
 import { sleep, until } from '../support/wait.js';
 import { hang, rowOf, site, testLedger } from './support.js';

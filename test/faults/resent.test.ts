@@ -1,5 +1,5 @@
 // A command that the network delivers twice, with and without a loss of state in between.
-import { memoryStore } from '../../lib/store/memory/index.js';
+import { memoryStore } from '../../lib/memory/index.js';
 import { startRedis } from '../../scripts/servers/index.js';
 import { bootApp } from '../support/app.js';
 import { TcpProxy } from '../../scripts/servers/proxy.js';

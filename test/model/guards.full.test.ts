@@ -1,5 +1,5 @@
 // The model test can fail: each guard is taken out of the scripts in turn.
-import { LUA } from '../../lib/store/redis/lua.generated.js';
+import { LUA } from '../../lib/redis/lua.generated.js';
 import { useRedis } from '../support/use-redis.js';
 import { play } from './scenario.js';
 

@@ -1,14 +1,14 @@
 // The ledger as a host, in simulated time, with apps whose clocks are wrong.
-import { systemClock } from '../../lib/batching/clock.js';
-import { closedError } from '../../lib/batching/deadline.js';
+import { systemClock } from '../../lib/plumbing/clock.js';
+import { closedError } from '../../lib/plumbing/deadline.js';
 import { IdGen } from '../../lib/core/id-gen.js';
 import { Runtime } from '../../lib/core/runtime.js';
 import { checkOptions } from '../../lib/core/settings.js';
 import { LedgerClient } from '../../lib/ledger/client.js';
 import { Rows } from '../../lib/store/ledger/rows.js';
-import { LedgerStore } from '../../lib/store/ledger/store.js';
-import { AppsClock, ledgerClock } from '../../lib/store/ledger/time.js';
-import { memoryStore } from '../../lib/store/memory/index.js';
+import { LedgerStore } from '../../lib/timed/host-in-ledger.js';
+import { AppsClock, ledgerClock } from '../../lib/timed/ledger-clock.js';
+import { memoryStore } from '../../lib/memory/index.js';
 import { seeded, Timeline } from './timeline.js';
 
 const [HOUR_MS, YEAR_MS] = [3_600_000, 365 * 86_400_000];

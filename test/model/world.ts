@@ -1,12 +1,12 @@
 // The real scripts on a real Redis, and the real generators, in simulated time. Only TIME and INFO are stood in for.
 import { randomUUID } from 'node:crypto';
 import type { Redis } from 'ioredis';
-import { systemClock } from '../../lib/batching/clock.js';
-import { memoryStore } from '../../lib/store/memory/index.js';
+import { systemClock } from '../../lib/plumbing/clock.js';
+import { memoryStore } from '../../lib/memory/index.js';
 import { checkOptions } from '../../lib/core/settings.js';
-import { ClockScript } from '../../lib/store/redis/clock-script.js';
-import { RedisCounters } from '../../lib/store/redis/counters.js';
-import { ServerClock } from '../../lib/store/shared-clock.js';
+import { ClockScript } from '../../lib/timed/clock-script.js';
+import { RedisCounters } from '../../lib/redis/servers.js';
+import { ServerClock } from '../../lib/plumbing/shared-clock.js';
 import { IdGen } from '../../lib/core/id-gen.js';
 import { Runtime } from '../../lib/core/runtime.js';
 import { seeded, Timeline } from './timeline.js';

@@ -9,7 +9,7 @@ import {
   IdGenService,
   InjectIdGenerator,
 } from '../../lib/index.js';
-import { memoryStore } from '../../lib/store/memory/index.js';
+import { memoryStore } from '../../lib/memory/index.js';
 import { atEnd, redisServer, refusal } from '../redis/server.js';
 
 async function compile(imports: any[], providers: any[] = []) {

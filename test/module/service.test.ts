@@ -1,5 +1,5 @@
 import { jest } from '@jest/globals';
-import { memoryStore } from '../../lib/store/memory/index.js';
+import { memoryStore } from '../../lib/memory/index.js';
 import { boot, refusal } from '../redis/server.js';
 
 const generators = {

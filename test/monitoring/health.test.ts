@@ -1,7 +1,7 @@
 import { HealthCheckService, TerminusModule } from '@nestjs/terminus';
 import { IdGenHealthIndicator, type IdGenHealthOptions } from 'nestjs-idgen/terminus';
 import { jest } from '@jest/globals';
-import { memoryStore } from '../../lib/store/memory/index.js';
+import { memoryStore } from '../../lib/memory/index.js';
 import { boot, flakyLedger, redisServer } from '../redis/server.js';
 import { until } from '../support/wait.js';
 

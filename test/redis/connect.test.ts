@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import { Redis } from 'ioredis';
 import { REDIS_POOLS } from '../../lib/index.js';
-import { LEAST_ACL } from '../../lib/store/redis/failures.js';
+import { LEAST_ACL } from '../../lib/redis/failures.js';
 import { freePort } from '../../scripts/servers/index.js';
 import { until } from '../support/wait.js';
 import { atEnd, boot, redisServer, refusal } from './server.js';

@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import { systemClock } from '../../lib/batching/clock.js';
+import { systemClock } from '../../lib/plumbing/clock.js';
 import { until } from '../support/wait.js';
 import { boot, redisServer, refusal } from './server.js';
 

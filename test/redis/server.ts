@@ -1,6 +1,6 @@
 import { Redis } from 'ioredis';
 import { type RedisServerOptions, startRedis } from '../../scripts/servers/index.js';
-import { memoryStore } from '../../lib/store/memory/index.js';
+import { memoryStore } from '../../lib/memory/index.js';
 import { bootApp } from '../support/app.js';
 
 const cleanups: (() => unknown)[] = [];

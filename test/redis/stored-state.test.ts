@@ -1,4 +1,4 @@
-import { memoryStore } from '../../lib/store/memory/index.js';
+import { memoryStore } from '../../lib/memory/index.js';
 import { boot, redisServer, refusal } from './server.js';
 
 const generators = { n: { strategy: 'counter', step: 2 }, t: { strategy: 'timestamp', utcOffset: '+08:00' } };

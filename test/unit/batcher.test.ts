@@ -3,10 +3,10 @@ import fc from 'fast-check';
 import { IdGenError } from '../../lib/errors.js';
 import { Batcher } from '../../lib/batching/batcher.js';
 import { Semaphore } from '../../lib/batching/semaphore.js';
-import { Monitor } from '../../lib/batching/monitor.js';
+import { Monitor } from '../../lib/plumbing/monitor.js';
 import { PendingCalls } from '../../lib/batching/pending.js';
-import { RangeSize } from '../../lib/strategies/counting/range-size.js';
-import { LruCache } from '../../lib/batching/lru-cache.js';
+import { RangeSize } from '../../lib/counters/range-size.js';
+import { LruCache } from '../../lib/plumbing/lru-cache.js';
 import { numberFormatter, Run } from '../../lib/id/run.js';
 
 function batcherOf(supply: (count: number) => Promise<Run[]>) {

@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { memoryStore } from '../../lib/store/memory/index.js';
+import { memoryStore } from '../../lib/memory/index.js';
 import { checkOptions } from '../../lib/core/settings.js';
 
 const redis = 'redis://127.0.0.1:1';

@@ -2,7 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import type { HealthIndicatorResult } from '@nestjs/terminus';
 import { IdGenService } from '../../nest/id-gen.service.js';
 import { fields, read, whole } from '../../options/values.js';
-import type { HostHealth } from '../../store/store.js';
+import type { HostHealth } from '../../timed/host.js';
 
 export interface IdGenHealthOptions {
   /** A host whose clock differs from this process's by more than this, either way, does not count. */

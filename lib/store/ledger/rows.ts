@@ -1,4 +1,4 @@
-import type { Deadline } from '../../batching/deadline.js';
+import type { Deadline } from '../../plumbing/deadline.js';
 import type { LedgerClient } from '../../ledger/client.js';
 
 /** The rows that the ledger has as a host. docs/production.md lists them. */

@@ -1,0 +1,23 @@
+import { max } from '../ledger/counter-row.js';
+import type { Ledger, Reservation } from '../ledger/ledger.js';
+
+/** It takes any object for a transaction, and knows nothing of a rollback. */
+export function memoryLedger(): Ledger {
+  const highs = new Map<string, bigint>();
+  const reserve = (name: string, { floor, size }: Reservation): bigint => {
+    const high = max(highs.get(name) ?? 0n, floor) + size;
+    if (high > 0n) highs.set(name, high);
+    return high;
+  };
+  const compare = (a: string, b: string): number => Buffer.compare(Buffer.from(a), Buffer.from(b));
+  return {
+    reserve: async (name, reservation) => reserve(name, reservation),
+    reserveIn: async (_transaction, reservations) => reservations.map((one) => reserve(one.name, one)),
+    list: async (prefix, { after = '', limit }) =>
+      [...highs]
+        .filter(([name]) => name.startsWith(prefix) && compare(name, after) > 0)
+        .sort(([a], [b]) => compare(a, b))
+        .slice(0, limit)
+        .map(([name, high]) => ({ name, high })),
+  };
+}

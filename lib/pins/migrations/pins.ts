@@ -1,0 +1,104 @@
+// Pins that lie elsewhere than this app keeps them: from an earlier release, or from before the app had a database.
+import { inflateRawSync } from 'node:zlib';
+import { IdGenError } from '../../errors.js';
+import type { LedgerClient } from '../../ledger/client.js';
+import type { LedgerRow } from '../../ledger/ledger.js';
+import { DEFAULT_TAG } from '../../options/names.js';
+import type { Fields } from '../../store/counters.js';
+import { parsePins, RedisPins } from '../in-redis.js';
+import { clash, mergePins, offsetSetting, type Pin, type Setting, UNDECLARED } from '../pin.js';
+
+const offsetField = (tag: string): string => `pin:utcOffset:${tag || DEFAULT_TAG}`;
+
+export class OlderPins {
+  /** How many notes the ledger has, if some have yet to be moved. */
+  private notes = 0n;
+
+  constructor(
+    private readonly fields: Fields,
+    private readonly ledger: LedgerClient | undefined,
+  ) {}
+
+  /** `rows` are the ledger's own. Of two pins that clash, the younger never served, and is left out. */
+  async read(rows: readonly LedgerRow[], offsetTags: readonly string[]): Promise<Pin[]> {
+    const [offsets, inRedis] = await Promise.all([
+      this.readOffsets(offsetTags),
+      this.ledger ? new RedisPins(this.fields.ask).read() : [],
+    ]);
+    const served: Pin[] = [];
+    for (const pin of mergePins(offsets, inRedis, this.readNotes(rows))) {
+      if (!served.some((older) => older.tag === pin.tag && clash(older, pin))) served.push(pin);
+    }
+    return served;
+  }
+
+  /** Once they have been moved, or to unpin. Other tags may be those of another service. */
+  async drop(tags: readonly string[]): Promise<void> {
+    const { ledger, fields } = this;
+    if (ledger && this.notes > 0n) await ledger.raise(ledger.row('notes', 'moved'), this.notes);
+    if (ledger) await new RedisPins(fields.ask).drop(tags);
+    await Promise.all(tags.map((tag) => fields.ask(offsetField(tag), () => '')));
+  }
+
+  /** Format 1 has a field for each `timestamp` tag's offset. */
+  private async readOffsets(tags: readonly string[]): Promise<Pin[]> {
+    const offsets = tags.map(async (tag) => {
+      const values = await this.fields.ask(offsetField(tag));
+      return values.filter(Boolean).map((minutes) => ({ ...offsetSetting(minutes), tag, sinceMs: 0 }));
+    });
+    return (await Promise.all(offsets)).flat();
+  }
+
+  /**
+   * Format 2 has numbered notes, each a deflated list of pins. One row counts the notes, one for each counts its
+   * parts, and each part holds seven bytes behind a leading 1. A note with no parts was never finished.
+   */
+  private readNotes(rows: readonly LedgerRow[]): Pin[] {
+    const { ledger } = this;
+    const highs = new Map(rows.map(({ name, high }) => [name, high]));
+    const highOf = (...path: unknown[]): bigint => (ledger && highs.get(ledger.row('notes', ...path))) ?? 0n;
+    const numbers = (...path: number[]): number[] =>
+      Array.from({ length: Number(highOf(...path)) }, (_, at) => at + 1);
+    if (highOf() <= highOf('moved')) return [];
+    this.notes = highOf();
+    let earliestMs = 0;
+    return numbers().flatMap((note) => {
+      const hex = numbers(note).map((part) => highOf(note, part).toString(16).slice(1));
+      // The order of the notes decides which of two apps that booted together came first.
+      const pins = parsePins(hex.length > 0 ? inflate(hex.join('')) : '').map((pin) => ({
+        ...pin,
+        sinceMs: Math.max(pin.sinceMs, earliestMs),
+      }));
+      earliestMs = Math.max(earliestMs, ...pins.map(({ sinceMs }) => sinceMs + 1));
+      return pins;
+    });
+  }
+}
+
+/**
+ * Earlier releases pinned only counters in decimal, so they let a tag in another encoding follow one, or stand beside a
+ * default. Its app must still boot. `pins` hold those of earlier releases, which name no encoding.
+ */
+export function unpinnedEncodings(settings: ReadonlyMap<string, Setting>, pins: readonly Pin[]): Pin[] {
+  return [...settings].flatMap(([tag, setting]) => {
+    const own = pins.filter((pin) => pin.tag === tag);
+    const isOld = ({ encoding }: Pin): boolean => encoding === undefined;
+    const mayHaveRun =
+      own.length > 0
+        ? own.every((pin) => isOld(pin) && pin.option === 'prefix')
+        : pins.some((pin) => isOld(pin) && pin.tag === UNDECLARED && clash(pin, setting));
+    return mayHaveRun && (setting.encoding ?? 'decimal') !== 'decimal'
+      ? [{ ...setting, tag, sinceMs: 0 }]
+      : [];
+  });
+}
+
+function inflate(hex: string): string {
+  try {
+    return inflateRawSync(Buffer.from(hex, 'hex')).toString();
+  } catch {
+    const message =
+      'The ledger\'s rows with "notes" in their names are damaged. Restore them, or delete them all.';
+    throw new IdGenError('STATE_MISMATCH', message);
+  }
+}
