@@ -1,4 +1,4 @@
-import { chown, realpath, writeFile } from 'node:fs/promises';
+import { chown, realpath, rename, rm, writeFile } from 'node:fs/promises';
 import { userInfo } from 'node:os';
 import { dirname, join } from 'node:path';
 import { Daemon, freePort, LOOPBACK, type Command, type Server } from './daemon.js';
@@ -11,9 +11,26 @@ export interface DatabaseServer extends Server {
   restart(): Promise<void>;
 }
 
+export interface PostgresServer extends DatabaseServer {
+  /** Copies it while it runs. The result crashes it, and starts the copy in its place: later commits are lost. */
+  copy(): Promise<() => Promise<void>>;
+}
+
 const NOBODY = 65534;
 
-async function serve(daemon: Daemon, command: Command, url: string, port: number): Promise<DatabaseServer> {
+/** PostgreSQL and PgBouncer refuse to run as root. Gives the user to run as, who then owns the folder. */
+export async function leaveRoot(daemon: Daemon): Promise<Pick<Command, 'uid' | 'gid'>> {
+  if (process.getuid?.() !== 0) return {};
+  await chown(daemon.folder, NOBODY, NOBODY);
+  return { uid: NOBODY, gid: NOBODY };
+}
+
+export async function serve(
+  daemon: Daemon,
+  command: Command,
+  url: string,
+  port: number,
+): Promise<DatabaseServer> {
   await daemon.start(command);
   return {
     url,
@@ -25,21 +42,33 @@ async function serve(daemon: Daemon, command: Command, url: string, port: number
 }
 
 /** The superuser `postgres` needs no password. Any other user needs its own. */
-export async function startPostgres(): Promise<DatabaseServer> {
+export async function startPostgres(): Promise<PostgresServer> {
   const path = await realpath(await findProgram('postgres'));
   // SIGQUIT is PostgreSQL's own crash: unlike SIGKILL, it takes the backends and shared memory along.
   const daemon = await Daemon.create('postgres', 'SIGQUIT');
-  // PostgreSQL refuses to run as root.
-  const user = process.getuid?.() === 0 ? { uid: NOBODY, gid: NOBODY } : undefined;
-  if (user) await chown(daemon.folder, user.uid, user.gid);
-  const setup = '-D data -U postgres -A trust -E UTF8 --no-locale --no-sync'.split(' ');
-  await run(join(dirname(path), 'initdb'), setup, { ...user, cwd: daemon.folder });
-  const rules = `host all postgres ${LOOPBACK}/32 trust\nhost all all ${LOOPBACK}/32 scram-sha-256\n`;
-  await writeFile(join(daemon.folder, 'data/pg_hba.conf'), rules);
+  const user = await leaveRoot(daemon);
+  const data = join(daemon.folder, 'data');
+  const runTool = (name: string, args: string): Promise<unknown> =>
+    run(join(dirname(path), name), args.split(' '), { ...user, cwd: daemon.folder });
+  await runTool('initdb', '-D data -U postgres -A trust -E UTF8 --no-locale --no-sync');
+  const rules = `host all,replication postgres ${LOOPBACK}/32 trust\nhost all all ${LOOPBACK}/32 scram-sha-256\n`;
+  await writeFile(join(data, 'pg_hba.conf'), rules);
   const port = await freePort();
   const args = ['-D', 'data', '-h', LOOPBACK, '-p', String(port), '-k', '', '-N', '200'];
   const command = { ...user, path, args, ready: /ready to accept connections/ };
-  return serve(daemon, command, `postgres://postgres@${LOOPBACK}:${port}/postgres`, port);
+  const server = await serve(daemon, command, `postgres://postgres@${LOOPBACK}:${port}/postgres`, port);
+  return {
+    ...server,
+    async copy() {
+      await runTool('pg_basebackup', `-D copy -h ${LOOPBACK} -p ${port} -U postgres -c fast --no-sync`);
+      return async () => {
+        await server.kill();
+        await rm(data, { recursive: true });
+        await rename(join(daemon.folder, 'copy'), data);
+        await server.restart();
+      };
+    },
+  };
 }
 
 /** `root` needs no password, and the URL names the empty database `idgen`. */

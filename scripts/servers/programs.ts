@@ -32,6 +32,7 @@ export const PROGRAMS = {
     folders: [...POSTGRES_FOLDERS, '/opt/homebrew/opt/postgresql@17/bin', '/usr/local/opt/postgresql@17/bin'],
     packages: { apt: 'postgresql', conda: 'postgresql', brew: 'postgresql@17' },
   },
+  pgbouncer: { file: 'pgbouncer', folders: ['/usr/sbin'], packages: { apt: 'pgbouncer', brew: 'pgbouncer' } },
   mariadb: {
     file: 'mariadbd',
     folders: ['/usr/sbin'],

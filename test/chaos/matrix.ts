@@ -7,7 +7,7 @@ import { startSingle } from '../support/topologies/single.js';
 import { CHANGES } from './changes/changes.js';
 import { runChanges } from './changes/play.js';
 import type { Row } from './row.js';
-import { GAPLESS, SETUPS } from './setups.js';
+import { FAILOVERS, GAP_CONTROL, GAPLESS, SETUPS } from './setups.js';
 import { runTrial } from './trials.js';
 
 const ALL = Infinity;
@@ -77,6 +77,8 @@ export const shortMatrix = (only: string): Row[] => [
   ...setupRows('setups', SETUPS, 0, 1),
   ...changeRows(4, only),
   ...setupRows('gapless', GAPLESS, 0, 1),
+  ...setupRows('failovers', FAILOVERS, 0, 0),
+  ...setupRows('faults', [GAP_CONTROL], 0, 0),
 ];
 
 export const longMatrix = (only: string): Row[] => [
@@ -91,4 +93,6 @@ export const longMatrix = (only: string): Row[] => [
   ...setupRows('setups', SETUPS, 3, 2),
   ...changeRows(12, only),
   ...setupRows('gapless', GAPLESS, 3, 2),
+  ...setupRows('failovers', FAILOVERS, ALL, 6),
+  ...setupRows('faults', [GAP_CONTROL], 0, 0),
 ];

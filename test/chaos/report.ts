@@ -1,6 +1,5 @@
 // The results as Markdown: a summary for the manual, and the details for the terminal.
 import { availableParallelism, cpus } from 'node:os';
-import { RELEASED_COMMIT } from '../../scripts/released.js';
 import { paddedTable, table } from '../../scripts/table.js';
 import type { Verdict } from '../support/history.js';
 import { GROUPS, type RowResult } from './row.js';
@@ -11,7 +10,8 @@ const RECOVERY_LIMIT_MS = 1000;
 export const CONTROLS = {
   baseline: ['one script call per ID', 'repeats'],
   incr: ['`INCR`', 'repeats'],
-  released: [`the release at commit ${RELEASED_COMMIT}`, 'repeats'],
+  released: ['the release at commit 28e5400', 'repeats'],
+  blocks: ['the release at commit bfb3c43', 'numbers skipped'],
   counter: ['a counter without `gapless`', 'numbers missing'],
 };
 
@@ -25,7 +25,7 @@ export const controlTotal = (results: RowResult[], control: string) =>
 const total = (results: RowResult[], of: (verdict: Verdict) => number) =>
   sum(results.flatMap(({ verdicts }) => verdicts.map(of)));
 
-const HEADING = ['Episodes', 'IDs', 'Repeats', 'Other failures'];
+const HEADING = ['Episodes', 'IDs', 'Repeats', 'Skipped', 'Other failures'];
 
 function counts(results: RowResult[]): string[] {
   const otherFailures =
@@ -35,6 +35,7 @@ function counts(results: RowResult[]): string[] {
     sum(results.map(({ episodes }) => episodes.length)),
     total(results, ({ ids }) => ids),
     total(results, ({ repeats }) => repeats),
+    total(results, ({ gaps }) => gaps),
     otherFailures,
   ].map(show);
 }

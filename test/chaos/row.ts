@@ -4,6 +4,7 @@ import type { Verdict } from '../support/history.js';
 export const GROUPS = {
   faults: 'Faults of Redis, the clocks and the apps',
   setups: 'Hosted Redis, and the ledger as a host',
+  failovers: 'Failovers of the database, and PgBouncer',
   changes: 'Changes by an operator',
   gapless: 'Gapless numbers',
 };

@@ -1,8 +1,11 @@
-// The set-ups in which the ledger serves what Redis cannot, and gapless numbers.
+// The set-ups in which the ledger serves what Redis cannot, those in which it fails over, and gapless numbers.
+import { buildReleased } from '../../scripts/released.js';
 import { startMariaDb, startPostgres, type DatabaseServer } from '../../scripts/servers/index.js';
+import { startBehindPgBouncer, startWithStandby } from '../support/databases.js';
+import { COUNT_DIGITS } from '../support/gaps.js';
 import type { Call } from '../support/history.js';
 import { CREATE_ISSUED, runSql } from '../support/sql.js';
-import { COUNT_DIGITS } from '../support/tags.js';
+import { COUNTED_TAGS } from '../support/tags.js';
 import { noRedis, startBehindTwemproxy, startOnKvrocks } from '../support/topologies/others.js';
 import { startSingle } from '../support/topologies/single.js';
 import type { Trial } from '../support/trial.js';
@@ -16,7 +19,10 @@ const DATABASES = Object.entries({ PostgreSQL: startPostgres, MariaDB: startMari
 /** Below the module's timeout, as the manual asks. */
 const FAULTY_LEDGER = { faultyLedger: true, job: { ledgerOptions: { timeoutMs: 0.6 * TIMEOUT_MS } } };
 const LOSSES = ['restart from an old snapshot', 'failover with lost writes'];
-const GAPLESS_TAGS = ['serial', 'scoped'];
+const GAPLESS_TAGS = ['serial', 'invoice', 'scoped'];
+const LOST_COMMITS = 'database failover with lost commits';
+/** Above the number of transactions that wait for the ledger's own connection, as the manual asks. */
+const GAPLESS_POOL_SIZE = 12;
 
 /** In the default layout the host is the low two bits of the shard, and the ledger is the last host. */
 const isFromLedger = (id: bigint) => ((id >> 10n) & 3n) === 3n;
@@ -68,6 +74,38 @@ export const SETUPS: Entry[] = [
   ['Twemproxy', { start: startBehindTwemproxy }, ['restart from an old snapshot', 'proxy restart']],
 ];
 
+/** Redis stays up, because only it knows the numbers that the database loses. */
+const failingOver: Setup = {
+  start: () => startSingle({}),
+  tags: COUNTED_TAGS,
+  covers: ({ name, traits }) =>
+    traits.includes('database') || ['all apps restart', 'script flush'].includes(name),
+};
+
+export const FAILOVERS: Entry[] = [
+  ['PostgreSQL with a standby', { ...failingOver, startDatabase: startWithStandby }, [LOST_COMMITS]],
+  [
+    'PgBouncer in transaction mode',
+    // The default timeout, so that calls outlast the failover.
+    { ...failingOver, startDatabase: startBehindPgBouncer, job: { options: { timeoutMs: 5000 } } },
+    [LOST_COMMITS, 'PgBouncer down'],
+  ],
+];
+
+/** That release keeps a counter's next numbers in Redis, and so skips them at a flush. */
+export const GAP_CONTROL: Entry = [
+  'counters of the release at commit bfb3c43',
+  {
+    start: () => startSingle({}),
+    tags: ['counter'],
+    size: 2,
+    job: { release: 'bfb3c43' },
+    gapControl: 'blocks',
+    prepare: () => buildReleased('bfb3c43'),
+  },
+  ['flush'],
+];
+
 /** How far the stored numbers of some tags are from 1 to n, in each scope and period. */
 async function flawsOf(database: DatabaseServer, tags: string[]) {
   const series = new Map<string, number[]>();
@@ -96,13 +134,20 @@ async function judgeTable({ database }: Trial, { failures, controls }: Outcome) 
   controls.counter = (await flawsOf(database!, ['counter'])).missing;
 }
 
-export const GAPLESS: Entry[] = DATABASES.map(([name, startDatabase]) => [
+const GAPLESS_DATABASES = [
+  ...DATABASES,
+  ['PgBouncer', () => startBehindPgBouncer(GAPLESS_POOL_SIZE)] as const,
+];
+
+export const GAPLESS: Entry[] = GAPLESS_DATABASES.map(([name, startDatabase]) => [
   `gapless numbers on ${name}`,
   {
     start: () => startSingle({}),
     startDatabase,
     tags: [...GAPLESS_TAGS, 'counter'],
     killsApps: true,
+    // It would take stored numbers back, with their rows.
+    covers: ({ name }) => name !== LOST_COMMITS,
     job: {
       storedTags: [...GAPLESS_TAGS, 'counter'],
       generators: Object.fromEntries(GAPLESS_TAGS.map((tag) => [tag, { gapless: true }])),

@@ -1,5 +1,6 @@
 // Runs a row in which one set-up suffers a schedule of faults.
 import type { Fault } from '../support/faults/fault.js';
+import type { Verdict } from '../support/history.js';
 import type { Topology } from '../support/topologies/topology.js';
 import { Trial, type TrialOptions } from '../support/trial.js';
 import type { Outcome, Row } from './row.js';
@@ -12,6 +13,8 @@ export interface Setup extends TrialOptions {
   start(): Promise<Topology>;
   /** Which faults the promises of this set-up cover. By default, all. */
   covers?(fault: Fault): boolean;
+  /** Makes the row a control of this name: its gaps are counted, and fail nothing. */
+  gapControl?: string;
   /** Runs before the apps boot. */
   prepare?(trial: Trial): Promise<unknown>;
   /** Run while each fault lasts, and when it has ended. They throw if a promise is broken. */
@@ -27,6 +30,7 @@ export async function runTrial(setup: Setup, plan: Plan, ...[seed, log]: Paramet
   const { fleet } = trial;
   const outcome: Outcome = { verdicts: [], controls: {}, episodes: [], failures: [] };
   let doing = 'boot';
+  let verdict: Verdict | undefined;
   try {
     await setup.prepare?.(trial);
     fleet.boot();
@@ -41,14 +45,16 @@ export async function runTrial(setup: Setup, plan: Plan, ...[seed, log]: Paramet
       log(`${doing}, for ${holdMs} ms: back in ${recoveryMs} ms`);
     }
     doing = 'shutdown';
-    await fleet.finish();
+    verdict = await fleet.finish();
     await setup.judge?.(trial, outcome);
   } catch (error) {
     outcome.failures.push(`${doing}: ${(error as Error).message}`);
   } finally {
     await trial.stop();
   }
-  outcome.verdicts.push(fleet.history.verdict());
+  verdict ??= fleet.history.verdict();
+  if (setup.gapControl) return { ...outcome, episodes: [], controls: { [setup.gapControl]: verdict.gaps } };
+  outcome.verdicts.push(verdict);
   for (const [tag, history] of setup.withControls ? Object.entries(fleet.controls) : []) {
     outcome.controls[tag] = history.verdict().repeats;
   }

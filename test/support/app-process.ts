@@ -5,9 +5,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { fakeClockEnv, tidyAfterFakeClock, writeClock } from '../../scripts/servers/clock.js';
-import type { Call } from './history.js';
 import { until } from './wait.js';
-import type { Job, Report } from './worker/job.js';
+import type { Job, News, Report } from './worker/job.js';
 
 const WORKER = fileURLToPath(new URL('worker/main.ts', import.meta.url));
 
@@ -28,15 +27,15 @@ export class AppProcess {
 
   private constructor(
     private readonly name: string,
-    private readonly onCall: (app: string, call: Call) => void,
+    private readonly onNews: (news: News) => void,
     private readonly folder: string,
     private readonly env: NodeJS.ProcessEnv,
   ) {}
 
-  static async start(name: string, onCall: AppProcess['onCall'], fakeClock = false): Promise<AppProcess> {
+  static async start(name: string, onNews: AppProcess['onNews'], fakeClock = false): Promise<AppProcess> {
     const folder = await mkdtemp(join(tmpdir(), 'idgen-app-'));
     const env = fakeClock ? await fakeClockEnv(join(folder, 'clock')) : process.env;
-    const app = new AppProcess(name, onCall, folder, env);
+    const app = new AppProcess(name, onNews, folder, env);
     try {
       await app.spawn();
     } catch (error) {
@@ -124,6 +123,6 @@ export class AppProcess {
     if (typeof report === 'string') return void (this.state = report);
     if (report.bootFailure) this.bootFailures.push(report.bootFailure);
     if (report.app === this.app && report.bootFailure?.startsWith(REFUSAL)) this.isRefused = true;
-    for (const call of report.calls) this.onCall(report.app, call);
+    this.onNews(report);
   }
 }

@@ -3,7 +3,7 @@ import { History, type Call } from './history.js';
 import { startAll, stopAll } from './parts.js';
 import { CONTROL_TAGS, TAGS } from './tags.js';
 import { nowMs, until } from './wait.js';
-import type { Job } from './worker/job.js';
+import type { Job, News } from './worker/job.js';
 
 export interface FleetOptions {
   size: number;
@@ -28,9 +28,12 @@ export class Fleet {
   /** The processes are loaded, and no app has booted yet. */
   static async start(options: FleetOptions): Promise<Fleet> {
     const fleet = new Fleet(options);
-    const record = (app: string, call: Call) => {
-      (fleet.controls[call.tag] ?? fleet.history).add(app, call);
-      for (const listener of fleet.listeners) listener(app, call);
+    const record = ({ app, calls, loss }: News) => {
+      if (loss) fleet.history.addLoss(loss);
+      for (const call of calls) {
+        (fleet.controls[call.tag] ?? fleet.history).add(app, call);
+        for (const listener of fleet.listeners) listener(app, call);
+      }
     };
     fleet.processes = await startAll(
       Array.from({ length: options.size }, (_, index) =>
@@ -44,6 +47,8 @@ export class Fleet {
   boot(indexes = [...this.processes.keys()], changes: Partial<Job> = {}): void {
     for (const index of indexes) {
       const job = { ...DEFAULT_JOB, ...this.options.job(index), ...changes };
+      // The oldest release has no `values`.
+      if (job.release === '28e5400') job.tags = job.tags.filter((tag) => tag !== 'invoice');
       this.tags[index] = job.tags;
       this.processes[index].boot(job);
     }
@@ -89,7 +94,7 @@ export class Fleet {
   /** Shuts the apps down, so that the history is whole, and judges it. */
   async finish() {
     await Promise.all(this.processes.map((process) => process.shutDown()));
-    return this.history.verdict();
+    return this.history.finalVerdict();
   }
 
   async stop(): Promise<void> {

@@ -4,12 +4,16 @@ import { appClockFaults, appFaults, killFault } from './faults/apps.js';
 import { ledgerFault, ledgerNetworkFaults } from './faults/database.js';
 import type { Fault } from './faults/fault.js';
 import { Fleet } from './fleet.js';
+import { History } from './history.js';
 import { startAll, stopAll } from './parts.js';
-import { COUNTED_TAGS, TIMED_TAGS } from './tags.js';
+import { COUNTED_TAGS, TAGS, TIMED_TAGS } from './tags.js';
 import { APP_USER } from './topologies/nodes.js';
 import type { Topology } from './topologies/topology.js';
 import { nowMs, sleep } from './wait.js';
 import type { Job } from './worker/job.js';
+
+/** A database may bring faults of its own. */
+export type Database = DatabaseServer & { faults?: Fault[] };
 
 export interface TrialOptions {
   /** By default every strategy, and so a PostgreSQL server for the ledger. */
@@ -18,7 +22,7 @@ export interface TrialOptions {
   fakeAppClocks?: boolean;
   withControls?: boolean;
   /** In place of PostgreSQL. */
-  startDatabase?(): Promise<DatabaseServer>;
+  startDatabase?(): Promise<Database>;
   /** Adds the faults of the network between the apps and the database. */
   faultyLedger?: boolean;
   /** Adds a fault that is slow to end, because new processes have to load. */
@@ -38,18 +42,20 @@ export class Trial {
   private constructor(
     readonly topology: Topology,
     readonly fleet: Fleet,
-    readonly database: DatabaseServer | undefined,
+    readonly database: Database | undefined,
     private readonly ledgerProxy: TcpProxy | undefined,
-    { fakeAppClocks, killsApps }: TrialOptions,
+    { fakeAppClocks, killsApps, job }: TrialOptions,
   ) {
     this.faults = [
       ...topology.faults,
       ...appFaults(fleet),
       ...(fakeAppClocks ? appClockFaults(fleet) : []),
       ...(killsApps ? [killFault(fleet)] : []),
-      ...(database ? [ledgerFault(database)] : []),
+      ...(database ? [ledgerFault(database), ...(database.faults ?? [])] : []),
       ...(ledgerProxy ? ledgerNetworkFaults(ledgerProxy) : []),
     ];
+    // Numbers that are drawn in transactions are judged by the table that stores them.
+    fleet.history = new History(TAGS, !job?.storedTags);
     if (!topology.isOrdered) fleet.history.split(0);
   }
 
@@ -61,6 +67,7 @@ export class Trial {
       redis: topology.isOpen ? topology.redis(index) : asAppUser(topology.redis(index)),
       controlRedis: options.withControls && [topology.redis(index)].flat()[0],
       ledgerUrl: ledgerProxy?.route(database!.url) ?? database?.url,
+      asksToSkip: true,
       ...options.job,
     });
     const [topology, database, fleet]: [Topology, DatabaseServer | undefined, Fleet] = await startAll([
@@ -84,6 +91,7 @@ export class Trial {
    */
   async suffer(faults: Fault[], holdMs: number, meanwhile?: () => Promise<unknown>): Promise<number> {
     const { fleet } = this;
+    fleet.history.begin(faults.map(({ name }) => name).join(' + '), nowMs());
     const split = faults.some(({ traits }) => traits.includes('splits')) && fleet.history.split(nowMs());
     const cures = [];
     for (const fault of faults) cures.unshift(await fault.start());

@@ -1,7 +1,8 @@
 // What operators change between two deploys.
+import { RELEASES } from '../../../scripts/released.js';
 import type { RedisServer } from '../../../scripts/servers/index.js';
 import { runSql } from '../../support/sql.js';
-import { COUNTED_TAGS, TIMED_TAGS } from '../../support/tags.js';
+import { COUNTED_TAGS, TAGS, TIMED_TAGS } from '../../support/tags.js';
 import { admin, follow } from '../../support/topologies/nodes.js';
 import { nowMs, sleep } from '../../support/wait.js';
 import type { Job } from '../../support/worker/job.js';
@@ -22,25 +23,25 @@ export interface Change {
   needsRedisState?: boolean;
   /** It is safe but for the odds that two Redis histories take the same shard. */
   hasOdds?: boolean;
-  /** The released version repeats under it, and is run as the control. */
+  /** The oldest release repeats under it, and is run as the control. */
   hasControl?: boolean;
+  /** The old apps run an earlier release. */
+  isUpgrade?: boolean;
   fakeClock?: boolean;
 }
 
 const HOUR_MS = 3_600_000;
 /** Long enough for some hundred batches, of which a few meet in one millisecond. */
 const OVERLAP_MS = 1000;
-/** Running apps check their numbers against the ledger about once a second. */
-const CHECK_MS = 1500;
 
 const EVERY_TAG = [...TIMED_TAGS, ...COUNTED_TAGS];
 /** `timestamp` has no room for a shard of each history. */
 const SHARDED_TAGS = EVERY_TAG.filter((tag) => tag !== 'timestamp');
 /** A scope that no app calls after the change is known to Redis alone, and the last step flushes that. */
-const UNSCOPED_TAGS = COUNTED_TAGS.filter((tag) => tag !== 'scoped');
+const UNSCOPED_TAGS = COUNTED_TAGS.filter((tag) => !TAGS[tag].hasSeries);
 
 const serial = (options: object) => () => ({ generators: { serial: options } });
-/** Busy apps would soon reserve again, which hides a row that went back. */
+/** In the control, busy apps would soon reserve another block, which hides a row that went back. */
 const quiet = () => ({ maxBatch: 5 });
 const onSecondRedis = (site: Site) => ({ redis: site.redis(1) });
 
@@ -88,7 +89,6 @@ async function backUp(site: Site): Promise<string[]> {
 
 async function restoreUnderApps(site: Site) {
   await runSql(site.database.url, ...(await backUp(site)));
-  await sleep(CHECK_MS);
 }
 
 async function restoreWithAppsStopped(site: Site) {
@@ -205,10 +205,11 @@ export const CHANGES: Change[] = [
     fakeClock: true,
     ...UNSAFE,
   },
-  {
-    name: 'an upgrade from the released version',
+  ...RELEASES.map((release) => ({
+    name: `an upgrade from the release at commit ${release}`,
     tags: EVERY_TAG,
-    before: () => ({ isReleased: true }),
+    before: () => ({ release }),
+    isUpgrade: true,
     needsRedisState: true,
-  },
+  })),
 ];

@@ -1,5 +1,5 @@
-// Rolls each change out under traffic: alone, with a fault, and with the released version as the control.
-import { buildReleased } from '../../../scripts/released.js';
+// Rolls each change out under traffic: alone, with a fault, and with the oldest release as the control.
+import { buildReleased, RELEASES, type Release } from '../../../scripts/released.js';
 import { startPostgres, type DatabaseServer } from '../../../scripts/servers/index.js';
 import { REFUSAL } from '../../support/app-process.js';
 import type { Fault } from '../../support/faults/fault.js';
@@ -7,7 +7,7 @@ import { Fleet } from '../../support/fleet.js';
 import { History, type Call } from '../../support/history.js';
 import { startAll } from '../../support/parts.js';
 import { runSql } from '../../support/sql.js';
-import { TAGS } from '../../support/tags.js';
+import { TAGS, UPGRADE_TAGS } from '../../support/tags.js';
 import { admin } from '../../support/topologies/nodes.js';
 import { sleep } from '../../support/wait.js';
 import type { Outcome, Row } from '../row.js';
@@ -25,7 +25,7 @@ interface Stage {
 }
 
 interface Take {
-  isReleased?: boolean;
+  release?: Release;
   /** Chooses the fault that goes with the change. */
   faultSeed?: number;
 }
@@ -79,11 +79,11 @@ async function rollOut(site: Site, change: Change, fault?: Fault) {
   return { verdict: await fleet.finish(), isRefused, recoveryMs: Math.round(Math.max(...waitsMs)) };
 }
 
-async function play({ fleet, database }: Stage, change: Change, { isReleased, faultSeed }: Take) {
-  fleet.history = new History(TAGS);
+async function play({ fleet, database }: Stage, change: Change, { release, faultSeed }: Take) {
+  fleet.history = new History(change.isUpgrade ? UPGRADE_TAGS : TAGS);
   // Apps with different settings promise each other no order.
   fleet.history.split(0);
-  const site = await Site.start(fleet, database, { tags: change.tags, isReleased }, change.fakeClock);
+  const site = await Site.start(fleet, database, { tags: change.tags, release }, change.fakeClock);
   const fault = faultSeed === undefined ? undefined : chooseFault(site, change, faultSeed);
   const names = [change.name, ...(fault ? [fault.name] : [])];
   try {
@@ -112,14 +112,14 @@ async function playProduct(stage: Stage, change: Change, take: Take, outcome: Ou
 }
 
 async function playControl(stage: Stage, change: Change, outcome: Outcome): Promise<string> {
-  const { repeats } = (await play(stage, change, { isReleased: true })).verdict;
+  const { repeats } = (await play(stage, change, { release: RELEASES[0] })).verdict;
   outcome.controls.released = (outcome.controls.released ?? 0) + repeats;
-  return `  the released version: ${repeats} repeats`;
+  return `  the release at commit ${RELEASES[0]}: ${repeats} repeats`;
 }
 
 /** Each change alone, and `pairs` of them once more with a fault. */
 export async function runChanges(changes: Change[], pairs: number, ...[seed, log]: Parameters<Row['run']>) {
-  await buildReleased();
+  for (const release of RELEASES) await buildReleased(release);
   const [database, fleet] = await startAll([
     startPostgres(),
     Fleet.start({ size: 4, job: () => ({ tags: [] }) }),

@@ -4,10 +4,10 @@
  * - `splits`: two primaries serve at once.
  * - `moves`: another server takes over.
  * - `stops`: the server takes no command while the fault lasts.
- * - `clock`, `app`: it holds Redis's clock, or an app's process.
+ * - `clock`, `app`, `database`: it holds Redis's clock, an app's process, or the database's.
  * - `last`: IDs run ahead of true time after it, so no loss of state may follow.
  */
-export type Trait = 'loses' | 'splits' | 'moves' | 'stops' | 'clock' | 'app' | 'last';
+export type Trait = 'loses' | 'splits' | 'moves' | 'stops' | 'clock' | 'app' | 'database' | 'last';
 
 export interface Fault {
   name: string;
@@ -16,7 +16,7 @@ export interface Fault {
   start(): Promise<(() => unknown) | void>;
 }
 
-const EXCLUSIVE: Trait[] = ['moves', 'stops', 'clock', 'app'];
+const EXCLUSIVE: Trait[] = ['moves', 'stops', 'clock', 'app', 'database'];
 
 /** Whether the two can be caused together, `first` first, and stay inside the promises. */
 export function canPair(first: Fault, second: Fault): boolean {

@@ -17,10 +17,15 @@ export async function runControls(job: Job, signal: AbortSignal) {
     drive(
       { ...singles, everyMs: BASELINE_EVERY_MS },
       'baseline',
-      async () => [await baseline.next()],
+      { next: async () => [await baseline.next()] },
       signal,
     ),
-    drive(singles, 'incr', async () => [String(await redis.incr('baseline:{default}:incr'))], signal),
+    drive(
+      singles,
+      'incr',
+      { next: async () => [String(await redis.incr('baseline:{default}:incr'))] },
+      signal,
+    ),
   ]);
   redis.disconnect();
 }

@@ -7,21 +7,22 @@ import { TAGS } from '../tags.js';
 import { sleep } from '../wait.js';
 import { runControls } from './controls.js';
 import { send, type Job } from './job.js';
+import { LossWatch } from './losses.js';
 import { drive, isIdGenError, type Source } from './traffic.js';
 import { driveInTransactions } from './transactions.js';
 
 const DEFAULT_TIMEOUT_MS = 5000;
 
 /** Tries again after a failed boot, as a process manager does. */
-async function boot(job: Job, signal: AbortSignal) {
-  const build = job.isReleased ? await loadReleased() : { IdGenModule, IdGenService, sqlLedger };
+async function boot(job: Job, losses: LossWatch, signal: AbortSignal) {
+  const build = job.release ? await loadReleased(job.release) : { IdGenModule, IdGenService, sqlLedger };
   const generators = Object.fromEntries(
     job.tags.map((tag) => [tag, { ...TAGS[tag].generator, ...job.generators?.[tag] }]),
   );
   while (!signal.aborted) {
     const options = {
       ...(job.redis && { redis: job.redis }),
-      ...(job.ledgerUrl && { ledger: build.sqlLedger(job.ledgerUrl, job.ledgerOptions) }),
+      ...(job.ledgerUrl && { ledger: losses.around(build.sqlLedger(job.ledgerUrl, job.ledgerOptions)) }),
       generators,
       ...job.options,
     };
@@ -36,20 +37,24 @@ async function boot(job: Job, signal: AbortSignal) {
 }
 
 function sourceOf(ids: IdGenService, tag: string): Source {
-  if (TAGS[tag].isSync) return (count) => Array.from({ length: count }, () => ids.nextSync(tag));
-  return async (count, options) =>
-    count === 1 ? [await ids.next(tag, options)] : ids.nextMany(tag, count, options);
+  if (TAGS[tag].isSync) return { next: (count) => Array.from({ length: count }, () => ids.nextSync(tag)) };
+  return {
+    next: async (count, options) =>
+      count === 1 ? [await ids.next(tag, options)] : ids.nextMany(tag, count, options),
+    raise: ids.raise && ((used, options) => ids.raise(tag, used, options)),
+  };
 }
 
 async function runProduct(job: Job, signal: AbortSignal) {
-  const booted = await boot(job, signal);
+  const losses = new LossWatch(job.app);
+  const booted = await boot(job, losses, signal);
   if (!booted) return;
   const timeoutMs = Number(job.options.timeoutMs ?? DEFAULT_TIMEOUT_MS);
   await Promise.all(
     job.tags.map((tag) =>
       job.storedTags?.includes(tag)
         ? driveInTransactions(job, tag, booted.ids, signal)
-        : drive(job, tag, sourceOf(booted.ids, tag), signal, timeoutMs),
+        : drive(job, tag, { ...sourceOf(booted.ids, tag), timeoutMs, losses }, signal),
     ),
   );
   await booted.close();

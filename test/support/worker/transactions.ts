@@ -3,22 +3,21 @@ import { randomInt } from 'node:crypto';
 import type { IdGenService } from '../../../lib/index.js';
 import { toStretches, type Call } from '../history.js';
 import { connectSql, type SqlConnection } from '../sql.js';
-import { TAGS } from '../tags.js';
 import { nowMs, sleep } from '../wait.js';
 import { send, type Job } from './job.js';
-import { isIdGenError, pause, toNumbers } from './traffic.js';
+import { choose, isIdGenError, pause, toNumbers } from './traffic.js';
 
 const ONE_ROLLBACK_IN = 4;
 
 /** Gives the numbers that it committed to the table `issued`. */
-async function store(ids: IdGenService, tag: string, sql: SqlConnection): Promise<bigint[]> {
-  const scope = TAGS[tag].scope?.();
+async function store(job: Job, ids: IdGenService, tag: string, sql: SqlConnection): Promise<bigint[]> {
+  const choice = choose(job, tag);
   await sql.query('BEGIN');
   const drawn = await ids.nextMany(tag, randomInt(1, 20), {
     transaction: sql.client,
-    ...(scope && { scope }),
+    ...choice.options,
   });
-  const numbers = toNumbers(tag, drawn, scope);
+  const numbers = toNumbers(tag, drawn, choice);
   await sql.query(`INSERT INTO issued VALUES ${numbers.map((number) => `('${tag}', ${number})`).join()}`);
   // So that a kill often finds the transaction open.
   await sleep(randomInt(4));
@@ -34,7 +33,7 @@ export async function driveInTransactions(job: Job, tag: string, ids: IdGenServi
     const call: Call = { tag, startMs: nowMs(), endMs: 0, stretches: [] };
     try {
       sql ??= await connectSql(job.ledgerUrl!);
-      call.stretches = toStretches(await store(ids, tag, sql));
+      call.stretches = toStretches(await store(job, ids, tag, sql));
     } catch (error: any) {
       Object.assign(call, {
         code: isIdGenError(error) ? error.code : 'from the driver',
