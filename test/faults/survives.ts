@@ -10,7 +10,7 @@ const EPOCH_MS = Date.UTC(2015, 0, 1);
 const TIME_TOLERANCE_MS = 2000;
 
 export function expectClean(verdict: Verdict) {
-  expect(verdict).toMatchObject({ findings: [], repeats: 0, outOfOrder: 0, defects: 0 });
+  expect(verdict).toMatchObject({ findings: [], repeats: 0, outOfOrder: 0, gaps: 0, defects: 0 });
   expect(verdict.ids).toBeGreaterThan(0);
 }
 
@@ -65,5 +65,5 @@ export function survives(start: () => Promise<Trial>, names: string[], holdMs = 
     120_000,
   );
 
-  it('ends every call and shuts down', async () => expectClean(await trial.fleet.finish()));
+  it('ends every call, shuts down, and has left no gap', async () => expectClean(await trial.fleet.finish()));
 }
