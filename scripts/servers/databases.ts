@@ -76,7 +76,13 @@ export async function startMariaDb(moreArgs: string[] = []): Promise<DatabaseSer
   const path = await findProgram('mariadb');
   const daemon = await Daemon.create('mariadb');
   const { folder } = daemon;
-  const shared = ['--no-defaults', `--datadir=${folder}/data`, '--innodb-log-file-size=8M'];
+  // A server that starts deletes all temporary tables in its tmpdir, so no two may share one.
+  const shared = [
+    '--no-defaults',
+    `--datadir=${folder}/data`,
+    `--tmpdir=${folder}`,
+    '--innodb-log-file-size=8M',
+  ];
   const setup = ['--auth-root-authentication-method=normal', '--skip-test-db', '--skip-name-resolve'];
   await run(join(dirname(path), '../bin/mariadb-install-db'), [...shared, ...setup]);
   return serveMysql(daemon, path, [...shared, ...moreArgs]);
