@@ -20,7 +20,7 @@ const BEHAVIOUR = [
   'redis/(connect|stored-state|topologies)',
 ];
 
-const BUILT = ['dist', 'lib/store/redis/lua.generated.ts'];
+const BUILT = ['dist', 'lib/redis/lua.generated.ts'];
 
 const README_INSTALL = `npm install ../nestjs-idgen/nestjs-idgen-${manifest.version}.tgz ioredis`;
 

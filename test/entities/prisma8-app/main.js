@@ -26,7 +26,7 @@ const contract = defineContract({ requiredCapabilities }, ({ field, model, rel }
 });
 
 const { createIdGen } = await import(`${core}/core/index.js`);
-const { memoryStore } = await import(`${core}/store/memory/index.js`);
+const { memoryStore } = await import(`${core}/memory/index.js`);
 const ids = await createIdGen({ store: memoryStore() });
 const pool = new pg.Pool({ connectionString: url });
 const middleware = [fillIds(ids, { orders: 'order', lines: 'line' })];
