@@ -1,6 +1,6 @@
 import { IdGenError, quote } from '../errors.js';
 import type { IdTag } from '../options/tags.js';
-import { emptyFieldsOf, fillField, fillFields } from './fill.js';
+import { emptyFieldsOf, fetchIdsAtOnce, fillField } from './fill.js';
 import { type GeneratedField, generatedFieldsOf } from './generated-id.decorator.js';
 import { readOptions } from './readers.js';
 import type { IdSource, ReadOptions, Value, WriteOptions } from './source.js';
@@ -30,7 +30,11 @@ export function assignIds<T>(
     const refs = [...objects]
       .map(readObject)
       .flatMap((object) => emptyFieldsOf(object, fieldsOf(object, entityClass)));
-    return fillFields(ids, refs, options).then(() => objectOrObjects);
+    // A pool may lend the caller's connection to another request as soon as this call awaits anything.
+    return fetchIdsAtOnce(ids, refs, options).then((drawn) => {
+      for (const [ref, id] of drawn) fillField(ref, id);
+      return objectOrObjects;
+    });
   } catch (error) {
     return Promise.reject(error);
   }

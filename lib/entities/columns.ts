@@ -1,4 +1,5 @@
 // The rules that every ORM applies to the column of a marked field.
+import { IdGenError } from '../errors.js';
 import { type GeneratedField, misuse } from './generated-id.decorator.js';
 import type { TagFacts } from './source.js';
 
@@ -37,6 +38,10 @@ export function needsCase(field: GeneratedField, tag: TagFacts, sqlType: string)
   return tag.caseSensitive && field.as === 'string' && columnKindOf(sqlType) === 'text';
 }
 
+/** The collation of a column, as `name`. It takes the database (NULL for the current one), table and column. */
+export const MYSQL_COLLATION = `SELECT collation_name AS name FROM information_schema.columns
+  WHERE table_schema = COALESCE(?, DATABASE()) AND table_name = ? AND column_name = ?`;
+
 /** MySQL's and SQL Server's `_ci`, SQLite's `NOCASE` and PostgreSQL's type `citext`. */
 const IGNORES_CASE = /_ci(?:_|$)|^nocase$|^citext$/i;
 
@@ -47,5 +52,21 @@ export function checkCollation(field: GeneratedField, collation: string): void {
     field.label,
     `its IDs differ by case, which ${collation} ignores. Give the column a binary collation ` +
       "(utf8mb4_bin on MySQL), store the number in a bigint column, or use the encoding 'base32'.",
+  );
+}
+
+/** Whether a driver gave a JavaScript number for an integer that does not fit one. */
+export function isRounded(value: unknown): boolean {
+  return typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER;
+}
+
+/** Gives a loaded value back, unless it has lost digits. */
+export function exact<T>(label: string, value: T): T {
+  if (!isRounded(value)) return value;
+  throw new IdGenError(
+    'UNSAFE_NUMBER',
+    `${label} was loaded as a JavaScript number, which rounds it. Type the field as a string, and have the ` +
+      'driver give big integers exactly, or use a text column.',
+    { field: label },
   );
 }

@@ -1,7 +1,9 @@
+// How marked fields get their IDs, for `assign` and for every ORM.
 import { together } from '../batching/together.js';
 import { type GeneratedField, refusal } from './generated-id.decorator.js';
 import { readOptions } from './readers.js';
 import type { IdSource, ReadOptions, Value, WriteOptions } from './source.js';
+import type { UnstoredNumbers } from './unstored.js';
 
 /** One marked field of one object. */
 export interface FieldRef {
@@ -9,8 +11,15 @@ export interface FieldRef {
   field: GeneratedField;
   /** What `scope` and the other functions read in place of the object: the row as it will be stored. */
   row?: object;
+  /** Whether the field is a key of its row, which a `scope` of the same write may read. */
+  isKey?: boolean;
   /** The day that the row stores, if this value is that of a column with no time. No zone must shift it. */
   dayOf?(date: Date | string): string | undefined;
+}
+
+export interface Write extends WriteOptions {
+  /** Where the transaction's gapless numbers are noted until their rows are stored. */
+  unstored?: UnstoredNumbers;
 }
 
 /** Fields whose IDs come from one call. */
@@ -27,40 +36,90 @@ export function isEmpty(value: unknown): boolean {
   return value === undefined || value === null || value === '';
 }
 
-export function isEmptyField({ object, field }: FieldRef): boolean {
+/** Whether a write must give this field an ID. Every ORM asks here, both to fill and to refuse. */
+export function needsId({ object, field }: FieldRef): boolean {
   return isEmpty(Reflect.get(object, field.property));
 }
 
 export function emptyFieldsOf(object: object, fields: readonly GeneratedField[]): FieldRef[] {
-  return fields.map((field) => ({ object, field })).filter(isEmptyField);
+  return fields.map((field) => ({ object, field })).filter(needsId);
 }
 
-/** Nothing is written until every ID has arrived, so a failed call leaves the objects as they were. */
+/** Those of the fields whose tag is gapless. */
+export function gaplessOf<Ref extends { field: GeneratedField }>(
+  source: IdSource,
+  refs: readonly Ref[],
+): Ref[] {
+  const known = new Map<GeneratedField, boolean>();
+  return refs.filter(({ field }) => {
+    if (!known.has(field)) known.set(field, source.describe(field.tag).gapless);
+    return known.get(field);
+  });
+}
+
+/** Fills those of a write's fields that need an ID. A rollback takes the gapless numbers off their objects again. */
 export async function fillFields(
   source: IdSource,
   refs: readonly FieldRef[],
-  write?: WriteOptions,
+  write: Write = {},
 ): Promise<void> {
-  for (const [ref, id] of await fetchIds(source, refs, write)) fillField(ref, id);
+  if (refs.some(({ field }) => field.readsObject)) await fillKeys(source, refs);
+  const drawn = await fetchIds(source, refs.filter(needsId), write);
+  const gapless = new Set(write.unstored && gaplessOf(source, refs));
+  for (const [ref, id] of drawn) {
+    fillField(ref, id);
+    if (gapless.has(ref)) write.unstored?.onRollback(() => takeBack(ref, id));
+  }
+}
+
+/** Fills the keys that depend on nothing. A scope may be such a key, as that of an order is for its lines. */
+export async function fillKeys(source: IdSource, refs: readonly FieldRef[]): Promise<void> {
+  const keys = refs.filter((ref) => ref.isKey && !ref.field.readsObject && needsId(ref));
+  const gapless = new Set(gaplessOf(source, keys));
+  await fillFields(
+    source,
+    keys.filter((ref) => !gapless.has(ref)),
+  );
 }
 
 /**
- * An ID for each field, numbered in their order. All calls are made together, so that gapless numbers take one
- * statement, which locks their counters in a fixed order.
+ * An ID for each field, numbered in their order. Gapless numbers lock their counters until the transaction ends, so
+ * they are taken last: the locks are not held while Redis is awaited. They take one statement, which locks the
+ * counters in the order of their names, so two writes cannot deadlock on them.
  */
 export async function fetchIds<Ref extends FieldRef>(
   source: IdSource,
   refs: readonly Ref[],
-  { transaction }: WriteOptions = {},
+  write: Write = {},
 ): Promise<[Ref, Value][]> {
   const batches = batchesOf(source, refs);
-  const fetch = async ({ field: { tag, as }, options, refs }: Batch<Ref>): Promise<[Ref, Value][]> => {
-    const ids = await source.nextMany(tag, refs.length, {
-      as,
-      ...options,
-      ...(transaction && { transaction }),
-    });
-    return refs.map((ref, index): [Ref, Value] => [ref, ids[index] ?? tooFew(ref.field)]);
+  const last = new Set(write.transaction && gaplessOf(source, batches));
+  const first = await draw(
+    source,
+    batches.filter((batch) => !last.has(batch)),
+  );
+  return last.size === 0 ? first : first.concat(await draw(source, [...last], write));
+}
+
+/** As `fetchIds`, but every call is sent before anything is awaited. */
+export function fetchIdsAtOnce<Ref extends FieldRef>(
+  source: IdSource,
+  refs: readonly Ref[],
+  write?: WriteOptions,
+): Promise<[Ref, Value][]> {
+  return draw(source, batchesOf(source, refs), write);
+}
+
+async function draw<Ref extends FieldRef>(
+  source: IdSource,
+  batches: Batch<Ref>[],
+  { transaction, unstored }: Write = {},
+): Promise<[Ref, Value][]> {
+  const fetch = async ({ field, options, refs }: Batch<Ref>): Promise<[Ref, Value][]> => {
+    const call = { as: field.as, ...options, ...(transaction && { transaction }) };
+    const ids = await source.nextMany(field.tag, refs.length, call);
+    if (unstored) for (const id of ids) unstored.drawn(field, id);
+    return refs.map((ref, index): [Ref, Value] => [ref, ids[index] ?? tooFew(field)]);
   };
   const calls = together(() => batches.map(fetch));
   // The caller rolls back on a failure. A statement that was sent after that would take numbers for good.
@@ -70,9 +129,14 @@ export async function fetchIds<Ref extends FieldRef>(
 
 export function fillField(ref: FieldRef, id: Value): void {
   // A concurrent call may have filled it meanwhile, and that ID may be stored already.
-  if (isEmptyField(ref) && !Reflect.set(ref.object, ref.field.property, id)) {
+  if (needsId(ref) && !Reflect.set(ref.object, ref.field.property, id)) {
     throw refusal(ref.field, 'the field is read-only, or the object is frozen.');
   }
+}
+
+/** Empties a field, unless it has been given another ID since. */
+export function takeBack({ object, field }: FieldRef, id: unknown): void {
+  if (Reflect.get(object, field.property) === id) Reflect.set(object, field.property, undefined);
 }
 
 function tooFew(field: GeneratedField): never {

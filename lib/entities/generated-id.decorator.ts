@@ -6,7 +6,7 @@ import type { IdTag } from '../options/tags.js';
 const FIELDS = Symbol.for('nestjs-idgen:generated-fields');
 const ID_TYPES: readonly IdType[] = ['string', 'bigint', 'number'];
 /** The options that are functions of the object. */
-const READERS = ['scope', 'partition', 'date', 'timeZone', 'values'] as const;
+export const READERS = ['scope', 'partition', 'date', 'timeZone', 'values'] as const;
 const OPTIONS: readonly string[] = ['as', ...READERS];
 
 /** The prototype of each class that has a mark of its own. */

@@ -36,30 +36,15 @@ export interface IdSource {
     options: ReadOptions & WriteOptions & { as: IdType },
   ): Promise<readonly Value[]>;
   /** @internal */
+  describe(tag?: IdTag): TagFacts;
+  /** @internal */
   scopeOf?(scope: string, tag?: IdTag): string;
 }
 
 /** What an ORM needs besides, to store a tag's IDs and to show them. */
 export interface IdService extends IdSource {
   /** @internal */
-  describe(tag?: IdTag): TagFacts;
-  /** @internal */
   encode(stored: Value, tag?: IdTag): string;
   /** @internal */
   decode(text: string, tag?: IdTag): string;
-}
-
-/** The same source, which tells of the IDs as they arrive. The write may still fail on another field. */
-export function watchDraws(
-  source: IdSource,
-  onDrawn: (tag: IdTag | undefined, ids: readonly Value[]) => void,
-): IdSource {
-  return {
-    scopeOf: source.scopeOf?.bind(source),
-    async nextMany(tag, count, options) {
-      const ids = await source.nextMany(tag, count, options);
-      onDrawn(tag, ids);
-      return ids;
-    },
-  };
 }

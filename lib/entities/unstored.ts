@@ -1,49 +1,69 @@
-import type { FieldRef } from './fill.js';
 import { type GeneratedField, refusal } from './generated-id.decorator.js';
-import { type IdService, type IdSource, watchDraws } from './source.js';
-
-export function gapRefusal(field: GeneratedField): Error {
-  return refusal(
-    field,
-    'a write failed after it took a gapless number, so this commit would leave a gap. ' +
-      'Roll back, or put a write that may fail in a nested transaction.',
-  );
-}
 
 /**
  * The gapless numbers that one transaction, or one savepoint, has drawn and not yet stored. A transaction outlives a
  * failed statement on MySQL, and a write that the ORM itself refuses on any database.
  */
 export class UnstoredNumbers {
-  private readonly rows = new Map<object, GeneratedField>();
+  /** How often each number was drawn, less how often it was stored. Two scopes can have the same number. */
+  private readonly counts = new Map<string, { field: GeneratedField; count: number }>();
+  private readonly undos: (() => void)[] = [];
 
-  /** Runs `fetch`, which draws the IDs of these fields from the source that it is given. */
-  async draw<T>(
-    ids: IdService,
-    refs: readonly FieldRef[],
-    fetch: (source: IdSource) => Promise<T>,
-  ): Promise<T> {
-    const gapless = [...new Set(refs.map(({ field }) => field))].filter(
-      ({ tag }) => ids.describe(tag).gapless,
-    );
-    if (gapless.length === 0) return fetch(ids);
-    // If the fetch fails halfway, its numbers reach no row.
-    const noRow = {};
-    const result = await fetch(
-      watchDraws(ids, (tag) => {
-        for (const field of gapless) if (field.tag === tag) this.rows.set(noRow, field);
-      }),
-    );
-    this.rows.delete(noRow);
-    for (const { object, field } of refs) if (gapless.includes(field)) this.rows.set(object, field);
-    return result;
+  /** `outer` belongs to the transaction or the savepoint around a savepoint. */
+  constructor(readonly outer?: UnstoredNumbers) {}
+
+  drawn(field: GeneratedField, id: unknown): void {
+    this.add(keyOf(field, id), field, 1);
   }
 
-  stored(rows: readonly object[]): void {
-    for (const row of rows) this.rows.delete(row);
+  /** Call it with the marked fields of rows that have been written. IDs that were not drawn here are passed over. */
+  stored(refs: readonly { object: object; field: GeneratedField }[]): void {
+    if (this.counts.size === 0 && !this.outer) return;
+    for (const { object, field } of refs) {
+      const key = keyOf(field, Reflect.get(object, field.property));
+      if (this.countOf(key) > 0) this.add(key, field, -1);
+    }
   }
 
+  onRollback(undo: () => void): void {
+    this.undos.push(undo);
+  }
+
+  /** Call it before the commit. A savepoint's numbers are checked with the transaction around it. */
   checkCommit(): void {
-    for (const field of this.rows.values()) throw gapRefusal(field);
+    if (this.outer) return;
+    for (const { field } of this.counts.values()) {
+      throw refusal(
+        field,
+        'a write failed after it took a gapless number, so this commit would leave a gap. ' +
+          'Roll back, or put a write that may fail in a nested transaction.',
+      );
+    }
   }
+
+  committed(): void {
+    for (const [key, { field, count }] of this.counts) this.outer?.add(key, field, count);
+    for (const undo of this.undos.splice(0)) this.outer?.onRollback(undo);
+    this.counts.clear();
+  }
+
+  /** The numbers go back to their counters. They leave the objects too, or a second write would repeat them. */
+  rolledBack(): void {
+    for (const undo of this.undos.splice(0)) undo();
+    this.counts.clear();
+  }
+
+  private countOf(key: string): number {
+    return (this.counts.get(key)?.count ?? 0) + (this.outer?.countOf(key) ?? 0);
+  }
+
+  private add(key: string, field: GeneratedField, more: number): void {
+    const count = more + (this.counts.get(key)?.count ?? 0);
+    if (count === 0) this.counts.delete(key);
+    else this.counts.set(key, { field, count });
+  }
+}
+
+function keyOf({ tag }: GeneratedField, id: unknown): string {
+  return `${tag} ${String(id)}`;
 }

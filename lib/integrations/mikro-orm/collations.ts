@@ -1,7 +1,6 @@
 import type { EntityMetadata, MikroORM } from '@mikro-orm/core';
-import { checkCollation, needsCase } from '../../entities/columns.js';
+import { checkCollation, MYSQL_COLLATION, needsCase } from '../../entities/columns.js';
 import { misuse } from '../../entities/generated-id.decorator.js';
-import { MYSQL_COLLATION } from '../../entities/mysql-collation.js';
 import type { IdService } from '../../entities/source.js';
 import { sqlTypeOf } from './columns.js';
 import { entitiesOf, type Mark, marksOf } from './marks.js';

@@ -58,14 +58,16 @@ export class FlushSubscriber implements EventSubscriber {
       }
       for (const changeSet of changeSets) copyIds(changeSet, platform);
       await insert(...args);
-      this.transactions.unstoredIn(options?.ctx).stored(changeSets.map(({ entity }) => entity));
+      this.transactions
+        .unstoredIn(options?.ctx)
+        .stored(
+          changeSets.flatMap(({ entity, meta }) => marksOf(meta).map((field) => ({ object: entity, field }))),
+        );
     });
   }
 
   private async fill(refs: MarkRef[], ctx: object | undefined): Promise<void> {
-    await this.transactions
-      .unstoredIn(ctx)
-      .draw(this.source, refs, (source) => fillFields(source, refs, { transaction: ctx }));
+    await fillFields(this.source, refs, { transaction: ctx, unstored: this.transactions.unstoredIn(ctx) });
     // A rollback gives a gapless number back, and the next try may be in another scope.
     const bound = refs.filter(({ field }) => field.readsObject || this.source.describe(field.tag).gapless);
     this.transactions.onRollback(ctx, () => {

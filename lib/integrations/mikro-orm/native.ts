@@ -64,7 +64,13 @@ export class NativeWrites {
     }
     const filled = await this.filled(meta, rows, options);
     const result = await insert(entity, filled, options, ...rest);
-    this.transactions.unstoredIn(options.ctx).stored(listOf(filled));
+    this.transactions
+      .unstoredIn(options.ctx)
+      .stored(
+        listOf(filled).flatMap((object) =>
+          marksOf(classOf(this.orm, meta, object)).map((field) => ({ object, field })),
+        ),
+      );
     // The database reports only keys that it made itself, or else a row number.
     const key = marksOf(meta).find(({ prop }) => prop.primary && !meta.compositePK);
     const insertedIds = key && listOf(filled).map((row) => row[key.property] as never);
@@ -164,9 +170,8 @@ export class NativeWrites {
     const copies = listOf(rows).map((row) => ({ ...row }));
     const isConverted = convertCustomTypes === false;
     const refs = this.emptyIn(meta, copies, isConverted);
-    const drawn = await this.transactions
-      .unstoredIn(ctx)
-      .draw(this.source, refs, (source) => fetchIds(source, refs, { transaction: ctx }));
+    const unstored = this.transactions.unstoredIn(ctx);
+    const drawn = await fetchIds(this.source, refs, { transaction: ctx, unstored });
     for (const [{ object, field }, id] of drawn) {
       Reflect.set(
         object,

@@ -1,4 +1,4 @@
-import { unsupportedOrm } from '../../entities/unsupported.js';
+import { unsupportedOrm } from '../../entities/internals.js';
 import type { IdGenError } from '../../errors.js';
 
 /** Wraps a method of one object of MikroORM. */

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Document } from 'mongoose';
-import { fetchIds, fillField, isEmptyField } from '../../entities/fill.js';
+import { fetchIds, fillField, needsId } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
 import { readOptions } from '../../entities/readers.js';
 import type { ReadOptions, Value } from '../../entities/source.js';
@@ -23,13 +23,13 @@ const collected = new FinalizationRegistry<string>((key) => byKey.get(key)?.dere
 export async function fillDocument(marks: Marks, document: Document, shape: Shape): Promise<void> {
   const unstored = (draws.get(document) ?? []).filter(({ ref }) => isNew(ref.object, document));
   for (const { ref } of unstored.filter(isStale)) Reflect.set(ref.object, ref.field.property, undefined);
-  const made = unstored.filter(({ ref }) => !isEmptyField(ref));
+  const made = unstored.filter(({ ref }) => !needsId(ref));
   draws.set(document, made);
 
   const empty = marks.emptyIn(document, shape).filter((ref) => isWritten(document, ref));
   const read = empty.map((ref) => ({ ...ref, options: readOptions(ref.field, asStored(ref.object)) }));
   for (const [{ options, ...ref }, id] of await fetchIds(marks.source, read)) {
-    if (!isEmptyField(ref)) continue;
+    if (!needsId(ref)) continue;
     fillField(ref, id);
     if (valueOf(ref) !== id) throw refusal(ref.field, 'a setter of the schema changes the ID. Remove it.');
     if (ref.field.readsObject) made.push({ ref, id, options });

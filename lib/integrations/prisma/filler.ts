@@ -1,11 +1,10 @@
 import { inspect } from 'node:util';
-import { checkCollation } from '../../entities/columns.js';
-import { type FieldRef, fillFields, isEmptyField } from '../../entities/fill.js';
+import { checkCollation, MYSQL_COLLATION } from '../../entities/columns.js';
+import { type FieldRef, fillFields, needsId } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
 import { readOptions } from '../../entities/readers.js';
-import type { IdService, IdSource } from '../../entities/source.js';
+import type { IdService } from '../../entities/source.js';
 import type { UnstoredNumbers } from '../../entities/unstored.js';
-import { MYSQL_COLLATION } from '../../entities/mysql-collation.js';
 import type { Create } from './creates.js';
 import type { Mark, Marks } from './marks.js';
 import type { Model, Schema } from './schema.js';
@@ -39,7 +38,7 @@ export class Filler {
     unstored?: UnstoredNumbers,
   ): Promise<Recheck> {
     const refs = this.refsOf(creates);
-    const empty = refs.filter(isEmptyField);
+    const empty = refs.filter(needsId);
     for (const { field, create } of empty.filter(({ field }) => field.gapless)) {
       if (create.mayBeSkipped) {
         throw refusal(
@@ -58,20 +57,19 @@ export class Filler {
       if (field.needsCase && !this.collationsChecked.has(field))
         await this.checkColumn(create.model, field, transaction);
     }
-    const fill = (source: IdSource): Promise<void> => fillFields(source, empty, { transaction });
-    await (unstored ? unstored.draw(this.ids, empty, fill) : fill(this.ids));
+    await fillFields(this.ids, empty, { transaction, unstored });
 
     const drawn = empty.filter(({ field }) => field.readsObject);
     const [ids, readings] = [new Set(drawn.map(keyOf)), new Set(drawn.map(readingOf))];
     const isLost = (ref: Ref): boolean =>
-      isEmptyField(ref) || (ids.size > 0 && ids.has(keyOf(ref)) && !readings.has(readingOf(ref)));
+      needsId(ref) || (ids.size > 0 && ids.has(keyOf(ref)) && !readings.has(readingOf(ref)));
     return (later) => {
       const lost = this.refsOf(later).find(isLost);
       if (lost) throw refusal(lost.field, 'a later extension changed its row. Add generatedIds() last.');
     };
   }
 
-  private refsOf(creates: Create[]): Ref[] {
+  refsOf(creates: Create[]): Ref[] {
     return creates.flatMap((create) =>
       (this.marks.get(create.model) ?? []).map((field) => ({
         object: create.data,

@@ -87,7 +87,7 @@ export function generatedIds(ids: IdService, models: GeneratedModels): Extension
         });
       }
       const result = await query(args, passed);
-      unstored?.stored(creates.map(({ data }) => data));
+      unstored?.stored(filler.refsOf(creates));
       const relations = request.dataPath.filter((_, index) => index % 2 === 1);
       json.prepare(
         result,

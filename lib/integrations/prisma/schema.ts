@@ -1,6 +1,6 @@
 // A generated client carries its models, and the text of its schema. Neither is public, so both are checked.
 import { z } from 'zod';
-import { unsupportedOrm } from '../../entities/unsupported.js';
+import { unsupportedOrm } from '../../entities/internals.js';
 import type { IdGenError } from '../../errors.js';
 
 const dbName = z.string().nullish();

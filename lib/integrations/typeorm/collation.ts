@@ -1,6 +1,5 @@
 import type { DataSource, QueryRunner } from 'typeorm';
-import { checkCollation, needsCase } from '../../entities/columns.js';
-import { MYSQL_COLLATION } from '../../entities/mysql-collation.js';
+import { checkCollation, MYSQL_COLLATION, needsCase } from '../../entities/columns.js';
 import type { IdService } from '../../entities/source.js';
 import type { IdColumn } from './id-columns.js';
 import { isMySql } from './marks.js';

@@ -1,6 +1,6 @@
 // What an insert may do to a stored row, and which inserts cannot be filled.
 import type { DataSource } from 'typeorm';
-import { isEmptyField } from '../../entities/fill.js';
+import { needsId } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
 import { cellsOf, type Insert, isMySql, type Mark, rowsOf, type Table } from './marks.js';
 
@@ -53,7 +53,7 @@ export function insertMarkedColumns({ expressionMap }: Insert, marks: Mark[]): v
 /** An insert in a common table expression is never executed itself, so nothing can wait for its IDs. */
 export function prepareCommonTable(dataSource: DataSource, builder: Insert, table: Table): void {
   const cells = rowsOf(builder).flatMap((row) => cellsOf(table.metadata, row));
-  const empty = cells.find(isEmptyField);
+  const empty = cells.find(needsId);
   if (empty) throw refusal(empty.field, 'an insert inside a CTE is not filled. Call ids.assign() first.');
   insertMarkedColumns(builder, table.marks);
   keepStoredValues(dataSource, builder, table);

@@ -1,7 +1,6 @@
 import type { EntityMetadata, ObjectLiteral, QueryRunner } from 'typeorm';
-import { fillFields, isEmptyField } from '../../entities/fill.js';
+import { fillFields, gaplessOf, needsId } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
-import { watchDraws } from '../../entities/source.js';
 import type { Link } from './link.js';
 import { type Cell, cellsOf, marksOf } from './marks.js';
 import { storedDay, storedView } from './stored-view.js';
@@ -44,49 +43,20 @@ export function fillAfterListeners(
 
 /** Fills those of the cells that are empty. Gapless numbers are drawn in the runner's transaction. */
 export async function fillCells(link: Link, runner: QueryRunner | undefined, cells: Cell[]): Promise<void> {
-  const empty = cells.filter(isEmptyField);
+  const empty = cells.filter(needsId);
   if (empty.length === 0) return;
   await link.check(runner);
-  const gapless = gaplessCellsOf(link, empty);
+  const [gapless] = gaplessOf(link.ids, empty);
   const readers = empty.filter(({ field }) => field.readsObject);
   for (const cell of readers) {
     const path = cell.column.propertyPath.slice(0, -cell.field.property.length);
     cell.row = storedView(cell.metadata, cell.entity, cell.object, path);
     cell.dayOf = (date) => storedDay(link.dataSource, cell, date);
   }
-  // A scope may be a key of the same write, as that of an order is for its lines.
-  const isPlainKey = ({ column, field }: Cell): boolean =>
-    column.isPrimary && !field.readsObject && !link.ids.describe(field.tag).gapless;
-  if (readers.length > 0) await fillFields(link.ids, empty.filter(isPlainKey));
-  const rest = empty.filter(isEmptyField);
-  if (!gapless[0]) return fillFields(link.ids, rest);
-  if (runner?.isTransactionActive) return fillInTransaction(link, runner, rest, gapless);
-  throw refusal(gapless[0].field, 'its tag is gapless, and this write has no transaction. Start one.');
-}
-
-async function fillInTransaction(
-  link: Link,
-  runner: QueryRunner,
-  empty: Cell[],
-  gapless: Cell[],
-): Promise<void> {
-  link.subscribe();
-  const fieldOf = new Map(gapless.map(({ field }) => [field.tag, field]));
-  const source = watchDraws(link.ids, (tag, ids) => {
-    const field = fieldOf.get(tag);
-    if (field) link.gapless.drawn(runner, field, ids);
-  });
-  try {
-    await fillFields(source, empty, { transaction: runner });
-  } finally {
-    for (const { entity, column } of gapless.filter((cell) => !isEmptyField(cell))) {
-      link.gapless.filled(runner, { row: entity, column, id: column.getEntityValue(entity) });
-    }
+  if (!gapless) return fillFields(link.ids, empty);
+  if (!runner?.isTransactionActive) {
+    throw refusal(gapless.field, 'its tag is gapless, and this write has no transaction. Start one.');
   }
-}
-
-export function gaplessCellsOf(link: Link, cells: Cell[]): Cell[] {
-  const fields = [...new Set(cells.map(({ field }) => field))];
-  const gapless = fields.filter(({ tag }) => link.ids.describe(tag).gapless);
-  return gapless.length === 0 ? [] : cells.filter(({ field }) => gapless.includes(field));
+  link.subscribe();
+  return fillFields(link.ids, empty, { transaction: runner, unstored: link.gapless.in(runner) });
 }

@@ -1,9 +1,9 @@
 // Listeners see rows but not statements. What depends on the statement is done here, around the builder.
 import type { InsertResult, ObjectLiteral, QueryRunner } from 'typeorm';
-import { isEmpty, isEmptyField } from '../../entities/fill.js';
+import { gaplessOf, isEmpty, needsId, takeBack } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
 import { insertMarkedColumns, keepStoredValues, mayConflict } from './conflict.js';
-import { fillCells, gaplessCellsOf } from './fill.js';
+import { fillCells } from './fill.js';
 import type { Link } from './link.js';
 import { type Cell, cellsOf, type Insert, rowsOf, type Table } from './marks.js';
 import { checkFit } from './fit.js';
@@ -31,8 +31,8 @@ export async function execute(link: Link, builder: Insert, table: Table, run: Ru
   keepStoredValues(link.dataSource, builder, table);
   const runner: QueryRunner | undefined = builder['queryRunner'];
   await link.check(runner);
-  const empty = rowsOf(builder).flatMap((row) => cellsOf(table.metadata, row).filter(isEmptyField));
-  const [gapless] = gaplessCellsOf(link, empty);
+  const empty = rowsOf(builder).flatMap((row) => cellsOf(table.metadata, row).filter(needsId));
+  const [gapless] = gaplessOf(link.ids, empty);
   if (gapless && mayConflict(builder)) {
     throw refusal(
       gapless.field,
@@ -131,8 +131,8 @@ function noteGapless(
   reachesEntityLater: (cell: Cell) => boolean,
 ): void {
   const gapless = new Set(
-    gaplessCellsOf(
-      link,
+    gaplessOf(
+      link.ids,
       sent.flatMap(({ cells }) => cells),
     ),
   );
@@ -141,12 +141,15 @@ function noteGapless(
     const numbers = cells
       .map((cell, at) => ({ cell, id: values[at] }))
       .filter(({ cell }) => gapless.has(cell));
-    for (const { cell, id } of numbers) link.gapless.inserted(runner, cell.field, id);
+    link.gapless.in(runner).stored(numbers.map(({ cell }) => cell));
     const later = numbers.filter(({ cell }) => reachesEntityLater(cell));
     const generated = result.generatedMaps[index];
     if (later.length === 0 || !generated) return;
     onMerge.set(generated, (row) => {
-      for (const { cell, id } of later) link.gapless.filled(runner, { row, column: cell.column, id });
+      for (const { cell, id } of later) {
+        const own = cellsOf(cell.metadata, row).find(({ column }) => column === cell.column);
+        if (own) link.gapless.in(runner).onRollback(() => takeBack(own, id));
+      }
     });
   });
 }

@@ -71,7 +71,7 @@ export function cellsOf(table: EntityMetadata, entity: ObjectLiteral): Cell[] {
   for (const { column, field } of marksOf(metadata)) {
     let object: ObjectLiteral | undefined = entity;
     for (const name of column.embeddedMetadata?.parentPropertyNames ?? []) object = object?.[name];
-    if (object) cells.push({ object, field, column, entity, metadata });
+    if (object) cells.push({ object, field, column, entity, metadata, isKey: column.isPrimary });
   }
   return cells;
 }
