@@ -36,11 +36,13 @@ export interface App {
   database: DataSource;
   /** Plain `pg`, with its default of ten connections. */
   pool: Pool;
-  /** Two like entities. `Marked` gets its key from the tag `id`; `Unmarked` is not touched by this package. */
+  /** An entity that gets its key from the tag `id`. */
   Marked: new () => Row;
-  Unmarked: new () => Row;
   /** It serves `/id` and `/constant`. */
   url: string;
+  urls: Urls;
+  /** The last one given runs first. */
+  onClose(close: () => Promise<unknown>): void;
   close(): Promise<void>;
 }
 
@@ -59,18 +61,13 @@ class IdController {
   }
 }
 
-function entities(keyType: 'bigint' | 'text'): Pick<App, 'Marked' | 'Unmarked'> {
+function entityOf(keyType: 'bigint' | 'text'): App['Marked'] {
   @Entity()
   class Marked {
     @PrimaryColumn(keyType) @GeneratedId('id') id!: string;
     @Column('text') item = 'tea';
   }
-  @Entity()
-  class Unmarked {
-    @PrimaryColumn(keyType) id!: string;
-    @Column('text') item = 'tea';
-  }
-  return { Marked, Unmarked };
+  return Marked;
 }
 
 /** Every other option has its default. */
@@ -85,14 +82,14 @@ export function optionsOf(urls: Urls, { generators, servers }: Setup): IdGenOpti
 export async function startApp(urls: Urls, setup: Setup): Promise<App> {
   const { generators } = setup;
   const isText = generators.id?.strategy === 'serial' || generators.id?.strategy === 'uuid';
-  const classes = entities(isText ? 'text' : 'bigint');
-  const database = { type: 'postgres' as const, url: urls.postgres, entities: Object.values(classes) };
+  const Marked = entityOf(isText ? 'text' : 'bigint');
+  const database = { type: 'postgres' as const, url: urls.postgres, entities: [Marked] };
   const imports = [IdGenModule.forRoot(optionsOf(urls, setup)), TypeOrmModule.forRoot(database)];
   const root = { module: class BenchModule {}, imports, controllers: [IdController] };
   const nest = await NestFactory.create(root, { logger: ['warn', 'error'], abortOnError: false });
   const { port } = ((await nest.listen(0, '127.0.0.1')) as Server).address() as AddressInfo;
   const dataSource = nest.get(DataSource);
-  await dataSource.query('DROP TABLE IF EXISTS marked, unmarked');
+  await dataSource.query('DROP TABLE IF EXISTS marked');
   await dataSource.synchronize();
 
   const pool = new Pool({ connectionString: urls.postgres });
@@ -100,14 +97,18 @@ export async function startApp(urls: Urls, setup: Setup): Promise<App> {
     plain: new Redis(urls.redis),
     pipelined: new Redis(urls.redis, { enableAutoPipelining: true }),
   };
+  const closers: (() => Promise<unknown>)[] = [];
   return {
-    ...classes,
+    Marked,
     ids: nest.get(IdGenService),
     clients,
     database: dataSource,
     pool,
     url: `http://127.0.0.1:${port}`,
+    urls,
+    onClose: (close) => void closers.unshift(close),
     async close() {
+      for (const close of closers) await close();
       await pool.end();
       for (const client of Object.values(clients)) client.disconnect();
       await nest.close();

@@ -2,6 +2,7 @@
 import { RATES } from './arrivals.js';
 import { isHigherBetter, show, times, type Figure } from './figures.js';
 import { NOISE_BYTES, PROBES } from './memory.js';
+import { ORMS } from './orms.js';
 
 interface Goal {
   figure: string;
@@ -47,10 +48,12 @@ export const GOALS: Goal[] = [
   value('scopes at once: served', 1),
   value('scopes with a far ledger: served', 1),
   value('segment nextSync x1 loopback', 20e6),
-  ratio('ordered TypeORM insert(1000) x1 loopback: against insert with IDs set', 1 / 1.1),
-  ...['insert', 'save'].map((method) =>
-    value(`ordered TypeORM ${method}(1000) x1 loopback: Redis calls for 1,000 IDs`, 5),
-  ),
+  ...Object.keys(ORMS).flatMap((orm) => [
+    ratio(`${orm} insert(1) x1 loopback`, 0.95),
+    ratio(`${orm} insert(1000) x1 loopback`, 0.95),
+    value(`${orm} insert(1000) x1 loopback: Redis calls for 1,000 IDs`, 5),
+  ]),
+  value('ordered TypeORM save(1000) x1 loopback: Redis calls for 1,000 IDs', 5),
   ratio('ledger next x64 loopback', 3),
   ratio('gapless next x1 loopback', 0.9),
   ratio('gapless next x8 loopback', 0.9),

@@ -4,6 +4,7 @@ import { writeSection } from '../scripts/page.js';
 import { table } from '../scripts/table.js';
 import { chart } from './chart.js';
 import { speedOf, type Figure } from './figures.js';
+import { ORMS } from './orms.js';
 import { figureCells } from './report.js';
 import type { RowResult } from './worker.js';
 
@@ -37,6 +38,13 @@ export const HEADLINES: Record<string, string | undefined> = {
   'ledger next x64 loopback': '`ordered` without Redis, 64 callers',
   'opaque encode and decode x1 loopback': 'Opaque IDs, out and back',
   'ordered parseId x1 loopback': '`parseId`',
+  ...Object.fromEntries(
+    Object.keys(ORMS).flatMap((orm) => [
+      [`${orm} insert(1) x1 loopback`, `${orm}, one insert`],
+      [`${orm} insert(1000) x1 loopback`, `${orm}, 1,000 inserts`],
+      [`${orm} read(1000) opaque x1 loopback`, `${orm}, reading 1,000 opaque keys`],
+    ]),
+  ),
   'HTTP: x64': undefined,
   'cold start import': undefined,
   'cold start with Redis': undefined,

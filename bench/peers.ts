@@ -103,18 +103,3 @@ export const OWN_ID: Entrant = {
       return [row];
     },
 };
-
-let presetIds = 0;
-
-export const insertPreset = (count: number): Entrant => ({
-  name: 'insert with IDs set',
-  isYardstick: true,
-  prepare:
-    ({ database, Unmarked }) =>
-    async () => {
-      const rows = Array.from({ length: count }, () => new Unmarked());
-      for (const row of rows) row.id = `158${1e15 + presetIds++}`;
-      await database.manager.insert(Unmarked, rows);
-      return rows;
-    },
-});

@@ -33,11 +33,10 @@ const nextSync = (tag = 'id'): Entrant =>
 const assign = (count: number): Entrant =>
   ours(`assign(${count})`, (app) => () => app.ids.assign(rows(app, count)));
 
-const store = (method: 'save' | 'insert', count: number): Entrant =>
-  ours(`TypeORM ${method}(${count})`, (app) => async () => {
+const save = (count: number): Entrant =>
+  ours(`TypeORM save(${count})`, (app) => async () => {
     const entities = rows(app, count);
-    const repository = app.database.getRepository(app.Marked);
-    await (method === 'save' ? repository.save(entities) : repository.insert(entities));
+    await app.database.getRepository(app.Marked).save(entities);
     return entities;
   });
 
@@ -116,9 +115,8 @@ function issuing(strategy: Strategy): Entry[] {
     strategy === 'snowflake' && [sustained, [1], [], SUSTAINED],
     [assign(1), [1], only('snowflake', peers.OWN_ID)],
     [assign(1000), [1]],
-    strategy === 'ordered' && [store('save', 1), [1]],
-    strategy === 'ordered' && [store('save', 1000), [1]],
-    strategy === 'ordered' && [store('insert', 1000), [1], [peers.insertPreset(1000)]],
+    strategy === 'ordered' && [save(1), [1]],
+    strategy === 'ordered' && [save(1000), [1]],
   ];
   return entries.filter((entry) => entry !== false);
 }

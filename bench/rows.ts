@@ -6,6 +6,7 @@ import { FEATURES, GAPLESS } from './features.js';
 import type { Figure } from './figures.js';
 import type { Network, Race } from './measure.js';
 import { PROBES, runProbe } from './memory.js';
+import { ORMS } from './orms.js';
 import { PROCESSES } from './processes.js';
 import { entriesOf, type Entry } from './races.js';
 import { SCOPES } from './scopes.js';
@@ -73,7 +74,7 @@ export const PARTS: Part[] = [
       racesOf(name, network, entriesOf(name, network)),
     ),
   })),
-  ...Object.entries(FEATURES).map(([name, { entries, ...setup }]) => ({
+  ...Object.entries({ ...FEATURES, ...ORMS }).map(([name, { entries, ...setup }]) => ({
     name,
     setup,
     rows: racesOf(name, 'loopback', entries),
