@@ -19,7 +19,7 @@ const boot = () => bootApp({ redis: redis.server.url, ledger: sqlLedger(postgres
 const backUp = () => postgres.run('DROP TABLE IF EXISTS backup; CREATE TABLE backup AS TABLE idgen_ledger');
 const restore = () => postgres.run('TRUNCATE idgen_ledger; INSERT INTO idgen_ledger TABLE backup');
 
-beforeEach(() => postgres.run('DROP TABLE IF EXISTS idgen_ledger'));
+beforeEach(() => postgres.run('DROP TABLE IF EXISTS idgen_ledger; DROP FUNCTION IF EXISTS idgen_ledger'));
 
 it('goes on above the lost numbers while an app knows them, and logs that', async () => {
   const { ids, logs, close } = await boot();
