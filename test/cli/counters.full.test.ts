@@ -20,7 +20,7 @@ const startApp = () =>
     generators: { ticket: generators.ticket },
   });
 
-beforeEach(() => postgres.run('DROP TABLE IF EXISTS idgen_ledger'));
+beforeEach(() => postgres.run('DROP TABLE IF EXISTS idgen_ledger; DROP FUNCTION IF EXISTS idgen_ledger'));
 
 it("reads and raises a running app's counter, and takes nothing", async () => {
   const ids = await startApp();

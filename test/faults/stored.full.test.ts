@@ -5,7 +5,7 @@ import { sqlLedger } from '../../lib/ledger/sql/index.js';
 import { buildReleased, RELEASES, type Release } from '../../scripts/released.js';
 import { bootApp } from '../support/app.js';
 import { loadReleased } from '../support/released.js';
-import { connectSql } from '../support/sql.js';
+import { inTransaction } from '../support/sql.js';
 import { useMariaDb, usePostgres } from '../support/use-database.js';
 import { useRedis } from '../support/use-redis.js';
 
@@ -37,18 +37,6 @@ async function run<T>(
   const options: any = { redis: redis.server.url, generators, ...(ledger !== 'none' && { ledger }) };
   const { ids, close } = await bootApp(options, {}, build);
   return work(ids).finally(close);
-}
-
-async function inTransaction<T>(name: (typeof SQL)[number], work: (transaction: object) => Promise<T>) {
-  const sql = await connectSql(databases[name].url);
-  try {
-    await sql.query('BEGIN');
-    const result = await work(sql.client);
-    await sql.query('COMMIT');
-    return result;
-  } finally {
-    await sql.end();
-  }
 }
 
 const serial = (pattern: string, more = {}) => ({ strategy: 'serial', pattern, timeZone: 'UTC', ...more });
@@ -146,7 +134,7 @@ describe.each(RELEASES)('the counters of the release at commit %s', (release) =>
     it('as gapless tags, also in a scope that was idle while its tag moved', async () => {
       const drawGapless = (targets: Target[]) =>
         run('today', ledger, GAPLESS, (ids) =>
-          inTransaction(ledger, (transaction) => draw(ids, targets, { transaction })),
+          inTransaction(databases[ledger].url, (transaction) => draw(ids, targets, { transaction })),
         );
       const before = await drawAll(release, 'redis', GAPLESS_TARGETS);
       await drawGapless(Object.keys(GAPLESS).map((tag) => [tag, { scope: 'busy' }]));
@@ -169,7 +157,7 @@ describe('what only the release at commit bfb3c43 stores', () => {
   it.each(SQL)('gapless numbers go on with no gap, on %s', async (ledger) => {
     const drawGapless = (version: Version) =>
       run(version, ledger, GAPLESS, (ids) =>
-        inTransaction(ledger, (transaction) => draw(ids, GAPLESS_TARGETS, { transaction })),
+        inTransaction(databases[ledger].url, (transaction) => draw(ids, GAPLESS_TARGETS, { transaction })),
       );
     await drawGapless('bfb3c43');
     expect((await drawGapless('today')).map(({ first }) => first)).toEqual(GAPLESS_TARGETS.map(() => 151));

@@ -39,3 +39,16 @@ export async function runSql(url: string, ...statements: string[]): Promise<any[
 
 /** The table of worker/transactions.ts. It has no key, so that a repeat is stored and can be counted. */
 export const CREATE_ISSUED = 'CREATE TABLE issued (tag VARCHAR(20), number BIGINT)';
+
+/** Commits what `work` does with the driver's client, on a connection of its own. */
+export async function inTransaction<T>(url: string, work: (transaction: any) => Promise<T>): Promise<T> {
+  const sql = await connectSql(url);
+  try {
+    await sql.query('BEGIN');
+    const result = await work(sql.client);
+    await sql.query('COMMIT');
+    return result;
+  } finally {
+    await sql.end();
+  }
+}
