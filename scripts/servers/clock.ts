@@ -1,4 +1,4 @@
-// Steps the wall clock of one process, through libfaketime. Its monotonic clock stays true, as in a real step.
+// Steps the clock of one process, through libfaketime.
 import type { ChildProcess } from 'node:child_process';
 import { rmSync } from 'node:fs';
 import { rename, writeFile } from 'node:fs/promises';
@@ -7,8 +7,14 @@ import { findProgram } from './find.js';
 /** Where Debian has it. The loader fills in `$LIB`. */
 const LIBRARY = '/usr/$LIB/faketime/libfaketimeMT.so.1';
 
+/** `'wall'` leaves the monotonic clock true, as a real step does. With `'both'`, a step is time that passes at once. */
+export type FakedClocks = 'wall' | 'both';
+
 /** The environment of a process that takes its offset from `clockFile`, which starts at none. */
-export async function fakeClockEnv(clockFile: string): Promise<NodeJS.ProcessEnv> {
+export async function fakeClockEnv(
+  clockFile: string,
+  clocks: FakedClocks = 'wall',
+): Promise<NodeJS.ProcessEnv> {
   await findProgram('faketime');
   await writeClock(clockFile, 0);
   return {
@@ -17,7 +23,7 @@ export async function fakeClockEnv(clockFile: string): Promise<NodeJS.ProcessEnv
     LD_PRELOAD: `${LIBRARY} libc.so.6`,
     FAKETIME_TIMESTAMP_FILE: clockFile,
     FAKETIME_NO_CACHE: '1',
-    FAKETIME_DONT_FAKE_MONOTONIC: '1',
+    FAKETIME_DONT_FAKE_MONOTONIC: clocks === 'wall' ? '1' : '0',
     // This workaround makes timed waits return at once, so that an idle Node process fills a core.
     FAKETIME_FORCE_MONOTONIC_FIX: '0',
   };

@@ -1,6 +1,7 @@
 import { chown, realpath, rename, rm, writeFile } from 'node:fs/promises';
 import { userInfo } from 'node:os';
 import { dirname, join } from 'node:path';
+import { fakeClockEnv, writeClock } from './clock.js';
 import { Daemon, freePort, LOOPBACK, type Command, type Server } from './daemon.js';
 import { findProgram, run } from './find.js';
 
@@ -14,6 +15,8 @@ export interface DatabaseServer extends Server {
 export interface PostgresServer extends DatabaseServer {
   /** Copies it while it runs. The result crashes it, and starts the copy in its place: later commits are lost. */
   copy(): Promise<() => Promise<void>>;
+  /** Sets its clock to the true time plus an offset. It needs `fakeClock`. */
+  setClock(offsetMs: number): Promise<void>;
 }
 
 const NOBODY = 65534;
@@ -42,7 +45,7 @@ export async function serve(
 }
 
 /** The superuser `postgres` needs no password. Any other user needs its own. */
-export async function startPostgres(): Promise<PostgresServer> {
+export async function startPostgres({ fakeClock = false } = {}): Promise<PostgresServer> {
   const path = await realpath(await findProgram('postgres'));
   // SIGQUIT is PostgreSQL's own crash: unlike SIGKILL, it takes the backends and shared memory along.
   const daemon = await Daemon.create('postgres', 'SIGQUIT');
@@ -55,10 +58,16 @@ export async function startPostgres(): Promise<PostgresServer> {
   await writeFile(join(data, 'pg_hba.conf'), rules);
   const port = await freePort();
   const args = ['-D', 'data', '-h', LOOPBACK, '-p', String(port), '-k', '', '-N', '200'];
-  const command = { ...user, path, args, ready: /ready to accept connections/ };
+  const clockFile = join(daemon.folder, 'clock');
+  const env = fakeClock ? await fakeClockEnv(clockFile) : process.env;
+  const command = { ...user, path, args, env, ready: /ready to accept connections/ };
   const server = await serve(daemon, command, `postgres://postgres@${LOOPBACK}:${port}/postgres`, port);
   return {
     ...server,
+    async setClock(offsetMs) {
+      if (!fakeClock) throw new Error('Start this PostgreSQL with fakeClock: true to set its clock.');
+      await writeClock(clockFile, offsetMs);
+    },
     async copy() {
       await runTool('pg_basebackup', `-D copy -h ${LOOPBACK} -p ${port} -U postgres -c fast --no-sync`);
       return async () => {

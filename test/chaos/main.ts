@@ -2,6 +2,7 @@
 import { parseArgs } from 'node:util';
 import { readFlags } from '../../scripts/flags.js';
 import { writeSection } from '../../scripts/page.js';
+import { stopIdleProcesses } from '../support/app-process.js';
 import { nowMs } from '../support/wait.js';
 import { longMatrix, shortMatrix } from './matrix.js';
 import { CONTROLS, controlTotal, details, summary } from './report.js';
@@ -41,6 +42,7 @@ for (const row of rows) {
   for (const text of problemsOf(outcome)) console.log(`  FAILED ${text}`);
   results.push({ ...row, ...outcome, seconds: Math.round((nowMs() - startMs) / 1000) });
 }
+await stopIdleProcesses();
 
 const problems = results.flatMap((result) => problemsOf(result).map((text) => `${result.name}: ${text}`));
 for (const control of only ? [] : Object.keys(CONTROLS)) {

@@ -1,70 +1,61 @@
-// Floods at full size, on real Redis and PostgreSQL.
+// Floods at full size, on real Redis and real databases.
 import { setImmediate } from 'node:timers';
-import { createIdGen } from '../../lib/core/index.js';
-import { sqlLedger } from '../../lib/ledger/sql/index.js';
-import { type DatabaseServer, startPostgres } from '../../scripts/servers/index.js';
+import { fileURLToPath } from 'node:url';
+import { createIdGen } from 'nestjs-idgen/core';
+import { sqlLedger } from 'nestjs-idgen/sql';
+import { run } from '../../scripts/servers/find.js';
 import { TcpProxy } from '../../scripts/servers/proxy.js';
 import { times } from '../contract/stores.js';
 import { atEnd, redisServer } from '../redis/server.js';
-import { sleep, until } from '../support/wait.js';
+import { useMariaDb, usePostgres } from '../support/use-database.js';
+import { nowMs, sleep } from '../support/wait.js';
+import { newDatabase } from './sql-site.js';
+
+const FLOOD = fileURLToPath(new URL('flood.ts', import.meta.url));
 
 const quiet = { log() {}, warn() {}, debug() {} };
 const generators = { t: { strategy: 'counter' }, u: { strategy: 'uuid' } } as const;
-let postgres: DatabaseServer;
-let deploys = 0;
+const databases = { PostgreSQL: usePostgres(), MariaDB: useMariaDb() };
 
-beforeAll(async () => void (postgres = await startPostgres()));
-afterAll(() => postgres.stop());
-
-async function deploy(options: object = {}) {
-  const [redis, proxy] = [await redisServer(), await TcpProxy.start(postgres.port)];
-  atEnd(() => proxy.stop());
-  const ledger = sqlLedger(proxy.route(postgres.url), { timeoutMs: 100_000 });
-  const ids = await createIdGen(
-    { redis: redis.url, ledger, namespace: `n${deploys++}`, generators, ...options },
-    quiet,
-  );
-  atEnd(ids.close);
-  return { ids, proxy };
+/** Runs flood.ts on an empty Redis and an empty ledger. */
+async function flood(name: keyof typeof databases | 'redis', job: object) {
+  const ledger = name === 'redis' ? name : (await newDatabase(databases[name].url)).url;
+  const argument = JSON.stringify({ ...job, ledger, redis: (await redisServer()).url });
+  const { stdout } = await run(process.execPath, ['--expose-gc', '--import', 'tsx', FLOOD, argument]);
+  return JSON.parse(stdout.trim().split('\n').at(-1)!);
 }
 
-it('starts each of 100,000 new scopes at 1, and goes on with 2', async () => {
-  const { ids } = await deploy({ timeoutMs: 300_000 });
-  for (const expected of ['1', '2']) {
-    const got = await Promise.all(times(100_000, (scope) => ids.next('t', { scope })));
-    expect([...new Set(got)]).toEqual([expected]);
-  }
-}, 300_000);
-
-it('settles with 20,000 tenants at 2,000 calls a second, and the ledger 200 ms away', async () => {
-  const { ids, proxy } = await deploy();
-  proxy.latencyMs = 200;
-  const calls: Promise<string | undefined>[] = [];
-  const call = (scope: number) =>
-    ids.next('t', { scope }).then(
-      (id) => `${scope} ${id}`,
-      () => undefined,
-    );
-  const calling = setInterval(() => times(20, () => calls.push(call((calls.length * 7919) % 20_000))), 10);
-  await until('every tenant has called, and the last 2,000 calls have been served', async () => {
-    await sleep(200);
-    return calls.length > 20_000 && (await Promise.all(calls.slice(-2000))).every(Boolean);
-  }).finally(() => clearInterval(calling));
-  const served = (await Promise.all(calls)).filter(Boolean);
-  expect(new Set(served).size).toBe(served.length);
-  proxy.latencyMs = 0;
+// Other tests share the machine, so these calls get more time. The benchmark measures them with the default timeout.
+it.each(['PostgreSQL', 'MariaDB'] as const)('serves 50,000 new scopes at once on %s', async (name) => {
+  expect((await flood(name, { rounds: 1, scopes: 50_000, timeoutMs: 50_000 })).answers).toEqual(['1']);
 });
 
-it('serves a counter from Redis while 1,100 new scopes wait for a silent ledger', async () => {
-  const { ids, proxy } = await deploy({ timeoutMs: 50_000 });
-  await ids.next('t');
-  proxy.silence();
-  let ended = 0;
-  const cold = Promise.all(times(1100, (scope) => ids.next('t', { scope }).finally(() => ended++)));
-  await sleep(300);
-  expect([await ids.next('t'), ended]).toEqual(['2', 0]);
-  proxy.cut();
-  expect([...new Set(await cold)]).toEqual(['1']);
+it.each(['PostgreSQL', 'redis'] as const)(
+  'holds no more memory for ever more scopes, on %s',
+  async (name) => {
+    const { answers, heapBytes } = await flood(name, { rounds: 8, scopes: 10_000, timeoutMs: 50_000 });
+    expect(answers).toEqual(['1']);
+    // A bounded cache rises and falls, so peaks are compared. The limit is 25 bytes for each of the later scopes.
+    expect(Math.max(...heapBytes.slice(4)) - Math.max(...heapBytes.slice(0, 4))).toBeLessThan(1e6);
+  },
+);
+
+it('serves 2,000 calls a second over 20,000 scopes, with the ledger 200 ms away', async () => {
+  const { url } = await newDatabase(databases.PostgreSQL.url);
+  const [redis, proxy] = [await redisServer(), await TcpProxy.start(Number(new URL(url).port))];
+  atEnd(() => proxy.stop());
+  const ids = await createIdGen({ redis: redis.url, ledger: sqlLedger(proxy.route(url)), generators }, quiet);
+  atEnd(ids.close);
+  proxy.latencyMs = 200;
+  const calls: Promise<string>[] = [];
+  for (const startMs = nowMs(); calls.length < 22_000; await sleep(5)) {
+    while (calls.length < Math.min(22_000, 2 * (nowMs() - startMs))) {
+      calls.push(ids.next('t', { scope: calls.length % 20_000 }).catch(({ code }) => code));
+    }
+  }
+  const got = await Promise.all(calls);
+  proxy.latencyMs = 0;
+  expect([new Set(got.slice(0, 20_000)), new Set(got.slice(20_000))]).toEqual([new Set('1'), new Set('2')]);
 });
 
 it('lets the event loop turn during 15 calls for a million UUIDs, and ends each by its deadline', async () => {

@@ -1,19 +1,22 @@
 // Counters while their database fails. Redis's faults are in single.full.test.ts and topologies.full.test.ts.
 import { jest } from '@jest/globals';
-import { sqlLedger } from '../../lib/ledger/sql/index.js';
+import { sqlLedger } from 'nestjs-idgen/sql';
 import { startPostgres, startRedis } from '../../scripts/servers/index.js';
 import { TcpProxy } from '../../scripts/servers/proxy.js';
 import { bootApp } from '../support/app.js';
 import { startBehindPgBouncer, startWithStandby } from '../support/databases.js';
+import { seriesOf } from '../support/gaps.js';
 import { startAll, stopAll } from '../support/parts.js';
 import { COUNTED_TAGS } from '../support/tags.js';
+import { noRedis } from '../support/topologies/others.js';
 import { startSingle } from '../support/topologies/single.js';
 import { Trial } from '../support/trial.js';
-import { sleep } from '../support/wait.js';
+import { nowMs, sleep } from '../support/wait.js';
 import { survives, withTrial } from './survives.js';
 
 jest.setTimeout(240_000);
 
+const DAY_MS = 86_400_000;
 const FAILOVER = 'database failover with lost commits';
 
 it('leaves no gap when six apps start together', async () => {
@@ -77,5 +80,34 @@ it('keeps its high-water mark when an old command reaches Redis again', async ()
     expect(await issue(1)).toBe('502');
   } finally {
     await stopAll([proxy, redis, database]);
+  }
+});
+
+it("changes the date at the database's midnight, in two apps whose clocks are 2 s apart", async () => {
+  const database = await startPostgres({ fakeClock: true });
+  const options = { tags: ['serial'], size: 2, fakeAppClocks: true, startDatabase: async () => database };
+  const trial = await Trial.start(noRedis(), options);
+  const { fleet } = trial;
+  try {
+    const offsetMs = DAY_MS - (Date.now() % DAY_MS) - 4000;
+    const midnightMs = nowMs() + 4000;
+    const [fast, slow] = fleet.processes;
+    await Promise.all([
+      database.setClock(offsetMs),
+      fast.setClock(offsetMs + 1000),
+      slow.setClock(offsetMs - 1000),
+    ]);
+    const [before, after] = [new Set<bigint>(), new Set<bigint>()];
+    // An app knows the database's time to within a round trip, which is long on a busy machine.
+    fleet.listeners.add((_, { startMs, endMs, stretches }) => {
+      if (endMs < midnightMs - 500) stretches.forEach((id) => before.add(seriesOf(id)));
+      if (startMs > midnightMs + 500) stretches.forEach((id) => after.add(seriesOf(id)));
+    });
+    fleet.boot();
+    await sleep(midnightMs + 1200 - nowMs());
+    expect(await fleet.finish()).toMatchObject({ repeats: 0, gaps: 0 });
+    expect([before.size, after.size, new Set([...before, ...after]).size]).toEqual([1, 1, 2]);
+  } finally {
+    await trial.stop();
   }
 });

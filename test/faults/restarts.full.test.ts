@@ -1,4 +1,5 @@
 // A running app tells Redis what it has lost. In these tests every app restarts, so none is left to do so.
+import { stopIdleProcesses } from '../support/app-process.js';
 import { startSingle } from '../support/topologies/single.js';
 import { Trial } from '../support/trial.js';
 import { sleep } from '../support/wait.js';
@@ -32,7 +33,7 @@ beforeAll(async () => {
   });
 }, 240_000);
 beforeEach(() => setClock(0).then(run));
-afterAll(() => trial?.stop());
+afterAll(() => trial?.stop().then(stopIdleProcesses));
 
 it.each(['restart, empty', 'restart from an old snapshot'])(
   "survives %s with Redis's clock 3 s back",

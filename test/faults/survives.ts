@@ -1,3 +1,4 @@
+import { stopIdleProcesses } from '../support/app-process.js';
 import type { Fleet } from '../support/fleet.js';
 import type { Verdict } from '../support/history.js';
 import type { Topology } from '../support/topologies/topology.js';
@@ -8,6 +9,8 @@ const HOLD_MS = 1200;
 const EPOCH_MS = Date.UTC(2015, 0, 1);
 /** A burst may borrow 1 s, and on a busy machine a round trip can take as long. */
 const TIME_TOLERANCE_MS = 2000;
+
+afterAll(stopIdleProcesses);
 
 export function expectClean(verdict: Verdict) {
   expect(verdict).toMatchObject({ findings: [], repeats: 0, outOfOrder: 0, gaps: 0, defects: 0 });

@@ -4,14 +4,26 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { fakeClockEnv, tidyAfterFakeClock, writeClock } from '../../scripts/servers/clock.js';
-import { until } from './wait.js';
+import {
+  fakeClockEnv,
+  type FakedClocks,
+  tidyAfterFakeClock,
+  writeClock,
+} from '../../scripts/servers/clock.js';
+import { nowMs, until } from './wait.js';
 import type { Job, News, Report } from './worker/job.js';
 
 const WORKER = fileURLToPath(new URL('worker/main.ts', import.meta.url));
 
 /** The code that answers an unsafe change of settings. */
 export const REFUSAL = 'STATE_MISMATCH';
+
+/** Processes whose trial has ended. To load one costs more than most trials do, so the next trial takes these. */
+const idle: AppProcess[] = [];
+
+export async function stopIdleProcesses(): Promise<void> {
+  await Promise.all(idle.splice(0).map((process) => process.end()));
+}
 
 /** A real process that runs worker/main.ts. It loads ahead of time, so that a boot lands inside a short fault. */
 export class AppProcess {
@@ -26,20 +38,27 @@ export class AppProcess {
   private crash?: string;
 
   private constructor(
-    private readonly name: string,
-    private readonly onNews: (news: News) => void,
+    private name: string,
+    private onNews: (news: News) => void,
+    private readonly fakeClock: FakedClocks | undefined,
     private readonly folder: string,
     private readonly env: NodeJS.ProcessEnv,
   ) {}
 
-  static async start(name: string, onNews: AppProcess['onNews'], fakeClock = false): Promise<AppProcess> {
+  static async start(
+    name: string,
+    onNews: AppProcess['onNews'],
+    fakeClock?: FakedClocks,
+  ): Promise<AppProcess> {
+    const at = idle.findIndex((process) => process.fakeClock === fakeClock);
+    if (at >= 0) return Object.assign(idle.splice(at, 1)[0], { name, onNews, boots: 0, bootFailures: [] });
     const folder = await mkdtemp(join(tmpdir(), 'idgen-app-'));
-    const env = fakeClock ? await fakeClockEnv(join(folder, 'clock')) : process.env;
-    const app = new AppProcess(name, onNews, folder, env);
+    const env = fakeClock ? await fakeClockEnv(join(folder, 'clock'), fakeClock) : process.env;
+    const app = new AppProcess(name, onNews, fakeClock, folder, env);
     try {
       await app.spawn();
     } catch (error) {
-      await app.stop();
+      await app.end();
       throw error;
     }
     return app;
@@ -105,7 +124,15 @@ export class AppProcess {
     await closed;
   }
 
+  /** Leaves the process to the next trial if its app has shut down, and else ends it. A monotonic clock cannot be set back. */
   async stop(): Promise<void> {
+    if (this.state !== 'stopped' || this.crash || this.fakeClock === 'both') return this.end();
+    if (this.fakeClock) await this.setClock(0);
+    this.isRefused = false;
+    idle.push(this);
+  }
+
+  async end(): Promise<void> {
     await this.kill();
     await rm(this.folder, { recursive: true, force: true });
   }
@@ -123,6 +150,10 @@ export class AppProcess {
     if (typeof report === 'string') return void (this.state = report);
     if (report.bootFailure) this.bootFailures.push(report.bootFailure);
     if (report.app === this.app && report.bootFailure?.startsWith(REFUSAL)) this.isRefused = true;
+    // A monotonic clock that is faked counts from 1970.
+    const shiftMs = this.fakeClock === 'both' ? nowMs() - Date.now() : 0;
+    for (const call of report.calls)
+      [call.startMs, call.endMs] = [call.startMs + shiftMs, call.endMs + shiftMs];
     this.onNews(report);
   }
 }

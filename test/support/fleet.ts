@@ -1,3 +1,4 @@
+import type { FakedClocks } from '../../scripts/servers/clock.js';
 import { AppProcess, REFUSAL } from './app-process.js';
 import { History, type Call } from './history.js';
 import { startAll, stopAll } from './parts.js';
@@ -9,7 +10,7 @@ export interface FleetOptions {
   size: number;
   /** What the process of this number runs. */
   job(index: number): Pick<Job, 'tags'> & Partial<Job>;
-  fakeClock?: boolean;
+  fakeClock?: FakedClocks;
 }
 
 const DEFAULT_JOB = { options: {}, everyMs: 25, maxBatch: 600 };

@@ -20,6 +20,8 @@ export interface TrialOptions {
   tags?: string[];
   size?: number;
   fakeAppClocks?: boolean;
+  /** Lets `pass` make time go by at once. Redis needs a fake clock too. */
+  simulatesTime?: boolean;
   withControls?: boolean;
   /** In place of PostgreSQL. */
   startDatabase?(): Promise<Database>;
@@ -38,6 +40,7 @@ function asAppUser(redis: any): any {
 /** A topology, a ledger, and app processes that call throughout. */
 export class Trial {
   readonly faults: Fault[];
+  private passedMs = 0;
 
   private constructor(
     readonly topology: Topology,
@@ -70,10 +73,11 @@ export class Trial {
       asksToSkip: true,
       ...options.job,
     });
+    const fakeClock = options.simulatesTime ? 'both' : options.fakeAppClocks ? 'wall' : undefined;
     const [topology, database, fleet]: [Topology, DatabaseServer | undefined, Fleet] = await startAll([
       starting,
       tags.some((tag) => COUNTED_TAGS.includes(tag)) ? startDatabase() : undefined,
-      Fleet.start({ size, job, fakeClock: options.fakeAppClocks }),
+      Fleet.start({ size, job, fakeClock }),
     ]);
     const ledgerProxy = options.faultyLedger ? await TcpProxy.start(database!.port) : undefined;
     return new Trial(topology, fleet, database, ledgerProxy, options);
@@ -102,6 +106,14 @@ export class Trial {
     if (split) split.toMs = nowMs();
     await this.topology.settle?.();
     return recoveryMs;
+  }
+
+  /** Moves every clock of Redis and the apps on, as if this much time had gone by. */
+  async pass(ms: number): Promise<void> {
+    this.passedMs += ms;
+    for (const one of [...(await this.topology.primaries()), ...this.fleet.processes]) {
+      await one.setClock(this.passedMs);
+    }
   }
 
   async stop(): Promise<void> {

@@ -88,7 +88,9 @@ async function backUp(site: Site): Promise<string[]> {
 }
 
 async function restoreUnderApps(site: Site) {
-  await runSql(site.database.url, ...(await backUp(site)));
+  // A call that waits for the restore notices it only if its try takes over a second.
+  const restore = (await backUp(site)).toSpliced(-1, 0, 'SELECT pg_sleep(1.1)');
+  await runSql(site.database.url, ...restore);
 }
 
 async function restoreWithAppsStopped(site: Site) {
