@@ -23,6 +23,19 @@ describe('no gap', () => {
     expect(all).toEqual(upTo(12));
   });
 
+  it('when Redis stalls for over a second, and another app then passes the call', async () => {
+    const { deploy, ledger, redis } = await site({ generators, timeoutMs: 30_000 });
+    const slowLedger = testLedger(ledger.rows);
+    const [slow, other] = [await deploy({ ledger: slowLedger }), await deploy()];
+    for (const { ids } of [slow, other]) await ids.next('t');
+    redis.pause();
+    slowLedger.delayMs = 200;
+    const call = slow.ids.next('t');
+    await sleep(1200).finally(redis.resume);
+    await until('it has reserved', () => ledger.rows.get(rowOf('t')) === 3n);
+    expect([await other.ids.next('t'), await call]).toEqual(['4', '3']);
+  });
+
   it('when a mark comes too late for the ledger to answer before the deadline', async () => {
     const { deploy, ledger, redis } = await site({ generators, timeoutMs: 2500 });
     const proxy = await TcpProxy.start(redis.port);
