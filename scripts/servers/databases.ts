@@ -44,8 +44,16 @@ export async function serve(
   };
 }
 
+interface PostgresOptions {
+  fakeClock?: boolean;
+  moreArgs?: string[];
+  /** A server to begin as a physical copy of. */
+  original?: Server;
+}
+
 /** The superuser `postgres` needs no password. Any other user needs its own. */
-export async function startPostgres({ fakeClock = false } = {}): Promise<PostgresServer> {
+export async function startPostgres(options: PostgresOptions = {}): Promise<PostgresServer> {
+  const { fakeClock, moreArgs = [], original } = options;
   const path = await realpath(await findProgram('postgres'));
   // SIGQUIT is PostgreSQL's own crash: unlike SIGKILL, it takes the backends and shared memory along.
   const daemon = await Daemon.create('postgres', 'SIGQUIT');
@@ -53,11 +61,14 @@ export async function startPostgres({ fakeClock = false } = {}): Promise<Postgre
   const data = join(daemon.folder, 'data');
   const runTool = (name: string, args: string): Promise<unknown> =>
     run(join(dirname(path), name), args.split(' '), { ...user, cwd: daemon.folder });
-  await runTool('initdb', '-D data -U postgres -A trust -E UTF8 --no-locale --no-sync');
+  const backUp = (from: number, folder: string): Promise<unknown> =>
+    runTool('pg_basebackup', `-D ${folder} -h ${LOOPBACK} -p ${from} -U postgres -c fast --no-sync`);
+  if (original) await backUp(original.port, 'data');
+  else await runTool('initdb', '-D data -U postgres -A trust -E UTF8 --no-locale --no-sync');
   const rules = `host all,replication postgres ${LOOPBACK}/32 trust\nhost all all ${LOOPBACK}/32 scram-sha-256\n`;
   await writeFile(join(data, 'pg_hba.conf'), rules);
   const port = await freePort();
-  const args = ['-D', 'data', '-h', LOOPBACK, '-p', String(port), '-k', '', '-N', '200'];
+  const args = ['-D', 'data', '-h', LOOPBACK, '-p', String(port), '-k', '', '-N', '200', ...moreArgs];
   const clockFile = join(daemon.folder, 'clock');
   const env = fakeClock ? await fakeClockEnv(clockFile) : process.env;
   const command = { ...user, path, args, env, ready: /ready to accept connections/ };
@@ -69,7 +80,7 @@ export async function startPostgres({ fakeClock = false } = {}): Promise<Postgre
       await writeClock(clockFile, offsetMs);
     },
     async copy() {
-      await runTool('pg_basebackup', `-D copy -h ${LOOPBACK} -p ${port} -U postgres -c fast --no-sync`);
+      await backUp(port, 'copy');
       return async () => {
         await server.kill();
         await rm(data, { recursive: true });
@@ -81,7 +92,7 @@ export async function startPostgres({ fakeClock = false } = {}): Promise<Postgre
 }
 
 /** `root` needs no password, and the URL names the empty database `idgen`. */
-export async function startMariaDb(moreArgs: string[] = []): Promise<DatabaseServer> {
+export async function startMariaDb(moreArgs: string[] = [], env?: Command['env']): Promise<DatabaseServer> {
   const path = await findProgram('mariadb');
   const daemon = await Daemon.create('mariadb');
   const { folder } = daemon;
@@ -94,7 +105,7 @@ export async function startMariaDb(moreArgs: string[] = []): Promise<DatabaseSer
   ];
   const setup = ['--auth-root-authentication-method=normal', '--skip-test-db', '--skip-name-resolve'];
   await run(join(dirname(path), '../bin/mariadb-install-db'), [...shared, ...setup]);
-  return serveMysql(daemon, path, [...shared, ...moreArgs]);
+  return serveMysql(daemon, path, [...shared, ...moreArgs], '', env);
 }
 
 /** MySQL itself, set up as `startMariaDb` sets up MariaDB. */
@@ -112,6 +123,7 @@ async function serveMysql(
   path: string,
   shared: string[],
   setup = '',
+  env?: Command['env'],
 ): Promise<DatabaseServer> {
   const { folder } = daemon;
   await writeFile(join(folder, 'init.sql'), `${setup}CREATE DATABASE IF NOT EXISTS idgen;\n`);
@@ -126,7 +138,7 @@ async function serveMysql(
     '--skip-name-resolve',
     '--character-set-server=utf8mb4',
   ];
-  const command = { path, args, ready: /ready for connections/ };
+  const command = { path, args, env, ready: /d: ready for connections/ };
   return serve(daemon, command, `mysql://root@${LOOPBACK}:${port}/idgen`, port);
 }
 

@@ -9,6 +9,7 @@ export {
   type PostgresServer,
 } from './databases.js';
 export { findChromium, findProgram } from './find.js';
+export { startGalera } from './galera.js';
 export { startPgBouncer } from './pgbouncer.js';
 export { ENGINES, type Engine } from './programs.js';
 export { startRedis, type RedisServer, type RedisServerOptions } from './redis.js';

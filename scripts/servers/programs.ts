@@ -38,6 +38,7 @@ export const PROGRAMS = {
     folders: ['/usr/sbin'],
     packages: { apt: 'mariadb-server-core mariadb-client-core', brew: 'mariadb' },
   },
+  galera: { file: 'libgalera_smm.so', folders: ['/usr/lib/galera'], packages: { apt: 'galera-4' } },
   // MariaDB installs a mysqld too.
   mysql: { file: 'mysqld', version: /^(?!.*MariaDB)/s, packages: { conda: 'mysql-server', brew: 'mysql' } },
   'node-lowest': { file: 'node', version: /^v20\.19\./, packages: { conda: 'nodejs=20.19' } },
