@@ -9,10 +9,11 @@ type Run = (sql: string) => Promise<any[]>;
 
 export const PASSWORD = 'p@ss/w:rd#7%';
 
+export const MANUAL = readFileSync(new URL('../../docs/ledger.md', import.meta.url), 'utf8');
+
 /** The code blocks of one language in the ledger's page of the manual. */
 export function documented(language: string) {
-  const page = readFileSync(new URL('../../docs/ledger.md', import.meta.url), 'utf8');
-  return [...page.matchAll(new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, 'gms'))].map(([, code]) => code);
+  return [...MANUAL.matchAll(new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, 'gms'))].map(([, code]) => code);
 }
 
 const readPid = (file: string) => parseInt(readFileSync(file, 'utf8'));

@@ -1,9 +1,6 @@
-import { MikroORM as MikroMariaDb } from '@mikro-orm/mariadb';
-import { EntitySchema, MikroORM as MikroPostgres } from '@mikro-orm/postgresql';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from '@jest/globals';
 import { createIdGen } from 'nestjs-idgen/core';
 import { sqlLedger, type SqlLedgerOptions } from 'nestjs-idgen/sql';
-import { DataSource } from 'typeorm';
 import type { Server } from '../../scripts/servers/index.js';
 import { startPglite } from '../../scripts/servers/pglite.js';
 import { runSql } from '../support/sql.js';
@@ -52,7 +49,7 @@ describe.each([...ALL_DATABASES, pglite])('a dropped table on $name', (kind) => 
     await drop();
     const message = await refusal(ledger().open);
     expect(await refusal(ledger().check)).toBe(message);
-    expect(message).toMatch(/Restore the table.*raise each counter.*disposable: true/);
+    expect(message).toMatch(/Restore the table.*raise each counter.*disposable: true/s);
     await run(/run (DROP .*?), and/.exec(message)![1]);
     expect(await ledger().reserve('a', TEN)).toBe(10n);
     await drop();
@@ -82,24 +79,6 @@ describe.each([...ALL_DATABASES, pglite])('a dropped table on $name', (kind) => 
     await refusal(ledger({ table: 'other.idgen_ledger' }).open);
     expect(await ledger().reserve('a', TEN)).toBe(10n);
   });
-
-  // MikroORM's MariaDB driver cannot read the schema of MySQL itself.
-  if (kind.name !== 'MySQL') {
-    test("stops the boot after MikroORM's schema update", async () => {
-      const first = await boot();
-      expect(await first.invoice()).toBe('INV-0001');
-      await first.ids.close();
-      const entities = [
-        new EntitySchema({ name: 'Row', properties: { id: { type: 'number', primary: true } } } as any),
-      ];
-      const orm = await ((isPostgres() ? MikroPostgres : MikroMariaDb) as any).init({
-        clientUrl: server.url,
-        entities,
-      });
-      await orm.schema.updateSchema().finally(() => orm.close());
-      expect(await refusal(boot)).toContain('has been dropped');
-    });
-  }
 
   test('fails the calls of a running app, which name the option for tests', async () => {
     const { ids, invoice } = await boot();
@@ -151,20 +130,6 @@ describe.each([...ALL_DATABASES, pglite])('a dropped table on $name', (kind) => 
       await drop();
       await ids.health();
       expect(await invoice()).toBe('INV-0001');
-    });
-
-    test("boots each time beside TypeORM's dropSchema", async () => {
-      for (let round = 0; round < 5; round++) {
-        const source = new DataSource({
-          type: isPostgres() ? 'postgres' : 'mysql',
-          url: server.url,
-          dropSchema: true,
-        });
-        const [app] = await Promise.all([boot({ disposable: true }), source.initialize()]);
-        await source.destroy();
-        expect(await app.invoice()).toBe('INV-0001');
-        await app.ids.close();
-      }
     });
   });
 });

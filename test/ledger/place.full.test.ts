@@ -1,7 +1,9 @@
-import { describe, expect, test } from '@jest/globals';
+import { describe, expect, jest, test } from '@jest/globals';
 import { sqlLedger } from 'nestjs-idgen/sql';
+import { startPostgres } from '../../scripts/servers/index.js';
 import { startPglite } from '../../scripts/servers/pglite.js';
 import { TcpProxy } from '../../scripts/servers/proxy.js';
+import { sleep } from '../support/wait.js';
 import { ALL_DATABASES, useDatabase } from './databases.js';
 
 async function placeOf(url: string, table?: string) {
@@ -49,7 +51,7 @@ describe.each(ALL_DATABASES)('the place of a ledger on $name', (kind) => {
     expect(new Set(places).size).toBe(5);
   });
 
-  test('comes with open, which takes two round trips', async () => {
+  test('comes with open, and so does the first time: one round trip', async () => {
     await db.ledger(db.server.url).open();
     const proxy = await TcpProxy.start(db.server.port);
     let trips = 0;
@@ -57,11 +59,24 @@ describe.each(ALL_DATABASES)('the place of a ledger on $name', (kind) => {
     const ledger = db.ledger(proxy.route(db.server.url));
     await ledger.open();
     await ledger.place();
+    await sleep(100);
+    // The app's own clock is an hour behind.
+    const clock = jest.spyOn(Date, 'now').mockReturnValue(Date.now() - 3_600_000);
+    const time = await ledger.now().finally(() => clock.mockRestore());
+    expect(Date.now() - time).toBeGreaterThanOrEqual(-2);
+    expect(Date.now() - time).toBeLessThan(10_000);
+    expect(trips).toBe(1);
+    await ledger.now();
     await proxy.stop();
     expect(trips).toBe(2);
   });
 
   if (kind.name !== 'PostgreSQL') return;
+
+  test('differs in a physical copy that serves beside its original', async () => {
+    const copy = await startPostgres({ original: db.server });
+    expect(await placeOf(copy.url).finally(copy.stop)).not.toBe(await placeOf(db.server.url));
+  });
 
   test("goes by the address for a user who may not read the server's identity", async () => {
     const identified = await placeOf(db.appUrl());

@@ -17,6 +17,7 @@ test.each([
   [`postgres://app:1/${SECRET}?x@127.0.0.1/shop`, 'percent-encoded'],
   [`mysql://app:1/${SECRET}#x@127.0.0.1/shop`, 'percent-encoded'],
   [`sqlite://app:${SECRET}@127.0.0.1/shop`, 'scheme "sqlite:" is unknown'],
+  [`${URL}?schema=a'b`, 'schema must be'],
   [`mysql://app:${SECRET}@127.0.0.1`, 'names no database'],
 ])('refuses the URL %j without showing it', async (url, cause) => {
   const error = await expectFailure(() => sqlLedger(url as string), 'INVALID_OPTIONS', SECRET);

@@ -21,6 +21,8 @@ export type Script = string | { text(): string; form: Preparable; values: string
 export interface Connection {
   readonly socket: Socket;
   readonly ready: Promise<unknown>;
+  /** Whether a pooler lends it a session for each transaction. Known from the first reply on. */
+  readonly isPooled?: boolean;
   /** Runs statements in one round trip, and gives the first column of all their rows. */
   query(script: Script): Promise<string[]>;
   /** Says goodbye to the server, without waiting. */
@@ -36,7 +38,11 @@ export type Failure = IdGenErrorCode | 'LOCKED' | 'NO_TABLE';
 export interface Description {
   /** Tells this server from any other, also from one that had its address before. */
   server?: string;
+  /** The same for all nodes of a Galera cluster, and empty for any other MariaDB. */
+  cluster?: string;
   database?: string;
+  /** The server's time, in Unix ms. */
+  now?: string;
   /** Where the table is or will be, on PostgreSQL. It is quoted for SQL. */
   schema?: string;
   /** Missing if there is no table. */
@@ -49,6 +55,7 @@ export interface Description {
 
 /** What differs between databases. `table` is a checked name: lower case, with an optional schema. */
 export interface Dialect {
+  /** Its `import` stands in a `try`, so that a bundler passes over a driver that is not installed. */
   loadDriver(): Promise<Connect>;
   /** By the database's own error code. Any other error may pass by itself. */
   readonly failures: Readonly<Record<string, Failure>>;
@@ -56,14 +63,12 @@ export interface Dialect {
   readonly rollback?: string;
   /** Gives the server's time, in Unix ms. */
   readonly now: string;
-  /** Gives a `Description`, as rows of `key=value`. `asksServer` is false for a user who may not read `server`. */
-  describe(table: string, asksServer: boolean): string;
-  create(table: string): string;
-  /** Fails for a user who may not create routines, where that is not the right to create tables. */
-  rehearseRoutine?(table: string): string;
-  createRoutine(table: string, description: Description): string;
-  dropRoutine(table: string): string;
-  statements(table: string, description: Description, settings: Settings): Statements;
+  /**
+   * Gives a `Description`, as rows of `key=value`. It changes nothing, but fails if the table is there and lacks the
+   * columns or rights that a write needs. A disposable table is not tried: it may vanish meanwhile. `schema` is the URL's.
+   */
+  describe(settings: Settings, schema: string | undefined): string;
+  statements(settings: Settings, description: Description): Statements;
 }
 
 export type RunSql = (sql: string) => Promise<unknown>;
@@ -89,8 +94,11 @@ export interface Identity {
 
 /** The SQL for one table on one server. Entries are distinct and sorted. A cell is the text `format:high`. */
 export interface Statements {
-  /** Writes nothing, but needs the columns and rights that `write` needs. */
-  readonly rehearse: string;
+  readonly create: string;
+  readonly createRoutine: string;
+  readonly dropRoutine: string;
+  /** Fails for a user who may not create routines, where that is not the right to create tables. */
+  readonly rehearseRoutine?: string;
   /** Gives `name:cell` for each row that meets the condition, in byte order. It takes no lock. */
   select(condition: string, limit: number): string;
   bytes(hex: string): string;
@@ -100,16 +108,14 @@ export interface Statements {
   writeIn(entries: readonly Entry[], proofHex: string | undefined, condition: string): string[];
   /** A condition that holds only inside a transaction. Undefined where one statement cannot tell. */
   inTransaction(transaction: CallersTransaction): string | undefined;
+  /** A condition that holds for a user from whom row-level security may hide rows. */
+  readonly hidesRows?: string;
   /** Learns which transaction this is. It sends its statements before it awaits anything. */
   identify(transaction: CallersTransaction): Promise<Identity>;
   /** Whether all connections share one session, as on PGlite. A caller's transaction then blocks the ledger's own. */
   readonly hasOneSession: boolean;
   /** Whether a new row must be committed before a caller's transaction locks it. */
   readonly createsRowsFirst: boolean;
-}
-
-export function quoteTable(table: string, mark: string): string {
-  return table.replace(/\w+/g, `${mark}$&${mark}`);
 }
 
 /** Where drivers and ORMs keep the database's error code, and the error that they wrap. */
@@ -124,12 +130,7 @@ export function classify(dialect: Dialect, error: unknown, depth = 4): Failure |
   ].find(Boolean);
 }
 
-export function missingPeer(name: string): (error: unknown) => never {
-  return (error) => {
-    throw new IdGenError(
-      'MISSING_PEER',
-      `sqlLedger could not load the package "${name}". Run: npm install ${name} (${reasonOf(error)})`,
-      { package: name },
-    );
-  };
+export function missingPeer(name: string, error: unknown): IdGenError {
+  const message = `sqlLedger could not load the package "${name}". Run: npm install ${name} (${reasonOf(error)})`;
+  return new IdGenError('MISSING_PEER', message, { package: name });
 }

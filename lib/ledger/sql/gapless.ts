@@ -1,4 +1,4 @@
-import { IdGenError } from '../../errors.js';
+import { IdGenError, reasonOf } from '../../errors.js';
 import type { NamedReservation } from '../ledger.js';
 import {
   type CallersTransaction,
@@ -9,11 +9,12 @@ import {
 } from './dialect.js';
 import type { Reader } from './reader.js';
 import { byName, type Entry, highOf, toEntry, toHex } from './rows.js';
-import { IN_TESTS, isLocked } from './session.js';
+import { IN_TESTS, isLocked, SHOW_ALL_ROWS } from './session.js';
 import { cellsOf, notInTransaction, readTransaction } from './transaction.js';
 import type { Writer } from './writer.js';
 
 const MAX_KNOWN_ROWS = 50_000;
+const ROW_SECURITY = `Row-level security hides rows from its user. ${SHOW_ALL_ROWS}`;
 
 interface Parts {
   table: string;
@@ -88,6 +89,8 @@ export class Gapless {
     const cells = cellsOf(rows);
     if (cells.length !== entries.length) {
       await this.#check(transaction, condition);
+      const { hidesRows } = this.parts.sql;
+      if (hidesRows && (await holds(transaction, hidesRows))) throw this.#denied(ROW_SECURITY);
       throw this.#elsewhere(
         'the table there belongs to another ledger, or was set up after the transaction began',
       );
@@ -110,9 +113,9 @@ export class Gapless {
 
   /** It must be there before the write: on PostgreSQL, a statement that fails ends the caller's transaction. */
   async #ensureTable(transaction: CallersTransaction): Promise<void> {
-    const { sql, dialect, table, reader } = this.parts;
+    const { sql, reader } = this.parts;
     // Any statement on the ledger's own connection makes the table again.
-    await (sql.hasOneSession ? transaction.run(dialect.create(table)) : reader.read(''));
+    await (sql.hasOneSession ? transaction.run(sql.create) : reader.read(''));
   }
 
   async #createRow(nameHex: string): Promise<void> {
@@ -130,9 +133,8 @@ export class Gapless {
     if (!this.parts.disposable) this.#known.add(nameHex);
   }
 
-  async #check({ run }: CallersTransaction, condition: string): Promise<void> {
-    const [answer] = cellsOf(await run(`SELECT CASE WHEN ${condition} THEN 'yes' ELSE 'no' END AS answer`));
-    if (answer !== 'yes') throw notInTransaction();
+  async #check(transaction: CallersTransaction, condition: string): Promise<void> {
+    if (!(await holds(transaction, condition))) throw notInTransaction();
   }
 
   #read(given: unknown): CallersTransaction {
@@ -148,18 +150,24 @@ export class Gapless {
       throw this.#elsewhere('its database has no such table', ` If it was dropped, restore it. ${IN_TESTS}`);
     }
     if (failure !== 'PERMISSION_DENIED') throw error;
-    const advice = `Grant the transaction's user SELECT, INSERT and UPDATE on ${table}.`;
-    throw new IdGenError(failure, `The transaction may not use the ledger. ${advice}`, { table });
+    if (/row-level security/.test(reasonOf(error))) throw this.#denied(ROW_SECURITY);
+    throw this.#denied(`Grant the transaction's user SELECT, INSERT and UPDATE on ${table}.`);
   };
+
+  #denied(advice: string): IdGenError {
+    const { table } = this.parts;
+    return new IdGenError('PERMISSION_DENIED', `The transaction may not use the ledger. ${advice}`, {
+      table,
+    });
+  }
 
   #elsewhere(reason: string, more = ''): IdGenError {
     const { table } = this.parts;
-    return new IdGenError(
-      'STATE_MISMATCH',
-      `The transaction does not reach the ledger ${table}: ${reason}. Gapless numbers need a transaction in the ` +
-        "ledger's own database. If the transaction uses another schema, give sqlLedger the table as schema.name." +
-        more,
-      { table },
-    );
+    const message = `The transaction does not reach the ledger ${table}: ${reason}. Pass one in the ledger's database.`;
+    return new IdGenError('STATE_MISMATCH', message + more, { table });
   }
+}
+
+async function holds({ run }: CallersTransaction, condition: string): Promise<boolean> {
+  return cellsOf(await run(`SELECT CASE WHEN ${condition} THEN 'yes' ELSE 'no' END AS answer`))[0] === 'yes';
 }

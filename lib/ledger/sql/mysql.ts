@@ -1,11 +1,11 @@
 import { randomInt } from 'node:crypto';
-import { quoteTable, ROUTINE_NOTE, type Description, type Dialect, type Statements } from './dialect.js';
+import { ROUTINE_NOTE, type Description, type Dialect, type Statements } from './dialect.js';
 import { loadMysql } from './mysql-driver.js';
 import { identifyOnMariaDb, identifyOnMysql, IN_MARIADB_TRANSACTION } from './mysql-transaction.js';
 import { FORMAT_VERSION, type Entry } from './rows.js';
 import type { Settings } from './settings.js';
 
-const quoted = (table: string): string => quoteTable(table, '`');
+const quoted = (table: string): string => table.replace(/\w+/g, '`$&`');
 const bytes = (hex: string): string => `X'${hex}'`;
 
 /** The entries as a table. `fresh` is the mark that a new row gets. */
@@ -18,10 +18,12 @@ function wanted(entries: readonly Entry[]): string {
   return `(${rows.join(' UNION ALL ')}) AS wanted`;
 }
 
+/** UNIX_TIMESTAMP(NOW()) goes through local time, which repeats an hour each autumn. */
+const NOW = `CAST(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 AS CHAR)`;
+
 function statements(
-  name: string,
-  { mariadb, returning, snapshots }: Description,
-  { disposable }: Settings,
+  { table: name, disposable }: Settings,
+  { mariadb, returning, snapshots, cluster }: Description,
 ): Statements {
   const table = quoted(name);
   const cell = `CONCAT(${table}.format, ':', ${table}.high)`;
@@ -29,6 +31,10 @@ function statements(
   const isMariaDb = mariadb !== undefined;
   // Newer MariaDB refuses to lock a row that changed after the transaction's first read.
   const latest = snapshots !== undefined ? 'SET STATEMENT innodb_snapshot_isolation = OFF FOR ' : '';
+  // A Galera node would read before it has the other nodes' writes. After a conflict it would also run a statement
+  // again, and send the rows of both runs.
+  const begin = cluster ? 'SET SESSION wsrep_sync_wait = 1, wsrep_retry_autocommit = 0;' : '';
+  const scratch = quoted(name.replace(/\w+$/, `idgen_scratch_${randomInt(2 ** 47)}`));
 
   // By key, one row at a time: a scan would wait for every locked row of the table.
   const stored = (entries: readonly Entry[]): string =>
@@ -54,16 +60,21 @@ function statements(
   }
 
   return {
-    rehearse: `INSERT INTO ${table} (name, high, format) SELECT '', 0, 0 FROM DUAL WHERE false
-      ON DUPLICATE KEY UPDATE high = high`,
+    create: `CREATE TABLE IF NOT EXISTS ${table} (
+        name VARBINARY(2048) PRIMARY KEY, high DECIMAL(38, 0) NOT NULL, format SMALLINT NOT NULL
+      ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC`,
+    // Not a function: with the binary log on, that would need SUPER.
+    createRoutine: `CREATE PROCEDURE ${table}() COMMENT '${ROUTINE_NOTE}' DO 0`,
+    dropRoutine: `DROP PROCEDURE ${table}`,
+    rehearseRoutine: `CREATE PROCEDURE ${scratch}() DO 0; DROP PROCEDURE ${scratch}`,
     select: (condition, limit) =>
-      `SELECT CONCAT(LOWER(HEX(name)), ':', ${cell})
+      `${begin} SELECT CONCAT(LOWER(HEX(name)), ':', ${cell})
        FROM ${table} FORCE INDEX (PRIMARY) WHERE ${condition} ORDER BY name LIMIT ${limit}`,
     bytes,
     write(entries, lockWaitMs) {
       const steps = upsert(entries);
       const script = hasReturning ? steps : ['START TRANSACTION', ...steps, 'COMMIT AND NO CHAIN NO RELEASE'];
-      return [probe(entries, lockWaitMs), ...script].join(';');
+      return begin + [probe(entries, lockWaitMs), ...script].join(';');
     },
     writeIn(entries, proofHex, condition) {
       const proven =
@@ -102,17 +113,16 @@ export const mysql: Dialect = {
     1054: 'STATE_MISMATCH', // ER_BAD_FIELD_ERROR
     42601: 'STATE_MISMATCH', // PostgreSQL's syntax error, in a transaction of the wrong database
     1205: 'LOCKED', // ER_LOCK_WAIT_TIMEOUT
-    1213: 'LOCKED', // ER_LOCK_DEADLOCK
+    1213: 'LOCKED', // ER_LOCK_DEADLOCK, which is also a conflict between Galera's nodes
     1969: 'LOCKED', // MariaDB's ER_STATEMENT_TIMEOUT, from the probe
     3024: 'LOCKED', // MySQL's ER_QUERY_TIMEOUT, from the probe
   },
 
   rollback: 'ROLLBACK AND NO CHAIN NO RELEASE',
 
-  // UNIX_TIMESTAMP(NOW()) goes through local time, which repeats an hour each autumn.
-  now: `SELECT CAST(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 AS CHAR)`,
+  now: `SELECT ${NOW}`,
 
-  describe(table) {
+  describe({ table, disposable }) {
     const [name, schema] = table.split('.').reverse();
     const database = schema ? `'${schema}'` : 'DATABASE()';
     const where = `table_schema = ${database} AND table_name = '${name}'`;
@@ -121,32 +131,26 @@ export const mysql: Dialect = {
       WHERE ${where} AND column_name = 'name' AND column_key = 'PRI'`;
     // MariaDB keeps no identity in its data, so its machine and its folder stand for one.
     const server = `/*!50700 @@server_uuid */ /*M! CONCAT_WS(' ', @@hostname, @@port, @@server_id, HEX(@@datadir)) */`;
+    const rehearse = `INSERT INTO ${quoted(table)} (name, high, format) SELECT 0, 0, 0 FROM DUAL WHERE false
+      ON DUPLICATE KEY UPDATE high = high`;
     // Only MariaDB, from the version given, runs a comment that starts with M!. Only MySQL runs one with !50700.
     // The routine is read first, because another app that boots now makes it last.
     return `SELECT 'routine=' FROM information_schema.routines
         WHERE routine_schema = ${database} AND routine_name = '${name}' AND routine_type = 'PROCEDURE';
       SELECT IF(engine = 'InnoDB' AND EXISTS (${key}), 'table=safe', 'table=unsafe')
         FROM information_schema.tables WHERE ${where};
-      SELECT CONCAT('server=', ${server});
+      SELECT IF(COUNT(*) AND ${!disposable}, '${rehearse}', 'DO 0') INTO @idgen
+        FROM information_schema.tables WHERE ${where};
+      PREPARE idgen FROM @idgen; EXECUTE idgen; DEALLOCATE PREPARE idgen;
+      SELECT CONCAT('server=', ${server})
+        /*M! UNION SELECT CONCAT('cluster=', variable_value) FROM information_schema.global_status
+          WHERE variable_name = 'wsrep_cluster_state_uuid' */;
       SELECT CONCAT('database=', ${database})
         /*M!100200 UNION SELECT 'mariadb=' */ /*M!100500 UNION SELECT 'returning=' */
         /*M!100600 UNION SELECT 'snapshots=' FROM information_schema.session_variables
-          WHERE variable_name = 'innodb_snapshot_isolation' */`;
+          WHERE variable_name = 'innodb_snapshot_isolation' */;
+      SELECT CONCAT('now=', ${NOW})`;
   },
-
-  create: (table) =>
-    `CREATE TABLE IF NOT EXISTS ${quoted(table)} (
-       name VARBINARY(2048) PRIMARY KEY, high DECIMAL(38, 0) NOT NULL, format SMALLINT NOT NULL
-     ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC`,
-
-  rehearseRoutine(table) {
-    const scratch = quoted(table.replace(/\w+$/, `idgen_scratch_${randomInt(2 ** 47)}`));
-    return `CREATE PROCEDURE ${scratch}() DO 0; DROP PROCEDURE ${scratch}`;
-  },
-
-  // Not a function: with the binary log on, that would need SUPER.
-  createRoutine: (table) => `CREATE PROCEDURE ${quoted(table)}() COMMENT '${ROUTINE_NOTE}' DO 0`,
-  dropRoutine: (table) => `DROP PROCEDURE ${quoted(table)}`,
 
   statements,
 };

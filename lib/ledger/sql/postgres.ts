@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import {
   BATCH_WAIT_MS,
-  quoteTable,
   ROUTINE_NOTE,
   type CallersTransaction,
   type Dialect,
@@ -9,6 +8,7 @@ import {
 } from './dialect.js';
 import { loadPostgres } from './postgres-driver.js';
 import { FORMAT_VERSION, type Entry } from './rows.js';
+import type { Settings } from './settings.js';
 import { cellsOf } from './transaction.js';
 
 /** "idgen" in ASCII. */
@@ -25,7 +25,12 @@ const IN_TRANSACTION = 'statement_timestamp() <> transaction_timestamp()';
 /** A setting that lists the calls which have joined a transaction. Its end, or a savepoint's rollback, removes them. */
 const CALLS = `'nestjs_idgen.calls'`;
 
-const quoted = (table: string): string => quoteTable(table, '"');
+/** Tells a server from a physical copy of it, which has the same identifier. All local addresses count as one. */
+const SERVER_ADDRESS = `current_setting('port'),
+  CASE WHEN NOT inet_server_addr() <<= ANY ('{127.0.0.0/8, ::1}'::inet[]) THEN inet_server_addr() END`;
+
+const NOW = 'floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint';
+
 const bytes = (hex: string): string => `E'\\\\x${hex}'`;
 
 /**
@@ -65,6 +70,47 @@ function upsert(table: string, entries: readonly Entry[], rows = newRows(entries
     : `WITH raised AS (${insert} RETURNING name, high, format) SELECT ${CELL} FROM raised ORDER BY name`;
 }
 
+/** A script is one transaction. All settings end with it, so a transaction pooler may sit in between. */
+function begin(timeoutMs: number, lockWait: number | 'DEFAULT' = 'DEFAULT'): string {
+  return `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = ${timeoutMs};
+    SET LOCAL lock_timeout = ${lockWait}`;
+}
+
+function describe({ table, timeoutMs, disposable }: Settings, urlSchema: string | undefined): string {
+  const [name, schema] = table.split('.').reverse();
+  const first = schema ?? urlSchema;
+  // A table that is already on the search path stays in use when the URL names a schema.
+  const path = `ARRAY[${first ? `'${first}'` : ''}]::name[] ${schema ? '' : '|| current_schemas(false)'}`;
+  // Row-level security judges only real rows, so there the rehearsal writes one. RAISE undoes it.
+  const rehearse = raise('%s', `SELECT '', 0, ${FORMAT_VERSION} WHERE row_security_active(%s::oid)`, '0');
+  // The first schema on the path that has the table or its routine, or else the one in which they would be created.
+  // Some hosted PostgreSQL hides the server's identity.
+  return `${begin(timeoutMs)}; DO $$ DECLARE ledger record; server text; BEGIN
+      SELECT schema, pg_class.oid, relpersistence, proname INTO ledger
+        FROM unnest(${path}) WITH ORDINALITY AS path (schema, position)
+        LEFT JOIN pg_namespace ON nspname = schema
+        LEFT JOIN pg_class ON relnamespace = pg_namespace.oid AND relname = '${name}'
+        LEFT JOIN pg_proc ON pronamespace = pg_namespace.oid AND proname = '${name}' AND pronargs = 0
+        ORDER BY relname IS NULL AND proname IS NULL, position LIMIT 1;
+      IF ledger.oid IS NOT NULL AND ${!disposable} THEN BEGIN
+        EXECUTE format($sql$ ${rehearse} RETURNING high $sql$, ledger.oid::regclass, ledger.oid);
+        RAISE SQLSTATE 'IDGEN';
+      EXCEPTION WHEN SQLSTATE 'IDGEN' THEN END; END IF;
+      IF has_function_privilege('pg_control_system()', 'EXECUTE') THEN
+        SELECT concat_ws(' ', system_identifier, ${SERVER_ADDRESS}) INTO server FROM pg_control_system();
+      END IF;
+      PERFORM set_config('nestjs_idgen.found', array_remove(ARRAY[
+        'server=' || server, 'database=' || current_database(), 'schema=' || quote_ident(ledger.schema),
+        CASE ledger.relpersistence WHEN 'p' THEN 'table=safe' WHEN 'u' THEN 'table=unsafe' END,
+        'routine=' || ledger.proname], NULL)::text, true);
+    END $$;
+    SELECT unnest(current_setting('nestjs_idgen.found')::text[]);
+    SELECT 'pglite=' WHERE version() ~ 'PGlite|emcc';
+    SELECT 'coarse=' FROM unnest(ARRAY[now(), clock_timestamp(), pg_postmaster_start_time()]) AS time
+      HAVING every(time = date_trunc('milliseconds', time));
+    SELECT 'now=' || ${NOW}`;
+}
+
 export const postgres: Dialect = {
   loadDriver: loadPostgres,
 
@@ -84,48 +130,12 @@ export const postgres: Dialect = {
     '40P01': 'LOCKED', // deadlock_detected
   },
 
-  now: 'SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint',
+  now: `SELECT ${NOW}`,
+  describe,
 
-  describe(table, asksServer) {
-    const [name, schema] = table.split('.').reverse();
-    const path = schema ? `ARRAY['${schema}']::name[]` : 'current_schemas(false)';
-    // The first schema on the path that has the table or its routine, or else the one in which they would be created.
-    return `SELECT unnest(ARRAY['schema=' || quote_ident(schema), 'table=' || state, routine]) FROM (
-        SELECT schema, CASE relpersistence WHEN 'p' THEN 'safe' WHEN 'u' THEN 'unsafe' END AS state,
-          'routine=' || proname AS routine
-        FROM unnest(${path}) WITH ORDINALITY AS path (schema, position)
-        LEFT JOIN pg_namespace ON nspname = schema
-        LEFT JOIN pg_class ON relnamespace = pg_namespace.oid AND relname = '${name}'
-        LEFT JOIN pg_proc ON pronamespace = pg_namespace.oid AND proname = '${name}' AND pronargs = 0
-        ORDER BY relname IS NULL AND proname IS NULL, position LIMIT 1
-      ) AS found;
-      SELECT 'database=' || current_database();
-      SELECT 'pglite=' WHERE version() ~ 'PGlite|emcc';
-      SELECT 'coarse=' FROM unnest(ARRAY[now(), clock_timestamp(), pg_postmaster_start_time()]) AS time
-        HAVING every(time = date_trunc('milliseconds', time));
-      ${asksServer ? `SELECT 'server=' || system_identifier FROM pg_control_system()` : ''}`;
-  },
-
-  // Without the lock, all but one of several concurrent CREATE TABLE IF NOT EXISTS may fail.
-  create: (table) =>
-    `DO $$ BEGIN
-       SET LOCAL lock_timeout TO DEFAULT;
-       PERFORM pg_advisory_xact_lock(${CREATE_LOCK});
-       CREATE TABLE IF NOT EXISTS ${quoted(table)} (
-         name bytea PRIMARY KEY, high numeric(38, 0) NOT NULL, format smallint NOT NULL
-       );
-     END $$`,
-
-  createRoutine: (table, { schema }) =>
-    `CREATE FUNCTION ${schema}.${quoted(table.replace(/.*\./, ''))}() RETURNS void LANGUAGE sql AS '-- ${ROUTINE_NOTE}'`,
-  dropRoutine: (table) => `DROP FUNCTION ${quoted(table)}()`,
-
-  statements(name, { coarse, pglite }, { timeoutMs }) {
-    const table = quoted(name);
-    // A script is one transaction. All settings end with it, so a transaction pooler may sit in between.
-    const begin = (lockWait: number | 'DEFAULT'): string =>
-      `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = ${timeoutMs};
-       SET LOCAL lock_timeout = ${lockWait}`;
+  statements({ table: name, timeoutMs }, { schema, coarse, pglite }) {
+    // With its schema, so that a caller's transaction reaches it whatever its search path.
+    const table = `${schema ? `${schema}.` : ''}"${name.replace(/.*\./, '')}"`;
     const oneRow: Preparable = {
       statement: `${raise(table, `VALUES (decode($1, 'hex'), $2, ${FORMAT_VERSION})`, '$3')} RETURNING ${CELL}`,
       settings: {
@@ -139,14 +149,23 @@ export const postgres: Dialect = {
     const inTransaction = ({ isCustom }: CallersTransaction): string | undefined =>
       isCustom || isCoarse ? undefined : IN_TRANSACTION;
     return {
-      rehearse: `${begin('DEFAULT')}; ${upsert(table, [])}`,
+      // Without the lock, all but one of several concurrent CREATE TABLE IF NOT EXISTS may fail.
+      create: `DO $$ BEGIN
+          SET LOCAL lock_timeout TO DEFAULT;
+          PERFORM pg_advisory_xact_lock(${CREATE_LOCK});
+          CREATE TABLE IF NOT EXISTS ${table} (
+            name bytea PRIMARY KEY, high numeric(38, 0) NOT NULL, format smallint NOT NULL
+          );
+        END $$`,
+      createRoutine: `CREATE FUNCTION ${table}() RETURNS void LANGUAGE sql AS '-- ${ROUTINE_NOTE}'`,
+      dropRoutine: `DROP FUNCTION ${table}()`,
       select: (condition, limit) =>
-        `${begin('DEFAULT')}; SELECT concat(encode(name, 'hex'), ':', ${CELL})
+        `${begin(timeoutMs)}; SELECT concat(encode(name, 'hex'), ':', ${CELL})
          FROM ${table} WHERE ${condition} ORDER BY name LIMIT ${limit}`,
       bytes,
       write(entries, lockWaitMs) {
         const text = (): string =>
-          `${begin(lockWaitMs)}; SET LOCAL synchronous_commit = on; ${upsert(table, entries)}`;
+          `${begin(timeoutMs, lockWaitMs)}; SET LOCAL synchronous_commit = on; ${upsert(table, entries)}`;
         const [entry] = entries;
         // PGlite's one session is the app's too. In a batch, the time for planning is shared.
         if (!entry || entries.length > 1 || lockWaitMs !== BATCH_WAIT_MS || pglite !== undefined)
@@ -166,6 +185,7 @@ export const postgres: Dialect = {
       },
       hasOneSession: pglite !== undefined,
       inTransaction,
+      hidesRows: `row_security_active('${table}')`,
       async identify(transaction) {
         const call = `'${randomUUID()}'`;
         const rows = await transaction.run(

@@ -1,21 +1,42 @@
 import { IdGenError, reasonOf, type IdGenErrorCode } from '../../errors.js';
 import { classify, type Connection, type Dialect, type Failure, type Script } from './dialect.js';
-import type { Database, Settings } from './settings.js';
+import { mysql } from './mysql.js';
+import { postgres } from './postgres.js';
+import type { Settings } from './settings.js';
+import type { Database } from './url.js';
+
+const DIALECTS = { postgres, mysql };
 
 /** Shorter than the time after which firewalls forget a silent connection. */
 const IDLE_MS = 30_000;
+
+export const RESTORE_TABLE = 'Restore the table from a backup: a new one would start its counters again.';
+export const IN_TESTS = 'Tests that drop tables can say sqlLedger(url, { disposable: true }).';
+export const SHOW_ALL_ROWS = 'Give that user a policy for all rows of the table, with USING (true).';
 
 const ADVICE: Partial<Record<IdGenErrorCode, string>> = {
   LEDGER_UNAVAILABLE: 'Check that the database is up and takes writes.',
   AUTH_FAILED: 'Check the user and password in the URL given to sqlLedger.',
   PERMISSION_DENIED:
-    'Create the table and its routine, and grant SELECT, INSERT and UPDATE on the table, as docs/ledger.md shows.',
+    'Grant SELECT, INSERT and UPDATE on the table. If it has never existed, create it and its routine, as ' +
+    'docs/ledger.md shows. If it was dropped, restore it.',
   INVALID_OPTIONS: 'Check the URL and the table given to sqlLedger.',
   STATE_MISMATCH: 'Compare the table with docs/ledger.md. Do not empty it: its counters would repeat.',
 };
 
-export const RESTORE_TABLE = 'Restore the table from a backup: a new one would start its counters again.';
-export const IN_TESTS = 'Tests that drop tables can say sqlLedger(url, { disposable: true }).';
+const BEHIND_POOLER =
+  "It connects through a pooler. If the database is up, transactions that wait for an ID may hold all of the pool's " +
+  'connections. Give sqlLedger a pool of its own for the same database, or take the ID before the transaction.';
+
+/** Causes that have no error code of their own. */
+const BY_MESSAGE: readonly [RegExp, IdGenErrorCode, string][] = [
+  [/row-level security/, 'PERMISSION_DENIED', `It applies to the ledger's user. ${SHOW_ALL_ROWS}`],
+  [
+    /certificate|unknown ca|does not support (SSL|secure)/,
+    'INVALID_OPTIONS',
+    'The URL asks for TLS. The server needs a certificate for its host name. Name a private issuer with sslrootcert=file.',
+  ],
+];
 
 /** Whether a script gave up waiting for another transaction's lock. The connection is still good. */
 export function isLocked(error: unknown): error is IdGenError {
@@ -38,10 +59,13 @@ interface Job {
  * neither can be closed while the server is frozen, and mysql2's keeps a process alive.
  */
 export class Session {
+  /** Makes a disposable table again, when a script finds it missing. */
+  remake?: string;
   readonly #settings: Settings;
   /** Where the latest connection went. */
   #database?: Database;
   #link?: Link;
+  #isPooled?: boolean;
   /** The first one is running. */
   #jobs: Job[] = [];
   /** The socket never keeps the process alive. This timer does, for as long as there is work. */
@@ -71,11 +95,13 @@ export class Session {
     );
   }
 
-  /** Runs a script that takes no lock, before the dialect is known: a URL from a function tells it only now. */
-  ask(question: (dialect: Dialect) => string): Promise<{ dialect: Dialect; rows: string[] }> {
+  /** Runs a script before the dialect is known: a URL from a function tells it only now. */
+  ask(
+    question: (dialect: Dialect, schema?: string) => string,
+  ): Promise<{ dialect: Dialect; rows: string[] }> {
     return this.#enqueue(async ({ connection, dialect }) => ({
       dialect,
-      rows: await connection.query(question(dialect)),
+      rows: await connection.query(question(dialect, this.#database?.schema)),
     }));
   }
 
@@ -99,10 +125,10 @@ export class Session {
       return await connection.query(script);
     } catch (error) {
       const failure = classify(dialect, error);
-      const isRemade = failure === 'NO_TABLE' && this.#settings.disposable;
-      if (dialect.rollback && (isRemade || failure === 'LOCKED')) await connection.query(dialect.rollback);
-      if (!isRemade) throw error;
-      await connection.query(dialect.create(this.#settings.table));
+      const remake = failure === 'NO_TABLE' && this.remake;
+      if (dialect.rollback && (remake || failure === 'LOCKED')) await connection.query(dialect.rollback);
+      if (!remake) throw error;
+      await connection.query(remake);
       return this.#query(link, script);
     }
   }
@@ -116,11 +142,7 @@ export class Session {
 
   /** `#fail` replaces the list of jobs. What arrives later for the old list is ignored. */
   async #drain(jobs: Job[]): Promise<void> {
-    const { timeoutMs } = this.#settings;
-    this.#deadline ??= setTimeout(
-      () => this.#jobs[0] && this.#fail(`no answer in ${timeoutMs} ms`),
-      timeoutMs,
-    );
+    this.#deadline ??= setTimeout(() => this.#jobs[0] && this.#timeOut(), this.#settings.timeoutMs);
     for (let job = jobs[0]; job; job = jobs[0]) {
       this.#deadline.refresh().ref();
       try {
@@ -140,7 +162,8 @@ export class Session {
   }
 
   async #connect(jobs: Job[]): Promise<Link> {
-    const { dialect, url } = (this.#database = await this.#settings.database());
+    const { kind, url } = (this.#database = await this.#settings.database());
+    const dialect = DIALECTS[kind];
     const connect = await dialect.loadDriver();
     if (jobs !== this.#jobs) throw new Error('Nobody waits for this connection any more.');
     let connection: Connection;
@@ -157,6 +180,11 @@ export class Session {
     return link;
   }
 
+  #timeOut(): void {
+    const advice = (this.#link?.connection.isPooled ?? this.#isPooled) ? BEHIND_POOLER : undefined;
+    this.#fail(this.error('LEDGER_UNAVAILABLE', `no answer in ${this.#settings.timeoutMs} ms`, advice));
+  }
+
   /** The scripts in line fail too, or each would wait out a timeout of its own. */
   #fail(cause: unknown): void {
     const jobs = this.#jobs;
@@ -170,15 +198,18 @@ export class Session {
 
   #explain(cause: unknown): IdGenError {
     const failure = this.#classify(cause);
+    const known = failure !== 'AUTH_FAILED' && BY_MESSAGE.find(([words]) => words.test(reasonOf(cause)));
+    if (known) return this.error(known[1], cause, known[2]);
     if (failure === 'NO_TABLE') return this.error('STATE_MISMATCH', cause, `${RESTORE_TABLE} ${IN_TESTS}`);
     return this.error(failure && failure !== 'LOCKED' ? failure : 'LEDGER_UNAVAILABLE', cause);
   }
 
   #classify(error: unknown): Failure | undefined {
-    return this.#database && classify(this.#database.dialect, error);
+    return this.#database && classify(DIALECTS[this.#database.kind], error);
   }
 
   #disconnect(): void {
+    this.#isPooled = this.#link?.connection.isPooled ?? this.#isPooled;
     this.#link?.connection.end();
     this.#link?.connection.socket.destroy();
     this.#link = undefined;

@@ -1,10 +1,7 @@
-import { unescape } from 'node:querystring';
 import { z } from 'zod';
 import { IdGenError, quote } from '../../errors.js';
-import { fields, flag, read, tidied, tidy, whole } from '../../options/values.js';
-import type { Dialect } from './dialect.js';
-import { mysql } from './mysql.js';
-import { postgres } from './postgres.js';
+import { fields, flag, read, tidied, whole } from '../../options/values.js';
+import { type Database, readUrl } from './url.js';
 
 /** A URL, or a function that gives the current one for each new connection. */
 export type SqlLedgerUrl = string | (() => string | Promise<string>);
@@ -18,14 +15,6 @@ export interface SqlLedgerOptions {
   disposable?: boolean | string;
 }
 
-export interface Database {
-  dialect: Dialect;
-  url: string;
-  /** Host and database: the part of the URL that is safe to show. */
-  address: string;
-  passwords: string[];
-}
-
 export interface Settings {
   /** Asked for each new connection. */
   database(): Promise<Database>;
@@ -33,13 +22,6 @@ export interface Settings {
   timeoutMs: number;
   disposable: boolean;
 }
-
-const DIALECTS: Readonly<Record<string, Dialect>> = {
-  'postgres:': postgres,
-  'postgresql:': postgres,
-  'mysql:': mysql,
-  'mariadb:': mysql,
-};
 
 const TABLE_RULE = 'must be "name" or "schema.name", each of up to 63 lower-case letters, digits and _';
 
@@ -53,27 +35,6 @@ const OPTIONS = fields({
   timeoutMs: whole(1, 3_600_000),
   disposable: flag,
 });
-
-function refuse(problem: string): never {
-  throw new IdGenError('INVALID_OPTIONS', `sqlLedger: ${problem}.`);
-}
-
-/** No message repeats the URL: in a malformed one, the password can be anywhere. */
-function readUrl(value: unknown): Database {
-  const url = tidy(value);
-  const advice = 'Write postgres://user:password@host/database, or the same with mysql://';
-  const malformed = `the URL is malformed. ${advice}, with any of / ? # @ in the password percent-encoded`;
-  if (url === undefined) refuse(`the URL is empty. ${advice}`);
-  if (typeof url !== 'string' || !URL.canParse(url)) refuse(malformed);
-
-  const { protocol, host, pathname, search, hash, password, searchParams } = new URL(url);
-  const dialect = DIALECTS[protocol] ?? refuse(`the URL's scheme ${quote(protocol)} is unknown. ${advice}`);
-  // A raw / ? or # ends the host early, and leaves part of the password in what would be shown as the address.
-  if ((pathname + search + hash).includes('@')) refuse(malformed);
-  if (!/^\/[^/]+$/.test(pathname)) refuse(`the URL names no database. ${advice}`);
-  const passwords = [password, unescape(password), ...searchParams.getAll('password')];
-  return { dialect, url, address: host + pathname, passwords };
-}
 
 async function askForUrl(source: () => unknown): Promise<unknown> {
   try {

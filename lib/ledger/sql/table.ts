@@ -9,12 +9,15 @@ import { IN_TESTS, RESTORE_TABLE, Session } from './session.js';
 import type { Settings } from './settings.js';
 import { Writer } from './writer.js';
 
-/** For this long, `place` answers from what `open` has learnt. Later it asks again: the address may lead elsewhere. */
-const PLACE_FRESH_MS = 2000;
+/** For this long, `place` and `now` answer from what `open` has learnt. Later the address may lead elsewhere. */
+const FRESH_MS = 2000;
 
 interface Described {
   dialect: Dialect;
   description: Description;
+  /** By `performance.now()`. */
+  sentAt: number;
+  receivedAt: number;
 }
 
 interface Parts {
@@ -31,7 +34,8 @@ export class LedgerTable {
   readonly #spare: Session;
   #opening?: Promise<Parts>;
   #parts?: Parts;
-  #latest?: { described: Promise<Described>; askedAt: number };
+  #latest?: Promise<Described | undefined>;
+  #hasToldTime = false;
 
   constructor(settings: Settings) {
     this.#settings = settings;
@@ -48,11 +52,8 @@ export class LedgerTable {
   }
 
   async check(): Promise<{ exists: boolean }> {
-    const { sql, description } = await this.#inspect();
-    const exists = description.table !== undefined;
-    // Unlike `run`, `ask` never makes a disposable table again.
-    if (exists) await this.#main.ask(() => sql.rehearse);
-    return { exists };
+    const { description } = await this.#inspect();
+    return { exists: description.table !== undefined };
   }
 
   async reserve(name: string, reservation: Reservation): Promise<bigint> {
@@ -91,15 +92,18 @@ export class LedgerTable {
   }
 
   async now(): Promise<number> {
-    const { rows } = await this.#main.ask(({ now }) => now);
-    return Number(rows[0]);
+    const known = this.#hasToldTime ? undefined : await this.#fresh();
+    this.#hasToldTime = true;
+    if (!known) return Number((await this.#main.ask(({ now }) => now)).rows[0]);
+    // The server read its clock between the request and the reply. This process's clock only picks a time in that span.
+    const ifReadAt = (at: number): number => Number(known.description.now) + performance.now() - at;
+    return Math.floor(Math.min(Math.max(Date.now(), ifReadAt(known.receivedAt)), ifReadAt(known.sentAt) + 1));
   }
 
   async place(): Promise<string> {
-    const latest = this.#latest;
-    const isFresh = latest && performance.now() - latest.askedAt < PLACE_FRESH_MS;
-    const { description } = await (isFresh ? latest.described : this.#describe());
-    const { server = this.#main.address, database, schema } = description;
+    const { description } = (await this.#fresh()) ?? (await this.#describe());
+    const { cluster, database, schema } = description;
+    const server = cluster || (description.server ?? this.#main.address);
     const place = JSON.stringify([server, database, schema, this.#settings.table.split('.').at(-1)]);
     return createHash('sha256').update(place).digest('hex').slice(0, 32);
   }
@@ -109,55 +113,71 @@ export class LedgerTable {
     this.#spare.close();
   }
 
+  async #fresh(): Promise<Described | undefined> {
+    const latest = await this.#latest;
+    return latest && performance.now() - latest.receivedAt < FRESH_MS ? latest : undefined;
+  }
+
+  /** One round trip tells all that a boot needs. */
   #describe(): Promise<Described> {
-    const ask = async (asksServer: boolean): Promise<Described> => {
-      const { dialect, rows } = await this.#main.ask(({ describe }) =>
-        describe(this.#settings.table, asksServer),
-      );
-      return { dialect, description: Object.fromEntries(rows.map((row) => row.split(/=(.*)/s))) };
-    };
-    // Some hosted PostgreSQL hides the server's identity. Its address then stands for it.
-    const described = ask(true).catch((error: IdGenError) =>
-      error.code === 'PERMISSION_DENIED' ? ask(false) : Promise.reject(error),
-    );
-    this.#latest = { described, askedAt: performance.now() };
-    described.catch(() => (this.#latest = undefined));
+    let sentAt = 0;
+    const described = this.#main
+      .ask(({ describe }, schema) => {
+        sentAt = performance.now();
+        return describe(this.#settings, schema);
+      })
+      .then(({ dialect, rows }) => {
+        const description = Object.fromEntries(rows.map((row) => row.split(/=(.*)/s)));
+        return { dialect, description, sentAt, receivedAt: performance.now() };
+      });
+    this.#latest = described.catch(() => undefined);
     return described;
   }
 
-  async #inspect(): Promise<Described & { sql: Statements }> {
+  async #inspect(): Promise<{ dialect: Dialect; description: Description; sql: Statements }> {
     const { table, disposable } = this.#settings;
     const { dialect, description } = await this.#describe();
+    const sql = dialect.statements(this.#settings, description);
     if (description.table === 'unsafe') {
       throw this.#main.error('STATE_MISMATCH', 'the table is not crash-safe, or lacks its key');
     }
     // Tools that drop unknown tables leave routines alone.
     if (!description.table && description.routine !== undefined && !disposable) {
-      const startOver =
-        `If there is none, run ${dialect.dropRoutine(table)}, and raise each counter above its last number ` +
-        'before the apps take calls.';
       const reason = 'the table has been dropped, as a schema tool may do to a table that it does not know';
-      throw this.#main.error('STATE_MISMATCH', reason, `${RESTORE_TABLE} ${startOver} ${IN_TESTS}`);
+      throw this.#main.error('STATE_MISMATCH', reason, afterDrop(table, description, sql));
     }
-    return { dialect, description, sql: dialect.statements(table, description, this.#settings) };
+    return { dialect, description, sql };
   }
 
   async #prepare(): Promise<Parts> {
-    const [{ table, disposable }, main] = [this.#settings, this.#main];
+    const [{ table, disposable }, main, spare] = [this.#settings, this.#main, this.#spare];
     // Looking first spares the user the right to create: IF NOT EXISTS needs it even when the table exists.
     const { dialect, description, sql } = await this.#inspect();
     const lacksRoutine = description.routine === undefined && !disposable;
+    if (disposable) main.remake = spare.remake = sql.create;
     if (!description.table) {
       // A user who can make the table but not its routine could not tell a first boot from a dropped table.
-      if (lacksRoutine && dialect.rehearseRoutine) await main.run(dialect.rehearseRoutine(table));
-      await main.run(dialect.create(table));
+      if (lacksRoutine && sql.rehearseRoutine) await main.run(sql.rehearseRoutine);
+      await main.run(sql.create);
+      // On MySQL, whoever creates a table does not gain the right to write to it.
+      await this.#describe();
     }
-    await main.run(sql.rehearse);
     // Another app may have just made it, and a user of an existing table may lack the right.
-    if (lacksRoutine) await main.offer(dialect.createRoutine(table, description));
+    if (lacksRoutine) await main.offer(sql.createRoutine);
     const reader = new Reader(main, sql);
-    const writer = new Writer(main, this.#spare, sql);
+    const writer = new Writer(main, spare, sql);
     const gapless = new Gapless({ table, disposable, dialect, sql, reader, writer });
     return (this.#parts = { reader, writer, gapless });
   }
+}
+
+function afterDrop(table: string, { schema }: Description, { dropRoutine }: Statements): string {
+  const name = table.replace(/.*\./, '');
+  const forPrisma = schema ? `${schema.replaceAll('"', '')}.${name}` : name;
+  return `${RESTORE_TABLE} If there is none, run ${dropRoutine}, and raise each counter above its last number before \
+the apps take calls. Then have the tool spare the table:
+  MikroORM: schemaGenerator: { skipTables: ['${name}'] }
+  Drizzle: tablesFilter: ['!${name}']
+  Prisma: experimental: { externalTables: true }, tables: { external: ['${forPrisma}'] }
+${IN_TESTS}`;
 }
