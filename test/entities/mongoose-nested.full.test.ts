@@ -188,6 +188,31 @@ it('fills in another database and another collection', async () => {
   }
 });
 
+it('fills after the model has moved to another connection, in a Mongoose that can move it', async () => {
+  Orders.useConnection?.(connection.useDb('moved'));
+  await Orders.updateOne({}, { address: { city: 'x' } }, { upsert });
+  expect(await rowsOf(Orders)).toMatchObject([{ _id: ID }]);
+});
+
+it("takes through a connection's bulkWrite, where Mongoose has it, only what gets its IDs", async () => {
+  if (!connection.bulkWrite) return expect(mongoose.version).toMatch(/^8\.[0-8]\./);
+  const write = (model, name, operation, options?) =>
+    connection.bulkWrite([{ model, name, ...operation }], options);
+  const filter = {};
+  for (const refused of [
+    () => write(Orders, 'updateOne', { filter, update: { $set: {} }, upsert }),
+    () => write(Rushes, 'updateOne', { filter: { _id: 'mine' }, update: { $set: {} }, upsert }),
+    () => write(Orders.modelName, 'updateMany', { filter, update: { lines: [line()] } }),
+    () => write(Orders, 'updateOne', { filter, update: { $push: { lines: line() } } }),
+    () => write(Orders, 'insertOne', { document: {} }, { skipValidation: true }),
+  ]) {
+    await expect(refused()).rejects.toMatchObject(failure('INVALID_ARGUMENT', /Use \w+\.bulkWrite/));
+  }
+  await write(Orders, 'insertOne', { document: { lines: [line()] } });
+  await write(Orders, 'updateOne', { filter, update: { 'lines.0.sku': 'b' } });
+  expect(await rowsOf(Orders)).toMatchObject([{ _id: ID, lines: [{ ...LINE, sku: 'b' }] }]);
+});
+
 it('fills each model of a shared collection by its own class', async () => {
   const Bills = connection.model('Bill', withGeneratedIds(billSchema(), Bill, ids), Orders.collection.name);
   await Bills.updateOne({}, {}, { upsert });
@@ -245,6 +270,17 @@ describe('scope', () => {
     await Bills.create({ branch });
     expect(await invoicesOf(Bills)).toEqual([`INV-${branch}-001`, `INV-${branch}-002`]);
   });
+});
+
+it('keeps the order of keys that are stored as numbers and shown as text', async () => {
+  class Link {
+    @GeneratedId('short') _id: bigint;
+  }
+  const schema = new mongoose.Schema({ _id: { type: BigInt, transform: (id) => ids.encode(id, 'short') } });
+  const Links = modelOf(withGeneratedIds(schema, Link, ids));
+  const texts = (await Links.insertMany([{}, {}, {}])).map(({ _id }) => ids.encode(_id, 'short'));
+  const later = await Links.find({ _id: { $gt: ids.decode(texts[0], 'short') } }).sort('_id');
+  expect(JSON.parse(JSON.stringify(later)).map(({ _id }) => _id)).toEqual(texts.slice(1));
 });
 
 it('refuses a setter that changes the ID', async () => {

@@ -1,13 +1,33 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { jest } from '@jest/globals';
+import { ClassSerializerInterceptor, Controller, Get, UseInterceptors } from '@nestjs/common';
 import { createIdGen } from 'nestjs-idgen/core';
 import { memoryStore } from 'nestjs-idgen/memory';
 import { generatedIds } from 'nestjs-idgen/prisma';
 import { startMariaDb, startPostgres } from '../../scripts/servers/index.js';
+import { PLATFORMS, serve } from '../http/app.js';
+import { root, shell } from '../package/workspace.js';
+import { sleep } from '../support/wait.js';
 import { gaplessIds, statementsOf } from './gapless.js';
+import { transactionHost } from './nestjs-cls.js';
 import { usePrismaApp } from './prisma.js';
 import { failure, generators, ID, times } from './support.js';
 
 const app = usePrismaApp();
+
+it("keeps the client's types", async () => {
+  const paths = {
+    'nestjs-idgen/core': [join(root, 'dist/esm/core/index.d.ts')],
+    'nestjs-idgen/prisma': [join(root, 'dist/esm/integrations/prisma/index.d.ts')],
+  };
+  const compilerOptions = { module: 'nodenext', strict: true, skipLibCheck: true, noEmit: true, paths };
+  const { folder } = app;
+  writeFileSync(join(folder, 'tsconfig.json'), JSON.stringify({ compilerOptions, files: ['client.ts'] }));
+  expect(await shell(folder, `node ${JSON.stringify(join(root, 'node_modules/typescript/bin/tsc'))}`)).toBe(
+    '',
+  );
+});
 
 const TABLES = {
   orders: 'id bigint PRIMARY KEY, sku varchar(20) NOT NULL UNIQUE, note text',
@@ -66,6 +86,11 @@ describe.each([
       const row = { sku: 'a' };
       await write(row);
       expect([await stored(), row]).toEqual([[ID], { sku: 'a' }]);
+    });
+
+    it('fills a field that is Prisma.skip', async () => {
+      await write({ sku: 'a', id: app.Prisma.skip });
+      expect(await stored()).toEqual([ID]);
     });
 
     it('keeps a given ID', async () => {
@@ -139,6 +164,50 @@ describe.each([
     expect(json(line)).toMatchObject({ key: ID, orderId: id, order: { id } });
   });
 
+  it.each(PLATFORMS)('shows the text under ClassSerializerInterceptor, on %s', async (platform) => {
+    prisma = client.$extends(
+      generatedIds(ids, { ...MODELS, Order: { id: { tag: 'public', as: 'bigint' } } }),
+    );
+    @Controller()
+    @UseInterceptors(ClassSerializerInterceptor)
+    class Lines {
+      @Get() async page() {
+        return { id: 1, lines: await prisma.line.findMany({ include: { order: { select: { id: true } } } }) };
+      }
+    }
+    const { key } = await writes.connectOrCreate(where);
+    const id = ids.encode((await stored())[0], 'public');
+    const { app, http } = await serve(platform, { controllers: [Lines] });
+    const { body } = await Promise.resolve(http.get('/')).finally(() => app.close());
+    expect(body).toEqual({ id: 1, lines: [{ key: String(key), orderId: id, order: { id } }] });
+  });
+
+  it('refuses digits that could be the number or the text', async () => {
+    prisma = client.$extends(generatedIds(ids, { Order: { id: { tag: 'short', as: 'bigint' } } }));
+    await expect(prisma.order.findUnique({ where: { id: '10000000000' } })).rejects.toMatchObject(
+      failure('INVALID_ID', /Give a bigint/),
+    );
+  });
+
+  it('takes Prisma.skip for nothing in a number, in what a scope reads, and in a nested write', async () => {
+    const { skip } = app.Prisma;
+    const scope = (bill) => bill.day ?? bill.branch;
+    prisma = client.$extends(
+      generatedIds(ids, { ...MODELS, Bill: { id: 'order', invoice: { ...invoice, scope } } }),
+    );
+    const bill = await prisma.bill.create({
+      data: { branch: 'a', invoice: skip, day: skip, order: { create: skip } },
+    });
+    expect([bill.invoice, await stored(), Object.keys(skip)]).toEqual(['INV-a-001', [], []]);
+  });
+
+  it("lets a scope read the row's own new key", async () => {
+    const own = { ...invoice, scope: (bill) => bill.id };
+    prisma = client.$extends(generatedIds(ids, { Bill: { invoice: own, id: 'order' } }));
+    const bill = await prisma.bill.create({ data: { branch: 'a' } });
+    expect(bill.invoice).toBe(`INV-${bill.id}-001`);
+  });
+
   it('numbers each row in its own scope', async () => {
     await prisma.bill.createMany({ data: ['a', 'b', 'a'].map((branch) => ({ branch })) });
     await Promise.all(times(2, () => prisma.bill.create({ data: { branch: 'b' } })));
@@ -172,21 +241,100 @@ describe.each([
       prisma = client.$extends(generatedIds(ids, { ...MODELS, Bill: { id: 'order', invoice: dated } }));
     });
     const data = { branch: 'a' };
+    const invoices = async () => (await prisma.bill.findMany()).map((bill) => bill.invoice).sort();
+    const patient = { maxWait: 30_000, timeout: 30_000 };
+
+    /** Holds up the next `order` IDs, as a Redis that is down does. The result lets them go. */
+    function stallKeys() {
+      const nextMany = ids.nextMany.bind(ids);
+      let resume;
+      const stall = new Promise((resolve) => (resume = resolve));
+      const spy = jest.spyOn(ids, 'nextMany').mockImplementation(async (tag, ...rest) => {
+        if (tag === 'order') await stall;
+        return nextMany(tag, ...rest);
+      });
+      return { spy, resume };
+    }
+
+    it('holds no lock while it waits for a key', async () => {
+      const { spy, resume } = stallKeys();
+      const waiting = prisma.$transaction((tx) => tx.bill.create({ data }), patient);
+      while (spy.mock.calls.length === 0) await sleep(5);
+      await prisma.$transaction((tx) => tx.bill.create({ data: { ...data, id: 1n } }));
+      resume();
+      expect((await waiting).invoice).toBe('2025-a-002');
+    });
+
+    describe('under nestjs-cls', () => {
+      let host, close;
+      beforeEach(async () => {
+        const adapter = 'node_modules/@nestjs-cls/transactional-adapter-prisma/dist/src/index.js';
+        const { TransactionalAdapterPrisma } = await app.load(adapter);
+        const sqlFlavor = database.toLowerCase();
+        ({ host, close } = await transactionHost(
+          prisma,
+          async (prismaInjectionToken) =>
+            new TransactionalAdapterPrisma({ prismaInjectionToken, sqlFlavor, defaultTxOptions: patient }),
+        ));
+      });
+      afterEach(() => close());
+      const nested = (work) => host.withTransaction('NESTED', work);
+      const good = () => host.tx.bill.create({ data });
+      const bad = () => host.tx.bill.create({ data: { ...data, colour: 'red' } });
+      const ignore = () => {};
+
+      it('commits concurrent requests with no gap after writes fail in nested transactions', async () => {
+        const duplicate = () => host.tx.bill.create({ data: { ...data, id: 1n } });
+        await host.withTransaction(duplicate);
+        const request = async () => {
+          await expect(nested(bad)).rejects.toThrow(/colour/);
+          await expect(nested(duplicate)).rejects.toThrow(/Unique/);
+          await nested(() => nested(good).then(() => nested(bad).catch(ignore)));
+          await nested(() => nested(good).then(bad)).catch(ignore);
+          await good();
+        };
+        await Promise.all(times(4, () => host.withTransaction(request)));
+        expect(await invoices()).toEqual(times(9, (i) => `2025-a-00${i + 1}`));
+      });
+
+      it.each([
+        ['inside a nested transaction that commits', () => nested(() => bad().catch(ignore))],
+        ['before one that rolls back', () => bad().catch(() => nested(bad).catch(ignore))],
+      ])('refuses the commit if a failure is swallowed %s', async (_, request) => {
+        await expect(host.withTransaction(request)).rejects.toThrow(/would leave a gap/);
+        expect(await invoices()).toEqual([]);
+      });
+
+      it('rolls back a write that still runs when its nested transaction fails', async () => {
+        await host.withTransaction(async () => {
+          const { resume } = stallKeys();
+          setTimeout(resume, 100);
+          await nested(() => Promise.all([good(), Promise.reject(new Error('undo'))])).catch(ignore);
+          await good();
+        });
+        expect(await invoices()).toEqual(['2025-a-001']);
+      });
+    });
+
+    it('fails, and does not hang, if a later extension opens a savepoint around the write', async () => {
+      let inside;
+      const create = ({ args, query }) => inside.$executeRaw`SAVEPOINT a`.then(() => query(args));
+      const write = prisma
+        .$extends({ query: { bill: { create } } })
+        .$transaction((tx) => (inside = tx).bill.create({ data }), { timeout: 500 });
+      await expect(write).rejects.toThrow(/add generatedIds\(\) after it/);
+    });
 
     it('numbers committed rows from 1, through rollbacks and concurrent transactions', async () => {
       const write = (i) =>
-        prisma.$transaction(
-          async (tx) => {
-            const nested = tx.order.create({ data: { sku: `s${i}`, bills: { create: data } } });
-            await Promise.all([nested, tx.bill.createMany({ data: [data] })]);
-            if (i % 2) throw new Error('undo');
-          },
-          { maxWait: 30_000, timeout: 30_000 },
-        );
+        prisma.$transaction(async (tx) => {
+          const nested = tx.order.create({ data: { sku: `s${i}`, bills: { create: data } } });
+          await Promise.all([nested, tx.bill.createMany({ data: [data] })]);
+          if (i % 2) throw new Error('undo');
+        }, patient);
       await write(0);
       await Promise.allSettled(times(6, (i) => write(i + 1)));
-      const numbers = (await prisma.bill.findMany()).map((bill) => bill.invoice).sort();
-      expect(numbers).toEqual(times(8, (i) => `2025-a-00${i + 1}`));
+      expect(await invoices()).toEqual(times(8, (i) => `2025-a-00${i + 1}`));
     });
 
     it('takes the numbers of several scopes in one statement', async () => {
@@ -200,8 +348,7 @@ describe.each([
       prisma = client.$extends(generatedIds(ids, { Bill: { id: 'order', invoice: dated } }));
       const days = [new Date('2025-01-01'), '2025-01-01T00:00:00Z'];
       await prisma.$transaction((tx) => tx.bill.createMany({ data: days.map((day) => ({ ...data, day })) }));
-      const numbers = (await prisma.bill.findMany()).map((bill) => bill.invoice).sort();
-      expect(numbers).toEqual(['2025-a-001', '2025-a-002']);
+      expect(await invoices()).toEqual(['2025-a-001', '2025-a-002']);
     });
 
     it.each([
@@ -216,10 +363,11 @@ describe.each([
       await prisma.$transaction(async (tx) => {
         await tx.$transaction((inner) => inner.bill.create({ data: wrong })).catch(() => {});
         await tx.$transaction((inner) => inner.bill.create({ data }));
+        await tx.$executeRaw`savepoint A`;
+        await tx.bill.create({ data: wrong }).catch(() => tx.$queryRaw`rollback to a`);
         await tx.bill.create({ data });
       });
-      const numbers = (await prisma.bill.findMany()).map((bill) => bill.invoice).sort();
-      expect(numbers).toEqual(['2025-a-001', '2025-a-002']);
+      expect(await invoices()).toEqual(['2025-a-001', '2025-a-002']);
     });
 
     it.each<[string, () => any, RegExp]>([
@@ -263,6 +411,7 @@ describe.each([
     [{ Order: undefined }, /needs a tag/],
     [{ Order: { lines: 'order' } }, /its type is Line/],
     [{ Order: { id: { scop: () => 1 } } }, /not an option/],
+    [{ Order: { id: { fill: 'no' } } }, /true or false/],
     [{ Order: 'random' }, /cannot hold/],
     [{ Counted: 'ticket' }, /dbgenerated/],
   ])('refuses %j at boot', (models: any, message) => {

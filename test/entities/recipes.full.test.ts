@@ -1,7 +1,7 @@
 import { cpSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { relations, sql } from 'drizzle-orm';
+import { eq, gt, inArray, relations, sql } from 'drizzle-orm';
 import * as mysqlCore from 'drizzle-orm/mysql-core';
 import { drizzle as drizzleMysql } from 'drizzle-orm/mysql2';
 import { drizzle } from 'drizzle-orm/node-postgres';
@@ -13,7 +13,7 @@ import { findProgram, startMariaDb, startPostgres } from '../../scripts/servers/
 import { COMMAND_TIMEOUT_MS, root, shell } from '../package/workspace.js';
 import { idColumn, ordersTable } from './recipes/drizzle.js';
 import { fillIds } from './recipes/sequelize.js';
-import { boot, ID, idGenModule } from './support.js';
+import { boot, generators, ID, idGenModule } from './support.js';
 
 let postgres, mariadb, pool: pg.Pool, app, ids;
 beforeAll(async () => {
@@ -22,7 +22,9 @@ beforeAll(async () => {
   await pool.query(`
     CREATE TABLE orders (id bigint PRIMARY KEY, sku text NOT NULL UNIQUE, note text);
     CREATE TABLE lines (id bigint PRIMARY KEY, "orderId" bigint NOT NULL REFERENCES orders)`);
-  ({ app, ids } = await boot(idGenModule()));
+  const opaque = { prefix: 'ord_', encoding: 'opaque', keys: ['k'.repeat(32)] };
+  const tags = { ...generators, event: { ...generators.event, ...opaque }, order: opaque };
+  ({ app, ids } = await boot(idGenModule({ generators: tags })));
 }, 180_000);
 afterAll(async () => {
   await Promise.all([app.close(), pool.end()]);
@@ -31,19 +33,21 @@ afterAll(async () => {
 beforeEach(() => pool.query('TRUNCATE orders, lines'));
 
 const BIG = 9007199254740993n;
+const ROUNDED = /has lost digits/;
 const stored = async (table = 'orders') =>
   (await pool.query(`SELECT id FROM ${table}`)).rows.map(({ id }) => id);
 
 type Writes = Record<string, (row: any) => PromiseLike<unknown>>;
 
-function writePaths(inserts: Writes, upserts: Writes) {
+/** `shown` gives a stored number as the ORM's rows hold it. */
+function writePaths(inserts: Writes, upserts: Writes, shown = (number: string) => number) {
   it.each(Object.entries({ ...inserts, ...upserts }))('%s fills the ID', async (_, write) => {
     await write({ sku: 'a' });
     expect(await stored()).toEqual([ID]);
   });
 
   it.each(Object.entries({ ...inserts, ...upserts }))('%s keeps a given ID', async (_, write) => {
-    await write({ sku: 'a', id: 9223372036854775807n });
+    await write({ sku: 'a', id: shown('9223372036854775807') });
     expect(await stored()).toEqual(['9223372036854775807']);
   });
 
@@ -51,15 +55,16 @@ function writePaths(inserts: Writes, upserts: Writes) {
     await write({ sku: 'a' });
     const first = await stored();
     const [order]: any[] = [await write({ sku: 'a', note: 'again' })].flat();
-    expect([await stored(), [String(order.id)]]).toEqual([first, first]);
+    expect([await stored(), [String(order.id)]]).toEqual([first, first.map(shown)]);
   });
 }
 
 describe('Drizzle', () => {
-  const lines = pgTable('lines', { id: idColumn().primaryKey(), orderId: idColumn() });
-  let db, orders;
+  const text = (number) => ids.encode(number, 'event');
+  let db, orders, lines;
   beforeAll(() => {
     orders = ordersTable(ids);
+    lines = pgTable('lines', { id: idColumn(ids, 'line').primaryKey(), orderId: idColumn(ids, 'event') });
     const ofOrders = relations(orders, ({ many }) => ({ lines: many(lines) }));
     const ofLines = relations(lines, ({ one }) => ({
       order: one(orders, { fields: [lines.orderId], references: [orders.id] }),
@@ -71,34 +76,48 @@ describe('Drizzle', () => {
   writePaths(
     { insert: (row) => db.insert(orders).values([row]) },
     { upsert: (row) => db.insert(orders).values(row).onConflictDoUpdate(onConflict()).returning() },
+    text,
   );
 
+  it("finds rows by the tag's text, and by nothing else", async () => {
+    const rows = await db
+      .insert(orders)
+      .values([...'abc'].map((sku) => ({ sku })))
+      .returning();
+    const find = (where) => db.select().from(orders).where(where).orderBy(orders.id);
+    expect(rows.map(({ id }) => id)).toEqual((await stored()).map(text));
+    expect(await find(gt(orders.id, rows[0].id))).toEqual(rows.slice(1));
+    expect(await find(inArray(orders.id, [rows[2].id]))).toEqual([rows[2]]);
+    const [number] = await stored();
+    await expect(async () => find(eq(orders.id, number))).rejects.toMatchObject({ code: 'INVALID_ID' });
+  });
+
   it('loads related keys exactly, or fails', async () => {
-    await db.insert(orders).values({ id: BIG, sku: 'a' });
-    await db.insert(lines).values({ id: 1n, orderId: BIG });
+    await db.insert(orders).values({ id: text(BIG), sku: 'a' });
+    await db.insert(lines).values({ id: '1', orderId: text(BIG) });
     const load = (lines) => db.query.orders.findFirst({ with: { lines } });
-    await expect(load(true)).rejects.toThrow(/rounded/);
+    await expect(load(true)).rejects.toThrow(ROUNDED);
     const extras = (line) => ({ orderId: sql`${line.orderId}::text`.as('orderId') });
-    expect((await load({ columns: { id: true }, extras })).lines).toEqual([{ id: 1n, orderId: `${BIG}` }]);
+    expect((await load({ columns: { id: true }, extras })).lines).toEqual([{ id: '1', orderId: `${BIG}` }]);
     expect(
       await db
         .select({ id: lines.orderId })
         .from(lines)
         .innerJoin(orders, sql`true`),
-    ).toEqual([{ id: BIG }]);
+    ).toEqual([{ id: text(BIG) }]);
   });
 
   it('loads keys from MariaDB exactly, or fails', async () => {
-    const id = mysqlCore.customType((idColumn() as any).config.customTypeParams)();
+    const id = mysqlCore.customType((idColumn(ids, 'event') as any).config.customTypeParams)();
     const keys = mysqlCore.mysqlTable('drizzle_keys', { id });
     const [plain, exact] = [{}, { supportBigNumbers: true }].map((options) =>
       drizzleMysql({ client: mysql.createPool({ uri: mariadb.url, ...options }) }),
     );
     try {
       await plain.execute('CREATE TABLE drizzle_keys (id bigint)');
-      await plain.insert(keys).values({ id: BIG });
-      await expect(plain.select().from(keys)).rejects.toThrow(/rounded/);
-      expect(await exact.select().from(keys)).toEqual([{ id: BIG }]);
+      await plain.insert(keys).values({ id: text(BIG) });
+      await expect(plain.select().from(keys)).rejects.toThrow(ROUNDED);
+      expect(await exact.select().from(keys)).toEqual([{ id: text(BIG) }]);
     } finally {
       await Promise.all([plain.$client.end(), exact.$client.end()]);
     }

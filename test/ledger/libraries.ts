@@ -1,16 +1,16 @@
 // Each SQL library that a gapless call takes, behind one shape.
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { jest } from '@jest/globals';
 import { MikroORM as MikroMariaDb } from '@mikro-orm/mariadb';
 import { EntitySchema, MikroORM as MikroPostgres } from '@mikro-orm/postgresql';
-import { Injectable } from '@nestjs/common';
-import { NestFactory } from '@nestjs/core';
 import { drizzle as drizzleMysql } from 'drizzle-orm/mysql2';
 import { drizzle as drizzlePostgres } from 'drizzle-orm/node-postgres';
+import knex from 'knex';
+import { Kysely, MysqlDialect, PostgresDialect } from 'kysely';
 import mysql from 'mysql2';
 import pg from 'pg';
 import { Sequelize } from 'sequelize';
 import { DataSource } from 'typeorm';
+import { transactionHost } from '../entities/nestjs-cls.js';
 
 export interface Library {
   /** Commits, or rolls back if `work` throws. */
@@ -87,40 +87,15 @@ const dataSource = (url: string, poolSize = 10) =>
 
 /** What `@InjectTransaction()` gives a service: one object for all requests. */
 const nestjsCls: Connect = async (url, size) => {
-  // These packages `require` Nest's ES modules, which Jest can do only with this help.
-  for (const name of [
-    'common',
-    'core',
-    'core/injector/injector',
-    'core/errors/exceptions/unknown-dependencies.exception',
-  ]) {
-    const exported = await import(`@nestjs/${name}`);
-    jest.doMock(`@nestjs/${name}`, () => exported);
-  }
-  const { ClsModule } = await import('nestjs-cls');
-  const { ClsPluginTransactional, InjectTransaction, TransactionHost } =
-    await import('@nestjs-cls/transactional');
-  const { TransactionalAdapterTypeOrm } = await import('@nestjs-cls/transactional-adapter-typeorm');
-  @Injectable()
-  class Invoices {
-    constructor(@InjectTransaction() readonly transaction: object) {}
-  }
   const source = await dataSource(url, size);
-  const providers = [{ provide: DataSource, useValue: source }];
-  const plugin = new ClsPluginTransactional({
-    imports: [{ module: class Database {}, providers, exports: providers }],
-    adapter: new TransactionalAdapterTypeOrm({ dataSourceToken: DataSource }),
-    enableTransactionProxy: true,
+  const { host, transaction, close } = await transactionHost(source, async (dataSourceToken) => {
+    const { TransactionalAdapterTypeOrm } = await import('@nestjs-cls/transactional-adapter-typeorm');
+    return new TransactionalAdapterTypeOrm({ dataSourceToken });
   });
-  const app = await NestFactory.createApplicationContext(
-    { module: class App {}, imports: [ClsModule.forRoot({ plugins: [plugin] })], providers: [Invoices] },
-    { logger: false, abortOnError: false },
-  );
-  const [host, { transaction }] = [app.get(TransactionHost), app.get(Invoices)];
   return {
     transact: (work) => host.withTransaction(() => work(transaction)),
     outside: [transaction],
-    end: () => app.close().then(() => source.destroy()),
+    end: () => close().then(() => source.destroy()),
   };
 };
 
@@ -165,6 +140,21 @@ const sequelize: Connect = async (url, max = 10) => {
   return { transact: (work) => db.transaction(work), outside: [db], end: () => db.close() };
 };
 
+const viaKnex: Connect = async (connection, max = 10) => {
+  const db = knex({ client: isPostgres(connection) ? 'pg' : 'mysql2', connection, pool: { min: 0, max } });
+  return { transact: (work) => db.transaction(work), outside: [db], end: () => db.destroy() };
+};
+
+const kysely =
+  (transact: (db: Kysely<unknown>, work: (transaction: unknown) => Promise<any>) => Promise<any>): Connect =>
+  async (url, size = 10) => {
+    const dialect = isPostgres(url)
+      ? new PostgresDialect({ pool: new pg.Pool({ connectionString: url, max: size }) })
+      : new MysqlDialect({ pool: mysql.createPool({ uri: url, connectionLimit: size }) as any });
+    const db = new Kysely({ dialect });
+    return { transact: (work) => transact(db, work), outside: [db], end: () => db.destroy() };
+  };
+
 export const LIBRARIES: Record<string, Connect> = {
   'a connection of the driver': driver,
   'a connection with callbacks': (url, size) =>
@@ -179,4 +169,13 @@ export const LIBRARIES: Record<string, Connect> = {
   "MikroORM's transaction context": mikroOrm((manager) => manager.getTransactionContext()),
   Drizzle: drizzle,
   Sequelize: sequelize,
+  Knex: viaKnex,
+  Kysely: kysely((db, work) => db.transaction().execute(work)),
+  "Kysely's controlled transaction": kysely(async (db, work) => {
+    const transaction = await db.startTransaction().execute();
+    return byHand(
+      async (sql) => sql === 'BEGIN' || transaction[sql.toLowerCase()]().execute(),
+      () => work(transaction),
+    );
+  }),
 };

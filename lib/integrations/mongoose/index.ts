@@ -2,14 +2,11 @@ import { type Document, Model, type Query, type Schema } from 'mongoose';
 import type { EntityClass } from '../../entities/assign.js';
 import type { IdService } from '../../entities/source.js';
 import { IdGenError, quote } from '../../errors.js';
-import { watchCollection } from './collection.js';
 import { fillDocument } from './documents.js';
+import { ALWAYS, checkInternals, watchCollection } from './internals.js';
 import { Marks, schemasByPrototype } from './marks.js';
 import { type NestedClasses, setClasses, Shape } from './shape.js';
-import { checkReplacement, type Write } from './updates.js';
-
-/** Mongoose runs a hook with this mark even under `middleware: false`. */
-const ALWAYS = { [Symbol.for('mongoose:built-in-middleware')]: true };
+import { checkReplacement, guardConnection, preparationsOf, type Write } from './writes.js';
 
 /**
  * A copy of the schema whose writes fill the `@GeneratedId()` fields of the class that it was made from.
@@ -21,6 +18,7 @@ export function withGeneratedIds<S extends Schema>(
   ids: IdService,
   nested: NestedClasses = {},
 ): S {
+  checkInternals();
   // A schema is usually a module's constant, and two apps in one process must not share a service.
   const schema = original.clone() as Schema;
   const marks = new Marks(ids);
@@ -38,18 +36,19 @@ export function withGeneratedIds<S extends Schema>(
     const root = shapeOf(
       (model.baseModelName ? model.db.model(model.baseModelName) : model).schema as Schema,
     );
-    watchCollection(model, marks, root);
+    watchCollection(model, () => preparationsOf(marks, root));
+    guardConnection(model, marks, root);
     return root;
   }
   schema.on('init', watch);
-  schema.static(
-    'discriminator',
-    function (this: Model<unknown>, ...args: Parameters<Model<unknown>['discriminator']>) {
-      const model = Model.discriminator.apply(this, args) as Model<unknown>;
+  // These give a model another collection, and no event tells of it.
+  for (const name of ['discriminator', 'useConnection'].filter((name) => name in Model)) {
+    schema.static(name, function (this: Model<unknown>, ...args: unknown[]) {
+      const model = Reflect.apply(Reflect.get(Model, name), this, args) as Model<unknown>;
       watch(model);
       return model;
-    },
-  );
+    });
+  }
 
   function fill(this: Document): Promise<void> {
     const model = this.constructor as Model<unknown>;

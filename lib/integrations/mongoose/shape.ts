@@ -1,6 +1,7 @@
 import type { Schema, SchemaType } from 'mongoose';
 import type { EntityClass } from '../../entities/assign.js';
 import { type GeneratedField, generatedFieldsOf } from '../../entities/generated-id.decorator.js';
+import { discriminatorOf, schemaOf } from './internals.js';
 
 /** The classes of subdocuments by their paths, and of discriminators by their names. */
 export type NestedClasses = Readonly<Record<string, EntityClass>>;
@@ -83,7 +84,7 @@ export class Shape {
   variantFor(object: object): Shape {
     if (!this.schema.discriminators) return this;
     const isOf = ({ schema }: Shape): boolean => {
-      const { key, value } = Reflect.get(schema, 'discriminatorMapping') as { key: string; value: unknown };
+      const { key, value } = discriminatorOf(schema) ?? { key: '' };
       return String(Reflect.get(object, key)) === String(value);
     };
     return this.variants.find(isOf) ?? this;
@@ -133,13 +134,6 @@ export function isPosition(key: string): boolean {
 
 export function join(path: string, key: string): string {
   return path ? `${path}.${key}` : key;
-}
-
-function schemaOf(type: SchemaType): Schema | undefined {
-  // The elements of an array of arrays, as Mongoose 9 and 8 name them.
-  const element = (Reflect.get(type, 'embeddedSchemaType') ?? Reflect.get(type, '$embeddedSchemaType')) as
-    SchemaType | undefined;
-  return (type.schema as Schema | undefined) ?? (element && schemaOf(element));
 }
 
 function prototypesOf(classes: readonly unknown[]): object[] {

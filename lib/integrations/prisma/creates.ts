@@ -1,5 +1,5 @@
 // Prisma runs no extension for a nested write, so the rows to create are found in the arguments.
-import { type Model, relatedModel, type Schema } from './schema.js';
+import type { Model } from './internals.js';
 
 export type Data = Record<string, unknown>;
 
@@ -11,7 +11,7 @@ export interface Create {
 }
 
 /** The rows that a call may insert, in the order in which they are written, parents first. */
-export function createsOf(schema: Schema, top: Model, operation: string, args: Data): Create[] {
+export function createsOf(top: Model, operation: string, args: Data): Create[] {
   const creates: Create[] = [];
 
   function create(model: Model, rows: unknown, mayBeSkipped: boolean): void {
@@ -24,7 +24,9 @@ export function createsOf(schema: Schema, top: Model, operation: string, args: D
   function nested(parent: Model, rows: unknown, mayBeSkipped: boolean): void {
     for (const data of objectsOf(rows)) {
       for (const name in data) {
-        const model = relatedModel(schema, parent, name);
+        // Prisma leaves such a field out, so `scope` and the filling must find it empty.
+        if (isSkip(data[name])) delete data[name];
+        const model = parent.fields.get(name)?.related;
         if (!model) continue;
         for (const [action, inputs] of objectsOf(data[name]).flatMap((actions) => Object.entries(actions))) {
           for (const input of objectsOf(inputs))
@@ -61,6 +63,11 @@ function argsOf(model: Model, action: string, input: Data): Data {
 
 export function objectsOf(value: unknown): Data[] {
   return (Array.isArray(value) ? value : [value]).filter(
-    (one): one is Data => typeof one === 'object' && one !== null,
+    (one): one is Data => typeof one === 'object' && one !== null && !isSkip(one),
   );
+}
+
+/** Whether it is `Prisma.skip`, which only the app's generated client exports. */
+function isSkip(value: unknown): boolean {
+  return typeof value === 'object' && typeof (value as Data | null)?.ifUndefined === 'function';
 }

@@ -6,12 +6,8 @@ import { readOptions } from '../../entities/readers.js';
 import type { IdService } from '../../entities/source.js';
 import type { UnstoredNumbers } from '../../entities/unstored.js';
 import type { Create } from './creates.js';
+import type { Model, RawClient } from './internals.js';
 import type { Mark, Marks } from './marks.js';
-import type { Model, Schema } from './schema.js';
-
-export interface RawClient {
-  $queryRawUnsafe(sql: string, ...values: unknown[]): PromiseLike<unknown>;
-}
 
 interface Ref extends FieldRef {
   field: Mark;
@@ -19,27 +15,23 @@ interface Ref extends FieldRef {
 }
 
 /** Refuses the rows of a call if they no longer fit the IDs that they were given. */
-export type Recheck = (creates: Create[]) => void;
+export type Recheck = (refs: Ref[]) => void;
 
 export class Filler {
   private readonly collationsChecked = new Set<Mark>();
 
   constructor(
     private readonly client: RawClient,
-    private readonly schema: Schema,
+    private readonly provider: string,
     private readonly marks: Marks,
     private readonly ids: IdService,
   ) {}
 
   /** Fills all rows of one call in one batch. */
-  async fill(
-    creates: Create[],
-    transaction: RawClient | undefined,
-    unstored?: UnstoredNumbers,
-  ): Promise<Recheck> {
-    const refs = this.refsOf(creates);
+  async fill(refs: Ref[], transaction: RawClient | undefined, unstored?: UnstoredNumbers): Promise<Recheck> {
     const empty = refs.filter(needsId);
-    for (const { field, create } of empty.filter(({ field }) => field.gapless)) {
+    for (const { field, create } of empty) {
+      if (!field.gapless) continue;
       if (create.mayBeSkipped) {
         throw refusal(
           field,
@@ -64,25 +56,25 @@ export class Filler {
     const isLost = (ref: Ref): boolean =>
       needsId(ref) || (ids.size > 0 && ids.has(keyOf(ref)) && !readings.has(readingOf(ref)));
     return (later) => {
-      const lost = this.refsOf(later).find(isLost);
+      const lost = later.find(isLost);
       if (lost) throw refusal(lost.field, 'a later extension changed its row. Add generatedIds() last.');
     };
   }
 
   refsOf(creates: Create[]): Ref[] {
-    return creates.flatMap((create) =>
-      (this.marks.get(create.model) ?? []).map((field) => ({
-        object: create.data,
-        field,
-        create,
-        dayOf: (date: Date | string) => storedDay(create, date),
-      })),
-    );
+    const refs: Ref[] = [];
+    for (const create of creates) {
+      for (const field of this.marks.get(create.model) ?? []) {
+        const dayOf = field.date && ((date: Date | string) => storedDay(create, date));
+        if (field.fill) refs.push({ object: create.data, field, create, isKey: field.isKey, dayOf });
+      }
+    }
+    return refs;
   }
 
   /** A Prisma schema cannot name a collation, so the database is asked before the first write. */
   private async checkColumn(model: Model, mark: Mark, transaction: RawClient | undefined): Promise<void> {
-    if (this.schema.provider === 'mysql') {
+    if (this.provider === 'mysql') {
       const rows = await (transaction ?? this.client).$queryRawUnsafe(
         MYSQL_COLLATION,
         null,

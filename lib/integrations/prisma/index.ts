@@ -1,10 +1,11 @@
 import type { IdService } from '../../entities/source.js';
-import { Commits, type Engine } from './commits.js';
+import type { UnstoredNumbers } from '../../entities/unstored.js';
 import { createsOf, type Data } from './creates.js';
-import { Filler, type RawClient } from './filler.js';
-import { JsonRows } from './json.js';
+import { Filler } from './filler.js';
+import { type Call, type Client, schemaOf, transactionIdOf, viewOf } from './internals.js';
 import { type GeneratedModels, marksOf } from './marks.js';
-import { relatedModel, schemaOf, unsupported } from './schema.js';
+import { IdTexts, teachClassTransformer } from './text.js';
+import { transactionsOf } from './transactions.js';
 
 export type { GeneratedModels };
 
@@ -15,30 +16,7 @@ type Extension = (client: unknown) => {
   $extends: { extArgs: { result: Nothing; model: Nothing; query: Nothing; client: Nothing } };
 };
 
-interface Client {
-  _engine?: Engine;
-  $extends(extension: object): ReturnType<Extension>;
-  $queryRawUnsafe(
-    sql: string,
-    ...values: unknown[]
-  ): PromiseLike<unknown> & {
-    requestTransaction(transaction: object): PromiseLike<unknown>;
-  };
-}
-
-interface Request {
-  /** The relations that a fluent call follows, each after the word `select`. */
-  dataPath: string[];
-  transaction?: { kind: string; id?: string };
-}
-
-interface Call {
-  model: string;
-  operation: string;
-  args: Data;
-  query(args: Data, request: Request): Promise<unknown>;
-  __internalParams?: Request;
-}
+const RAW = ['$executeRaw', '$executeRawUnsafe', '$queryRaw', '$queryRawUnsafe'];
 
 /** An extension for `$extends` that fills the named fields in every create, nested ones included. */
 export function generatedIds(ids: IdService, models: GeneratedModels): Extension {
@@ -46,56 +24,42 @@ export function generatedIds(ids: IdService, models: GeneratedModels): Extension
     const schema = schemaOf(given);
     const client = given as Client;
     const marks = marksOf(schema, ids, models);
-    const filler = new Filler(client, schema, marks, ids);
-    const json = new JsonRows(schema, marks, ids);
-    const commits = [...marks.values()].flat().some(({ gapless }) => gapless)
-      ? Commits.of(client._engine)
-      : undefined;
-    const transactions = new WeakMap<object, RawClient>();
+    const filler = new Filler(client, schema.provider, marks, ids);
+    const texts = new IdTexts(marks, ids);
+    const isGapless = [...marks.values()].flat().some(({ gapless }) => gapless);
+    const transactions = isGapless ? transactionsOf(client) : undefined;
+    let taught: Promise<void> | undefined;
 
-    /** One object for each transaction, so that its concurrent calls share a statement. */
-    function transactionOf({ transaction }: Request): RawClient | undefined {
-      if (transaction?.kind !== 'itx') return undefined;
-      const inside = transactions.get(transaction) ?? {
-        $queryRawUnsafe: (sql, ...values) =>
-          client.$queryRawUnsafe(sql, ...values).requestTransaction(transaction),
-      };
-      transactions.set(transaction, inside);
-      return inside;
-    }
+    async function $allOperations(call: Call): Promise<unknown> {
+      const { model, resultModel, transaction, run } = viewOf(client, schema, call);
+      const refsIn = (args: Data): ReturnType<Filler['refsOf']> =>
+        filler.refsOf(createsOf(model, call.operation, args));
+      texts.decode(call.args, model);
+      const refs = refsIn(call.args);
 
-    async function $allOperations({
-      model: name,
-      operation,
-      args,
-      query,
-      __internalParams: request,
-    }: Call): Promise<unknown> {
-      const model = schema.models.get(name);
-      if (!model || !Array.isArray(request?.dataPath)) throw unsupported('does not describe its calls');
-      const creates = createsOf(schema, model, operation, args);
-      const unstored = commits?.unstoredIn(request.transaction?.id);
-      let passed = request;
-      if (creates.length > 0) {
-        const recheck = await filler.fill(creates, transactionOf(request), unstored);
-        // Each later extension hands on its arguments through the request.
-        passed = new Proxy(request, {
-          set(target, key, value: Data) {
-            if (key === 'args' && value !== args) recheck(createsOf(schema, model, operation, value));
-            return Reflect.set(target, key, value);
-          },
-        });
+      async function write(unstored?: UnstoredNumbers): Promise<unknown> {
+        const recheck = await filler.fill(refs, transaction, unstored);
+        const result = await run((later) => recheck(refsIn(later)));
+        unstored?.stored(refs);
+        return result;
       }
-      const result = await query(args, passed);
-      unstored?.stored(filler.refsOf(creates));
-      const relations = request.dataPath.filter((_, index) => index % 2 === 1);
-      json.prepare(
-        result,
-        relations.reduce((from, key) => relatedModel(schema, from, key) ?? from, model),
-      );
+      const open = refs.some(({ field }) => field.gapless)
+        ? transactions?.get(transactionIdOf(call))
+        : undefined;
+      const result = await (refs.length === 0 ? run() : (open?.write(write) ?? write()));
+      texts.prepare(result, resultModel);
+      await (taught ??= teachClassTransformer(schema.models.values()));
       return result;
     }
 
-    return client.$extends({ name: 'nestjs-idgen', query: { $allModels: { $allOperations } } });
+    function raw(call: Call): Promise<unknown> {
+      const sql: unknown = Array.isArray(call.args) ? call.args[0] : call.args.sql;
+      const run = (): Promise<unknown> => call.query(call.args);
+      return transactions?.get(transactionIdOf(call))?.raw(String(sql), run) ?? run();
+    }
+
+    const savepoints = Object.fromEntries(isGapless ? RAW.map((name) => [name, raw]) : []);
+    const query = { $allModels: { $allOperations }, ...savepoints };
+    return client.$extends({ name: 'nestjs-idgen', query }) as ReturnType<Extension>;
   };
 }

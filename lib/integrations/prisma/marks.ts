@@ -8,15 +8,23 @@ import {
 import type { IdService } from '../../entities/source.js';
 import { IdGenError, quote } from '../../errors.js';
 import type { IdTag } from '../../options/tags.js';
-import type { Field, Model, Schema } from './schema.js';
+import type { Field, Model, Schema } from './internals.js';
+
+interface FieldOptions extends GeneratedIdOptions {
+  tag?: IdTag;
+  /** `false` for a field that only holds IDs of the tag, as one of a view does. */
+  fill?: boolean;
+}
 
 /** For each model, the tag of its key, or the tag and options of each generated field. */
 export type GeneratedModels = Readonly<
-  Record<string, IdTag | Readonly<Record<string, IdTag | (GeneratedIdOptions & { tag?: IdTag })>>>
+  Record<string, IdTag | Readonly<Record<string, IdTag | FieldOptions>>>
 >;
 
 export interface Mark extends GeneratedField {
   column: string;
+  fill: boolean;
+  isKey: boolean;
   gapless: boolean;
   /** Whether its column holds text in which case matters. */
   needsCase: boolean;
@@ -52,24 +60,29 @@ export function marksOf(schema: Schema, ids: IdService, models: GeneratedModels)
 }
 
 function keyOf({ name, fields }: Model): string {
-  const key = [...fields.values()].find(({ attributes }) => /@id\b/.test(attributes));
+  const key = [...fields.values()].find(isKey);
   if (!key) throw mistake(`${name} has no @id field. Name the field: { ${name}: { field: 'tag' } }.`);
   return key.name;
+}
+
+function isKey({ attributes }: Field): boolean {
+  return /@id\b/.test(attributes);
 }
 
 function markOf(
   ids: IdService,
   model: Model,
   field: Field,
-  { tag, ...options }: GeneratedIdOptions & { tag?: IdTag },
+  { tag, fill = true, ...options }: FieldOptions,
 ): Mark {
   const label = `${model.name}.${field.name}`;
   const kind = TYPES[field.type];
   if (!kind) throw misuse(label, `its type is ${field.type}. Use BigInt, String or Int.`);
   const generated = generatedField({ label, property: field.name, type: kind.type }, tag, options);
+  if (typeof fill !== 'boolean') throw misuse(label, `fill is ${quote(fill)}. Give true or false.`);
   if (generated.as !== kind.as)
     throw misuse(label, `a ${field.type} field holds a ${kind.as}. Leave "as" out.`);
-  if (/autoincrement\(/.test(field.attributes)) {
+  if (fill && /autoincrement\(/.test(field.attributes)) {
     throw misuse(
       label,
       'the database would number the rows of raw SQL. Declare it with @default(dbgenerated()).',
@@ -95,7 +108,9 @@ function markOf(
   const mark = {
     ...generated,
     column: field.column,
-    gapless: facts.gapless,
+    fill,
+    isKey: isKey(field),
+    gapless: fill && facts.gapless,
     needsCase: needsCase(generated, facts, sqlType),
   };
   if (mark.needsCase) checkCollation(mark, sqlType);

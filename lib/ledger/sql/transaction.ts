@@ -182,7 +182,7 @@ export function readTransaction(value: unknown): CallersTransaction {
     if (transaction) return transaction;
   }
   return refuse(
-    `Got ${quote(value)}. Pass a connection of pg or mysql2, a transaction of TypeORM, MikroORM, Prisma, Drizzle ` +
-      'or Sequelize, or an SqlTransaction',
+    `Got ${quote(value)}. Pass a connection of pg or mysql2, a transaction of TypeORM, MikroORM, Prisma, Drizzle, ` +
+      'Sequelize, Knex or Kysely, or an SqlTransaction',
   );
 }

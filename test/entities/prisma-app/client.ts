@@ -3,8 +3,10 @@ import { PrismaMariaDb } from '@prisma/adapter-mariadb';
 import { PrismaPg } from '@prisma/adapter-pg';
 import type { IdGen } from 'nestjs-idgen/core';
 import type { generatedIds } from 'nestjs-idgen/prisma';
-import { PrismaClient as MySqlClient } from './generated/mysql/client.js';
-import { PrismaClient } from './generated/postgresql/client.js';
+import { PrismaClient as MySqlClient } from './mysql/client.js';
+import { PrismaClient } from './postgresql/client.js';
+
+export { Prisma } from './postgresql/client.js';
 
 export const connect = {
   PostgreSQL: (connectionString: string, max = 10) =>

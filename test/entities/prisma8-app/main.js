@@ -27,7 +27,7 @@ const contract = defineContract({ requiredCapabilities }, ({ field, model, rel }
 
 const { createIdGen } = await import(`${core}/core/index.js`);
 const { memoryStore } = await import(`${core}/memory/index.js`);
-const ids = await createIdGen({ store: memoryStore() });
+const ids = await createIdGen({ store: memoryStore(), generators: { order: { prefix: 'ord_' } } });
 const pool = new pg.Pool({ connectionString: url });
 const middleware = [fillIds(ids, { orders: 'order', lines: 'line' })];
 const { Order } = postgres({ contract, pg: pool, middleware }).orm.public;

@@ -1,19 +1,18 @@
 import { customType, pgTable, text } from 'drizzle-orm/pg-core';
 import type { IdGen } from 'nestjs-idgen/core';
 
-export const idColumn = customType<{ data: bigint }>({
-  dataType: () => 'bigint',
-  fromDriver(value) {
-    if (typeof value === 'number' && !Number.isSafeInteger(value)) throw new Error('An ID was rounded.');
-    return BigInt(String(value));
-  },
-});
+export const idColumn = (ids: IdGen, tag: string) =>
+  customType<{ data: string; driverData: string | number }>({
+    dataType: () => 'bigint',
+    toDriver: (id) => ids.decode(id, tag),
+    fromDriver: (stored) => ids.encode(stored, tag),
+  })();
 
 export function ordersTable(ids: IdGen) {
   return pgTable('orders', {
-    id: idColumn()
+    id: idColumn(ids, 'event')
       .primaryKey()
-      .$defaultFn(() => BigInt(ids.nextSync('event'))),
+      .$defaultFn(() => ids.nextSync('event')),
     sku: text().notNull().unique(),
     note: text(),
   });

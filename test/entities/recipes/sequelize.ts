@@ -6,8 +6,8 @@ export async function fillIds(model: ModelStatic<Model>, tag: string, ids: IdGen
   async function fill(rows: Model[]) {
     const isEmpty = (row: Model) => row.isNewRecord && row.get('id') == null;
     const empty = rows.filter(isEmpty);
-    const fresh = await ids.nextMany(tag, empty.length);
-    empty.forEach((row, index) => isEmpty(row) && row.setDataValue('id', fresh[index]));
+    const fresh = await ids.nextMany(tag, empty.length, { as: 'bigint' });
+    empty.forEach((row, index) => isEmpty(row) && row.setDataValue('id', `${fresh[index]}`));
   }
   model.addHook('beforeValidate', (row) => fill([row]));
   model.addHook('beforeCreate', (row) => fill([row]));

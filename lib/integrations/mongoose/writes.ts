@@ -1,7 +1,11 @@
+// What must be filled in each kind of write, in the form in which the driver gets it.
 import { types } from 'node:util';
-import { Document } from 'mongoose';
-import { emptyFieldsOf, type FieldRef, isEmpty } from '../../entities/fill.js';
+import { type Connection, Document, type Model } from 'mongoose';
+import { emptyFieldsOf, type FieldRef, fillFields, isEmpty } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
+import { replaceMethod } from '../../entities/internals.js';
+import { refuseStaleDraws } from './documents.js';
+import { discriminatorOf, type Preparations } from './internals.js';
 import type { Marks } from './marks.js';
 import { isPosition, join, type Shape } from './shape.js';
 
@@ -17,8 +21,93 @@ export interface Write {
   upsert?: boolean;
 }
 
+export function preparationsOf(marks: Marks, root: Shape): Preparations {
+  function fill(writes: Write[]): Promise<void> | undefined {
+    const empty = writes.flatMap((write) => emptyFieldsIn(marks, root, write));
+    return empty.length > 0 ? fillFields(marks.source, empty) : undefined;
+  }
+  const insert: Preparations[string] = ([given]) =>
+    fill(([given].flat() as object[]).map((document) => ({ document })));
+  const changing = (part: 'update' | 'replacement') => async (args: unknown[]) => {
+    const [filter, change, options] = args as [Write['filter'], object, Write | undefined];
+    const write: Write = { filter, [part]: change, upsert: options?.upsert };
+    await fill([write]);
+    args[1] = write[part];
+  };
+  return {
+    insertOne: insert,
+    insertMany: insert,
+    updateOne: changing('update'),
+    updateMany: changing('update'),
+    findOneAndUpdate: changing('update'),
+    replaceOne: changing('replacement'),
+    findOneAndReplace: changing('replacement'),
+    bulkWrite(args) {
+      const operations = (args[0] as Record<string, Write>[]).map((operation) =>
+        Object.fromEntries(Object.entries(operation).map(([name, write]) => [name, { ...write }])),
+      );
+      args[0] = operations;
+      return fill(operations.flatMap((operation) => Object.values(operation)));
+    },
+  };
+}
+
+function emptyFieldsIn(marks: Marks, root: Shape, write: Write): FieldRef[] {
+  refuseStaleDraws(Reflect.get(write.document ?? write.filter ?? {}, '_id'));
+  if (write.update) return prepareUpdate(marks, root, write);
+  if (!write.replacement) return marks.emptyIn(write.document, root);
+  checkReplacement(root, write);
+  const replacement = copyOf(write.replacement) as object;
+  write.replacement = replacement;
+  return marks.emptyIn(replacement, root).filter(({ object }) => object !== replacement);
+}
+
+interface Skipping {
+  skipValidation?: boolean;
+}
+
+type Operation = Write & Skipping & { model: string | Model<unknown> };
+
+const guarded = new WeakSet<Connection>();
+const rootsByModel = new WeakMap<Model<unknown>, [Marks, Shape]>();
+
+/** `Connection.bulkWrite` uses no collection, and no hook but that of validation. It gets what needs no other. */
+export function guardConnection(model: Model<unknown>, marks: Marks, root: Shape): void {
+  const connection = model.db;
+  rootsByModel.set(model, [marks, root]);
+  // It came with Mongoose 8.9.
+  if (guarded.has(connection) || !('bulkWrite' in connection)) return;
+  guarded.add(connection);
+  type Args = [Operation[], Skipping?];
+  replaceMethod<Connection, Args, Promise<unknown>>(
+    'Mongoose',
+    connection,
+    'bulkWrite',
+    async (run, args) => {
+      for (const operation of args[0]) checkOperation(connection, { ...args[1], ...operation });
+      return run(...args);
+    },
+  );
+}
+
+function checkOperation(connection: Connection, { model: given, skipValidation, ...write }: Operation): void {
+  const model = typeof given === 'string' ? connection.model<unknown>(given) : given;
+  const [marks, root] = rootsByModel.get(model) ?? [];
+  if (!marks || !root || (write.document && !skipValidation)) return;
+  // Mongoose has yet to add `$set`, and the key of a discriminator.
+  const { key = '', value } = discriminatorOf(model.schema) ?? {};
+  for (const part of ['filter', 'document', 'replacement'] as const) {
+    if (write[part] && value) write[part] = { ...(copyOf(write[part]) as Fields), [key]: value };
+  }
+  const update = write.update as Update | undefined;
+  if (update && !Array.isArray(update)) write.update = { ...update, $set: { ...update, ...update.$set } };
+  const [empty] = emptyFieldsIn(marks, root, write);
+  if (empty)
+    throw refusal(empty.field, `a connection's bulkWrite runs no hook. Use ${model.modelName}.bulkWrite.`);
+}
+
 /** The fields to fill for an update. It is replaced by a copy, because callers share one between writes. */
-export function prepareUpdate(marks: Marks, root: Shape, write: Write): FieldRef[] {
+function prepareUpdate(marks: Marks, root: Shape, write: Write): FieldRef[] {
   const fixed = equalitiesOf(write.filter);
   if (Array.isArray(write.update)) {
     const [empty] = write.upsert ? emptyFieldsOf(fixed, root.variantFor(fixed).fields) : [];
@@ -88,7 +177,7 @@ function expand(fields: Fields): { document: Fields; paths: Map<unknown, string>
 }
 
 /** Copies documents, arrays and maps, and shares values such as dates and ObjectIds. */
-export function copyOf(value: unknown): unknown {
+function copyOf(value: unknown): unknown {
   if (value instanceof Document) return copyOf(value.toBSON());
   if (Array.isArray(value)) return Array.from(value, copyOf);
   if (types.isMap(value)) return new Map([...value].map(([key, part]) => [key, copyOf(part)]));
