@@ -8,14 +8,20 @@ const LAYERS = [
   'cli',
   'integrations',
   'nest',
+  'memory',
   'core',
   'entities',
   'strategies',
-  'store',
+  'timed',
+  'counters',
+  'generators',
+  'pins',
   'ledger',
+  'redis',
   'batching',
   'options',
   'id',
+  'plumbing',
 ];
 
 /** The one way up: TypeORM needs no set-up in the app, so the module registers its wiring. */
@@ -23,7 +29,7 @@ const ALLOWED = 'integrations/typeorm/wiring';
 
 const PACKAGES = [
   { regex: '^@nestjs/', folders: ['integrations', 'nest'] },
-  { regex: '^ioredis$', folders: ['cli', 'nest', 'core', 'store'] },
+  { regex: '^ioredis$', folders: ['nest', 'redis'] },
 ];
 
 const layerRules = LAYERS.map((folder, depth) => {

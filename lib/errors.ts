@@ -35,6 +35,10 @@ export class IdGenError extends Error {
   }
 }
 
+export function closedError(): IdGenError {
+  return new IdGenError('CLOSED', 'The app has shut down, and its ID generators with it.');
+}
+
 const TRANSIENT: readonly IdGenErrorCode[] = ['STORE_UNAVAILABLE', 'LEDGER_UNAVAILABLE'];
 
 /** Whether the same request may work if it is sent again. */

@@ -13,4 +13,4 @@ export {
 } from './nest/tokens.js';
 export type { IdGenTags } from './options/tags.js';
 export type { RedisPool } from './redis/pool.js';
-export type { RedisClient } from './redis/target.js';
+export type { RedisClient } from './redis/options.js';

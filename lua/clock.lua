@@ -66,9 +66,9 @@ if not time[1] then return { 'time', time.err } end
 local now = time[1] * 1000 + floorOf(time[2] / 1000)
 
 -- The replication ID changes with every restart and promotion, which is when writes can be lost.
-local replid
+local replid, info
 if argv[9] ~= 'skipInfo' then
-  local info = redis.pcall('INFO', 'replication')
+  info = redis.pcall('INFO', 'replication')
   if type(info) ~= 'string' then return { 'info', info.err } end
   if not find(info, 'role:master', 1, true) then
     if find(info, 'role:', 1, true) then return { err = 'READONLY it is a replica' } end
@@ -97,27 +97,31 @@ if now - max(storedClock, seen, wall) > MAX_LEAP_MS then return { 'leap', now } 
 if now < storedTime and now >= storedTime - JITTER_MS then now = storedTime end
 local clock = max(storedClock, now, seen, reached - AHEAD_MS)
 
+local moved, isOtherProcess = replid and replid ~= state[3], false
+if moved then
+  local server = redis.pcall('INFO', 'server')
+  local runid = type(server) == 'string' and string.match(server, 'run_id:(%x+)')
+  if not runid then return { 'info', 'INFO shows no run_id' } end
+  local storedRunid = call('HGET', key, 'runid')
+  isOtherProcess = storedRunid and storedRunid ~= runid
+  -- The ID also changes when a primary gets its first replica. One that has not been a replica itself has lost nothing.
+  -- It keeps its slot: a new one could be the slot that a copy of this state takes at the same time.
+  if storedRunid == runid and find(info, 'master_replid2:0000000000000000', 1, true) then moved = false end
+  call('HSET', key, 'replid', replid, 'runid', runid)
+end
+
 -- The state may be stale, so grant nothing until a safe time to resume is known. A new history begins.
-local moved = replid and replid ~= state[3]
 if not state[1] or moved or (floor and seen > storedClock) then
-  local runid
-  if moved then
-    local server = redis.pcall('INFO', 'server')
-    runid = type(server) == 'string' and string.match(server, 'run_id:(%x+)')
-    if not runid then return { 'info', 'INFO shows no run_id' } end
-  end
   -- The histories before this one may still be serving. Remember the slot and lane of the last eight.
   if floor then
     local earlier = (call('HGET', key, 'earlier') or '') .. string.format('%05d/%d ', slot, lane)
     call('HSET', key, 'earlier', string.sub(earlier, -64))
   end
-  if moved then
-    local storedRunid = call('HGET', key, 'runid')
-    -- Another process has this state now. The other lane parts it from the last for every strategy.
-    if lane and storedRunid and storedRunid ~= runid then lane = 1 - lane end
-    call('HSET', key, 'replid', replid, 'runid', runid)
+  if lane then
+    -- The other lane parts this process from the last for every strategy.
+    if isOtherProcess then lane = 1 - lane end
+    call('HSET', key, 'lane', lane)
   end
-  if lane then call('HSET', key, 'lane', lane) end
   local token = time[1] .. '.' .. time[2] .. '.' .. argv[6] .. '.' .. argv[5]
   call('HSET', key, 'format', FORMAT, 'identity', identity, 'floor', '', 'token', token)
   floor = nil

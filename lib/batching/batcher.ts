@@ -2,11 +2,10 @@ import { performance } from 'node:perf_hooks';
 import { setImmediate } from 'node:timers';
 import type { IdGenError } from '../errors.js';
 import type { Formatter, Id, Run } from '../id/run.js';
-import type { Monitor, Tally } from '../plumbing/monitor.js';
-import type { PendingCalls, Queue } from './pending.js';
-import { type Deadline, lateError } from '../plumbing/deadline.js';
-import type { MemorySupplier, Request, Supplier } from './supplier.js';
-import { Waiters } from './waiters.js';
+import { type Alarm, clearAlarm, setAlarm, TIMEOUT } from '../plumbing/deadline.js';
+import type { Tally } from '../plumbing/monitor.js';
+import type { Batch, MemorySupplier, Supplier } from './supplier.js';
+import { type PendingCalls, Waiters } from './waiters.js';
 
 const SETTLED = Promise.resolve();
 /** After this many IDs the event loop gets a turn. */
@@ -15,9 +14,8 @@ const IDS_PER_TURN = 16_384;
 const MAX_REQUESTED = 131_072;
 
 /** A request, from when it is sent until its reply has been handed out. */
-class Flight implements Request {
+class Flight implements Batch {
   lastError: IdGenError | undefined = undefined;
-  waitsFor: Deadline['waitsFor'] = undefined;
   /** Set by the reply. After a failure it is empty, and `failure` is set. */
   runs: readonly Run[] | undefined = undefined;
   failure: { error: unknown } | undefined = undefined;
@@ -42,8 +40,10 @@ class Flight implements Request {
  * Serves calls in call order. Calls that arrive together share a request, and a call that arrives later does not wait
  * for that request's reply before it sends its own.
  */
-export class Batcher implements Queue {
-  busy = false;
+export class Batcher {
+  /** Set while calls wait or requests are in flight, for the deadline of the oldest call. */
+  private alarm: Alarm | undefined = undefined;
+  private readonly issued: Tally;
   private readonly waiters: Waiters;
   private readonly memory: MemorySupplier | undefined;
   /** Oldest first. */
@@ -56,14 +56,19 @@ export class Batcher implements Queue {
   private lastOrdinal = 0;
   private lastCall: Promise<unknown> = SETTLED;
 
+  /** Its IDs are counted under the name of `strategy`. */
   constructor(
     readonly supplier: Supplier | MemorySupplier,
     private readonly pending: PendingCalls,
-    monitor: Monitor,
-    private readonly issued: Tally,
+    strategy: string,
   ) {
-    this.waiters = new Waiters(pending, monitor, issued);
+    this.issued = pending.monitor.issuedBy(strategy);
+    this.waiters = new Waiters(pending, this.issued);
     this.memory = 'current' in supplier ? supplier : undefined;
+  }
+
+  get busy(): boolean {
+    return this.alarm !== undefined;
   }
 
   /** Gives `undefined` unless the supplier works from memory. */
@@ -77,9 +82,9 @@ export class Batcher implements Queue {
     const run = count === undefined && this.waiters.head === undefined ? this.memory?.current() : undefined;
     if (run !== undefined) return Promise.resolve(this.takeFrom(run, formatter));
     const call = (this.lastCall = this.waiters.add(formatter, count, atLeast));
-    if (!this.busy) {
-      this.busy = true;
-      this.pending.watch(this);
+    if (this.alarm === undefined) {
+      this.pending.queues.add(this.waiters);
+      this.watchOldest();
     }
     this.schedule();
     return call;
@@ -90,12 +95,22 @@ export class Batcher implements Queue {
     await Promise.allSettled([this.lastCall]);
   }
 
-  expire(timeMs: number, error: IdGenError | undefined): number {
-    if ((this.waiters.head?.deadlineMs ?? Infinity) <= timeMs) {
-      this.waiters.failWhile(({ deadlineMs }) => deadlineMs <= timeMs, error ?? lateError(this.flights[0]));
-    }
-    return this.waiters.head?.deadlineMs ?? Infinity;
+  /** Calls are failed a little early, because timers fire late. */
+  private get slackMs(): number {
+    return Math.min(10, this.pending.timeoutMs / 20);
   }
+
+  private watchOldest(): void {
+    const deadlineMs = this.waiters.head?.deadlineMs ?? performance.now() + this.pending.timeoutMs;
+    this.alarm = setAlarm(deadlineMs - this.slackMs, this.expire);
+  }
+
+  private readonly expire = (): void => {
+    const dueMs = performance.now() + 2 * this.slackMs;
+    const error = this.flights[0]?.lastError ?? this.supplier.whyLate?.() ?? TIMEOUT;
+    this.waiters.failWhile(({ deadlineMs }) => deadlineMs <= dueMs, error);
+    this.watchOldest();
+  };
 
   private takeFrom(run: Run, formatter: Formatter): Id {
     const id = formatter.format(run, run.used++);
@@ -181,10 +196,11 @@ export class Batcher implements Queue {
   }
 
   private restIfDone(): void {
-    if (!this.busy || this.waiters.head || this.flights.length > 0) return;
-    this.busy = false;
+    if (this.alarm === undefined || this.waiters.head || this.flights.length > 0) return;
+    clearAlarm(this.alarm);
+    this.alarm = undefined;
     this.lastCall = SETTLED;
-    this.pending.unwatch(this);
+    this.pending.queues.delete(this.waiters);
   }
 }
 

@@ -1,7 +1,6 @@
-import { keepAlive, withTimeout } from '../plumbing/clock.js';
-import { lateError } from '../plumbing/deadline.js';
-import type { Monitor } from '../plumbing/monitor.js';
-import type { PendingCalls } from './pending.js';
+import type { IdGenError } from '../errors.js';
+import { TIMEOUT } from '../plumbing/deadline.js';
+import type { PendingCalls } from './waiters.js';
 
 /** Holds calls back until what each needs is ready, and then lets them go on in call order. */
 export class Gate {
@@ -11,7 +10,7 @@ export class Gate {
 
   constructor(
     private readonly pending: PendingCalls,
-    private readonly monitor: Monitor,
+    private readonly whyLate: () => IdGenError | undefined,
   ) {}
 
   /** While it is, a new call must be held too, or it would overtake the others. */
@@ -20,20 +19,20 @@ export class Gate {
   }
 
   hold<Result>(ready: Promise<void>, call: () => Promise<Result>): Promise<Result> {
-    const { pending, monitor } = this;
     this.held++;
+    let isLate = false;
     // In an array, the call's promise is not waited for.
     const made = Promise.allSettled([ready, this.last]).then(([outcome]) => {
       this.held--;
-      try {
-        if (outcome.status === 'rejected') throw outcome.reason;
-        return [call()] as const;
-      } catch (error) {
-        throw monitor.failed(error);
-      }
+      if (outcome.status === 'rejected') throw outcome.reason;
+      // A number for a caller who has gone would be a gap.
+      if (isLate) throw TIMEOUT;
+      return [call()] as const;
     });
     this.last = made;
-    const result = made.then(([called]) => called);
-    return keepAlive(pending.during(withTimeout(pending.timeoutMs, result, () => lateError(undefined))));
+    return this.pending.inTime(
+      made.then(([called]) => called),
+      () => ((isLate = true), this.whyLate()),
+    );
   }
 }

@@ -1,8 +1,9 @@
+import type { IdGenError } from '../errors.js';
 import type { Run } from '../id/run.js';
 import type { Deadline } from '../plumbing/deadline.js';
 
-/** What a batcher asks of its supplier, besides the count. */
-export interface Request extends Deadline {
+/** The calls that share one request. */
+export interface Batch extends Deadline {
   /** The lowest number that the first caller accepts. */
   readonly atLeast?: bigint;
   /** How many numbers its callers still lack, leaving out those whose deadline is less than `marginMs` away. */
@@ -16,14 +17,14 @@ export interface Supplier {
   /** How many requests may be in flight now. Default: 1. */
   readonly maxInFlight?: number;
   /** Gets some of `count` numbers, or none: the batcher then asks again. */
-  supply(count: number, request: Request): Promise<readonly Run[]>;
+  supply(count: number, batch: Batch): Promise<readonly Run[]>;
+  /** What holds it up now, where that is not the `lastError` of the batch. */
+  whyLate?(): IdGenError | undefined;
   /** Gets ready at boot. Tags that share the supplier each call it. */
   open?(): Promise<void>;
   /** At shutdown, once no call waits, and while the stores are still open. Never rejects. */
   finish?(): Promise<void>;
   close?(): void;
-  /** How long it would go on if the store went away now. */
-  coverMs?(): number;
 }
 
 /** A supplier that holds numbers in memory. */

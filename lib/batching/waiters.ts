@@ -1,6 +1,67 @@
+// The calls that wait for IDs.
+import { performance } from 'node:perf_hooks';
+import { IdGenError } from '../errors.js';
 import type { Formatter, Id, Run } from '../id/run.js';
+import { idleTimer, TIMEOUT, withTimeout } from '../plumbing/deadline.js';
 import type { Monitor, Tally } from '../plumbing/monitor.js';
-import type { PendingCalls } from './pending.js';
+
+/** Bounds the calls that wait in one app, in number and in time, and holds the process open for them. */
+export class PendingCalls {
+  /** The queues that have calls. */
+  readonly queues = new Set<Waiters>();
+  private count = 0;
+  private onNone: (() => void) | undefined = undefined;
+  private readonly held = idleTimer().unref();
+
+  constructor(
+    readonly timeoutMs: number,
+    private readonly limit: number,
+    readonly monitor: Monitor,
+  ) {}
+
+  /** Counts a call that joins a queue, and returns its deadline. */
+  add(): number {
+    if (this.count >= this.limit) {
+      throw new IdGenError(
+        'TOO_MANY_PENDING',
+        `${this.limit} calls are waiting for IDs already. Use nextMany, slow the callers, or raise maxPendingCalls.`,
+        { maxPendingCalls: this.limit },
+      );
+    }
+    if (this.count++ === 0) this.held.ref();
+    return performance.now() + this.timeoutMs;
+  }
+
+  remove(): void {
+    if (--this.count > 0) return;
+    this.held.unref();
+    this.onNone?.();
+  }
+
+  /** Counts a call that waits in no queue, and its error. */
+  during<T>(call: Promise<T>): Promise<T> {
+    if (this.count++ === 0) this.held.ref();
+    return call.then(
+      (result) => (this.remove(), result),
+      (error: unknown) => (this.remove(), Promise.reject(this.monitor.failedLater(error))),
+    );
+  }
+
+  /** The same, for a call that must end within `timeoutMs`. */
+  inTime<T>(call: Promise<T>, whyLate: () => IdGenError | undefined): Promise<T> {
+    return this.during(withTimeout(this.timeoutMs, call, () => whyLate() ?? TIMEOUT));
+  }
+
+  /** Resolves when no call waits. */
+  async none(): Promise<void> {
+    if (this.count > 0) await new Promise<void>((resolve) => (this.onNone = resolve));
+  }
+
+  close(error: IdGenError): void {
+    for (const queue of this.queues) queue.failWhile(() => true, error);
+    this.held.close();
+  }
+}
 
 /** One call that waits for its IDs. */
 interface Waiter {
@@ -29,12 +90,11 @@ export class Waiters {
 
   constructor(
     private readonly pending: PendingCalls,
-    private readonly monitor: Monitor,
     private readonly issued: Tally,
   ) {}
 
   add(formatter: Formatter, count: number | undefined, atLeast: bigint | undefined): Promise<Id | Id[]> {
-    const deadlineMs = this.pending.admit();
+    const deadlineMs = this.pending.add();
     return new Promise((resolve, reject) => {
       const [ordinal, missing] = [++this.ordinal, count ?? 1];
       // prettier-ignore
@@ -77,14 +137,15 @@ export class Waiters {
         this.issued.count += count ?? 1;
         this.shift(waiter).resolve(result);
       } catch (error) {
-        this.shift(waiter).reject(this.monitor.failed(error));
+        this.shift(waiter).reject(this.pending.monitor.failed(error));
       }
     }
     return run.used - from;
   }
 
   failWhile(test: (waiter: Waiter) => boolean, error: unknown): void {
-    while (this.head && test(this.head)) this.shift(this.head).reject(this.monitor.failed(error));
+    while (this.head && test(this.head))
+      this.shift(this.head).reject(this.pending.monitor.failedLater(error));
   }
 
   /** Returns the array once it is full. */
@@ -105,7 +166,7 @@ export class Waiters {
     if (!this.head) this.tail = undefined;
     this.missing -= head.missing;
     if (head.atLeast !== undefined) this.withAtLeast--;
-    this.pending.release();
+    this.pending.remove();
     return head;
   }
 }

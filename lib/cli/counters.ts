@@ -1,7 +1,7 @@
 import type { IdGen } from '../core/id-gen.js';
 import { MAX_ID } from '../id/layout.js';
 import { readTag, readWhole } from '../options/call.js';
-import type { CounterEntry } from '../counters/controls.js';
+import type { CounterEntry } from '../generators/controls.js';
 import { type Command, type Flags, REDIS_FLAGS, usageError } from './command.js';
 import { optionsOf } from './options.js';
 import type { Output } from './output.js';

@@ -6,7 +6,7 @@ import { quote } from '../errors.js';
 import { type NextOptions, readCall } from '../options/call.js';
 import { invalid } from '../options/values.js';
 import { ordered } from '../timed/ordered.js';
-import { snowflake } from '../timed/snowflake/index.js';
+import { snowflake } from '../timed/snowflake/strategy.js';
 import { type Flags, TEXT, usageError } from './command.js';
 import { type Options, settingsOf } from './options.js';
 import type { Output } from './output.js';

@@ -1,4 +1,4 @@
-import { keepAlive } from '../plumbing/clock.js';
+import { keepAlive } from '../plumbing/deadline.js';
 import { Runtime } from '../core/runtime.js';
 import { quote } from '../errors.js';
 import { readTag } from '../options/call.js';

@@ -1,12 +1,12 @@
-import { Batcher } from '../batching/batcher.js';
-import { LruCache } from '../plumbing/lru-cache.js';
-import { closedError } from '../plumbing/deadline.js';
 import type { Supplier } from '../batching/supplier.js';
+import { closedError } from '../errors.js';
+import type { Generator } from '../generators/generator.js';
+import type { Declaration, Strategy } from '../generators/strategy.js';
+import type { Scheme } from '../id/scheme.js';
 import { readTag } from '../options/call.js';
 import { DEFAULT_TAG } from '../options/names.js';
-import type { Generator } from '../generators/generator.js';
-import type { Context, Services } from '../generators/strategy.js';
-import { checkTime } from '../timed/time-limits.js';
+import { UNDECLARED } from '../pins/pin.js';
+import { LruCache } from '../plumbing/lru-cache.js';
 import type { Inspector } from './inspector.js';
 import { allDeclared, declarationOf, type Declarations } from './settings.js';
 
@@ -17,7 +17,8 @@ const RECENT_TAGS = 10_000;
 export class Generators {
   private readonly declared = new Map<unknown, Generator>();
   private readonly undeclared = new LruCache<Generator>(RECENT_TAGS);
-  private readonly shared = new Map<unknown, unknown>();
+  /** Those that are opened at boot. */
+  private readonly booted: Generator[];
   /** The last look-up, which saves a loop all others. */
   private lastTag: unknown = undefined;
   private last: Generator | undefined = undefined;
@@ -26,11 +27,15 @@ export class Generators {
   constructor(
     private readonly declarations: Declarations,
     private readonly inspector: Inspector,
-    private readonly services: Services,
+    private readonly sources: Record<Strategy['needs'], object>,
   ) {
     for (const [tag] of allDeclared(declarations)) {
       if (!this.declared.has(tag)) this.declared.set(tag, this.create(tag));
     }
+    this.booted = [...this.declared.values()];
+    // A tag named `default` hides the option of that name, whose other tags still need their tickets.
+    if (declarations.default?.strategy.needs === 'clock' && declarations.generators.has(DEFAULT_TAG))
+      this.booted.push(this.create(UNDECLARED, declarations.default));
   }
 
   of(tag: unknown): Generator {
@@ -41,21 +46,12 @@ export class Generators {
     return (this.last = generator);
   }
 
-  /** `nowMs` is the store's time. */
-  checkTime(nowMs: number): void {
-    for (const { format } of this.declared.values()) {
-      if (format.scheme) checkTime(format.scheme, nowMs, this.services.monitor);
-    }
+  schemes(): Scheme[] {
+    return this.booted.flatMap(({ format }) => format.scheme ?? []);
   }
 
   async open(): Promise<void> {
-    await Promise.all([...this.declared.values()].map((generator) => generator.open()));
-  }
-
-  /** How long the tags that live on tickets would go on without the store, if there are any. */
-  coverMs(): number | undefined {
-    const covers = [...this.declared.values()].flatMap((generator) => generator.supplier?.coverMs?.() ?? []);
-    return covers.length > 0 ? Math.min(...covers) : undefined;
+    await Promise.all(this.booted.map((generator) => generator.open()));
   }
 
   refuseCalls(): void {
@@ -73,9 +69,7 @@ export class Generators {
 
   private suppliers(): Supplier[] {
     return [
-      ...new Set(
-        [...this.declared.values(), ...this.undeclared.values()].flatMap(({ supplier }) => supplier ?? []),
-      ),
+      ...new Set([...this.booted, ...this.undeclared.values()].flatMap(({ supplier }) => supplier ?? [])),
     ];
   }
 
@@ -83,24 +77,12 @@ export class Generators {
     return this.declared.get(tag) ?? this.undeclared.get(tag, () => this.create(tag));
   }
 
-  private create(tag: string): Generator {
-    const { strategy, settings } = declarationOf(this.declarations, tag);
-    const { pending, monitor } = this.services;
-    const { format } = this.inspector.formatOf(tag);
-    const context: Context = {
-      ...this.services,
-      tag,
-      strategy,
-      format,
-      checkScope: (scope) => this.inspector.opaqueScopes.check(scope, format),
-      batcher: (supplier) => new Batcher(supplier, pending, monitor, monitor.issuedBy(strategy.name)),
-      shared: (key, create) => this.share(key, create),
-    };
-    return strategy.create(settings, context);
-  }
-
-  private share<Value>(key: unknown, create: () => Value): Value {
-    if (!this.shared.has(key)) this.shared.set(key, create());
-    return this.shared.get(key) as Value;
+  private create(name: string, declaration: Declaration = declarationOf(this.declarations, name)): Generator {
+    const { strategy, settings } = declaration;
+    const format =
+      name === UNDECLARED
+        ? strategy.format(settings, this.declarations.layout, name)
+        : this.inspector.formatOf(name).format;
+    return strategy.create(settings, { name, strategy, format }, this.sources[strategy.needs]);
   }
 }

@@ -1,10 +1,8 @@
-import { keepAlive, withTimeout } from '../plumbing/clock.js';
-import { type Deadline, lateError } from '../plumbing/deadline.js';
-import type { CounterControls, CountersPage, RaiseResult } from '../counters/controls.js';
+import type { CounterControls, CountersPage, RaiseResult } from '../generators/controls.js';
 import type { StoreCall } from '../plumbing/monitor.js';
 import { assignIds, type EntityClass } from '../entities/assign.js';
 import type { WriteOptions } from '../entities/source.js';
-import { quote } from '../errors.js';
+import { type IdGenErrorCode, quote } from '../errors.js';
 import { type Layout, MAX_ID } from '../id/layout.js';
 import type { Id, IdType } from '../id/run.js';
 import {
@@ -22,12 +20,23 @@ import {
   readType,
 } from '../options/call.js';
 import type { IdTag } from '../options/tags.js';
-import type { IdFormat } from '../generators/strategy.js';
+import type { IdFormat } from '../generators/format.js';
 import type { Generators } from './generators.js';
 import type { IdInput, ParsedId, Time } from './inspector.js';
-import type { IdGenHealth, Runtime } from './runtime.js';
+import type { IdGenHealth } from './checks.js';
+import type { Runtime } from './runtime.js';
 import { isGapless } from './settings.js';
-import { type IdGenStats, statsOf } from './stats.js';
+import { STRATEGIES, type StrategyName } from '../strategies/index.js';
+
+/** Counts since boot. */
+export interface IdGenStats {
+  issued: Record<StrategyName, number>;
+  storeCalls: number;
+  retries: number;
+  fences: number;
+  hostChanges: number;
+  errors: Partial<Record<IdGenErrorCode, number>>;
+}
 
 export interface TagDescription extends Pick<IdFormat, 'prefix' | 'encoding' | 'stored' | 'caseSensitive'> {
   readonly strategy: string;
@@ -103,19 +112,19 @@ export class IdGen {
 
   /** The ID that the next call with these options would get. It takes nothing, so another call may get it first. */
   peek(tag?: IdTag, options?: CounterOptions): Promise<string> {
-    return this.#control(tag, (counters, deadline) => counters.peek(readCounterCall(options), deadline));
+    return this.#control(tag, (counters) => counters.peek(readCounterCall(options)));
   }
 
   /** Tells a counter that `used` and all below it are in use. It never lowers one, and issues nothing. */
   raise(tag: IdTag | undefined, used: Id, options?: CounterOptions): Promise<RaiseResult> {
-    return this.#control(tag, (counters, deadline) =>
-      counters.raise(readWhole('The number', used, MAX_ID), readCounterCall(options), deadline),
+    return this.#control(tag, (counters) =>
+      counters.raise(readWhole('The number', used, MAX_ID), readCounterCall(options)),
     );
   }
 
   /** One page of the scopes and periods that a tag has counted in. */
   counters(tag?: IdTag, options?: CountersOptions): Promise<CountersPage> {
-    return this.#control(tag, (counters, deadline) => counters.list(readPage(options), deadline));
+    return this.#control(tag, (counters) => counters.list(readPage(options)));
   }
 
   /** The parts of an `ordered`, `snowflake` or `timestamp` ID, or a UUID's time. An ID with a prefix needs no tag. */
@@ -168,8 +177,15 @@ export class IdGen {
     return inspector.opaqueScopes.find(scope, inspector.formatOf(tag).format)?.number ?? scope;
   }
 
+  /** @internal Learns which transaction is open now, for a gapless call that comes after an `await`. */
+  async join(transaction: object): Promise<object> {
+    return Object((await this.#runtime.stores.ledger?.ledger.join?.(transaction)) ?? transaction);
+  }
+
   stats(): IdGenStats {
-    return statsOf(this.#runtime.monitor);
+    const { monitor } = this.#runtime;
+    const issued = Object.fromEntries(STRATEGIES.map(({ name }) => [name, monitor.issuedBy(name).count]));
+    return { issued: issued as IdGenStats['issued'], ...monitor.counts, errors: { ...monitor.errors } };
   }
 
   /** Asks each host that is up to answer now. Never rejects. */
@@ -182,19 +198,11 @@ export class IdGen {
     return this.#runtime.monitor.observe(listener);
   }
 
-  async #control<T>(
-    tag: unknown,
-    work: (counters: CounterControls, deadline: Deadline) => Promise<T>,
-  ): Promise<T> {
-    const { retryPolicy, monitor, pending } = this.#runtime;
+  #control<T>(tag: unknown, work: (counters: CounterControls) => Promise<T>): Promise<T> {
     try {
-      const deadline = retryPolicy.deadline();
-      const result = work(this.#generators.of(tag).controls(), deadline);
-      return await keepAlive(
-        pending.during(withTimeout(retryPolicy.timeoutMs, result, () => lateError(deadline))),
-      );
+      return work(this.#generators.of(tag).controls());
     } catch (error) {
-      throw monitor.failed(error);
+      return Promise.reject(this.#runtime.monitor.failed(error));
     }
   }
 

@@ -3,13 +3,15 @@ import type { Format } from '../id/format.js';
 import type { Layout } from '../id/layout.js';
 import type { Id } from '../id/run.js';
 import type { Scheme } from '../id/scheme.js';
-import { OpaqueScopes } from './opaque-scopes.js';
+import { OpaqueScopes } from '../counters/opaque-scopes.js';
+import { LruCache } from '../plumbing/lru-cache.js';
 import { declarationOf, type Declarations } from './settings.js';
 import { TIME_RULE, toTimeMs } from '../options/layout.js';
 import { readTag, readWhole, wrongArgument } from '../options/call.js';
 import { DEFAULT_TAG } from '../options/names.js';
 import { readGenerator } from '../strategies/index.js';
-import type { Declaration, IdFormat } from '../generators/strategy.js';
+import type { IdFormat } from '../generators/format.js';
+import type { Declaration } from '../generators/strategy.js';
 
 export interface ParsedId {
   /** Unix ms. */
@@ -43,15 +45,15 @@ export interface TagFormat {
   readonly prefixedTag: string | undefined;
 }
 
-/** Any text can be a tag, so the formats of undeclared ones are forgotten when there are this many. */
-const MAX_UNDECLARED = 1000;
+/** Any text can be a tag, so only the latest undeclared ones keep their formats. */
+const RECENT_TAGS = 1000;
 
 /** Reads and builds the IDs of every tag. It needs no store. */
 export class Inspector {
   readonly layout: Layout;
   readonly opaqueScopes: OpaqueScopes;
   private readonly declared = new Map<unknown, TagFormat>();
-  private readonly undeclared = new Map<unknown, TagFormat>();
+  private readonly undeclared = new LruCache<TagFormat>(RECENT_TAGS);
   private readonly prefixed: TagFormat[] = [];
   private readonly hostMask: number;
   /** Reads the IDs that are given with no tag. */
@@ -76,14 +78,13 @@ export class Inspector {
 
   formatOf(givenTag: unknown): TagFormat {
     if (givenTag === undefined) return this.untagged;
-    const known = this.declared.get(givenTag) ?? this.undeclared.get(givenTag);
+    const known = this.declared.get(givenTag);
     if (known) return known;
     const tag = readTag(givenTag);
-    if (tag !== givenTag) return this.formatOf(tag);
-    if (this.undeclared.size >= MAX_UNDECLARED) this.undeclared.clear();
-    const made = this.make(tag, declarationOf(this.declarations, tag));
-    this.undeclared.set(tag, made);
-    return made;
+    return (
+      this.declared.get(tag) ??
+      this.undeclared.get(tag, () => this.make(tag, declarationOf(this.declarations, tag)))
+    );
   }
 
   normalize(id: unknown, tag: unknown): string {

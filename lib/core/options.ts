@@ -1,11 +1,32 @@
 import { z } from 'zod';
-import type { LayoutName } from '../id/layout.js';
+import type { Layout, LayoutName } from '../id/layout.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { CustomLayout } from '../options/layout.js';
 import { fields, flag, oneOf, tidied, whole } from '../options/values.js';
 import type { RedisHost } from '../redis/options.js';
-import type { StoreFactory } from '../timed/host.js';
+import type { Clock } from '../plumbing/clock.js';
+import type { Monitor } from '../plumbing/monitor.js';
+import type { SharedTime } from '../plumbing/shared-clock.js';
+import type { Server } from '../redis/scripts.js';
+import type { Fields } from '../redis/servers.js';
+import type { Host } from '../timed/hosts.js';
 import type { GeneratorOptions } from '../strategies/index.js';
+
+/** What stands in for Redis in one app. With no `host`, the ledger serves timed IDs. */
+export interface Store {
+  readonly clock: Clock;
+  readonly host?: Host;
+  readonly time?: SharedTime;
+  readonly fields?: Fields;
+  readonly servers?: readonly Server[];
+}
+
+/** What `memoryStore()` returns. */
+export interface StoreFactory {
+  readonly ledger: Ledger;
+  /** @internal */
+  connect(app: { namespace: string; layout: Layout; monitor: Monitor }): Store;
+}
 
 const hasMethod = (value: unknown, method: string): boolean => typeof Object(value)[method] === 'function';
 

@@ -1,101 +1,101 @@
-import { keepAlive, withTimeout } from '../plumbing/clock.js';
-import { type Log, Monitor } from '../plumbing/monitor.js';
-import { PendingCalls } from '../batching/pending.js';
-import { LedgerClient } from '../ledger/client.js';
-import { closedError, RetryPolicy } from '../plumbing/deadline.js';
-import type { HostHealth, Store } from '../timed/host.js';
-import { allDeclared, guardedOf, isGapless, type Settings } from './settings.js';
-import type { RedisPool } from '../redis/pool.js';
-import { Router } from './store.js';
+import { PendingCalls } from '../batching/waiters.js';
+import { Counting } from '../counters/counting.js';
+import { closedError } from '../errors.js';
+import { Marks } from '../ledger/marks.js';
 import { Safeguards } from '../pins/safeguards.js';
+import { keepAlive, withTimeout } from '../plumbing/deadline.js';
+import type { Log, Monitor } from '../plumbing/monitor.js';
+import type { RedisPool } from '../redis/pool.js';
+import { isUp } from '../timed/hosts.js';
+import { LEAD_MS } from '../timed/stream.js';
+import { TimedIds } from '../timed/timed-ids.js';
+import { Checks, type IdGenHealth } from './checks.js';
 import { Generators } from './generators.js';
 import { Inspector } from './inspector.js';
-
-interface LedgerHealth {
-  up: boolean;
-  /** Set where it takes writes, but calls are refused because another ledger has taken its place. */
-  cause?: 'replaced';
-}
-
-export interface IdGenHealth {
-  /** The Redis hosts that may serve IDs. */
-  hosts: HostHealth[];
-  /** Where the app uses one. A `standby` ledger is needed only while no Redis is up. */
-  ledger?: LedgerHealth & { standby: boolean };
-  /** Whether the ledger serves while no Redis is up. Left out where it does not. */
-  fallback?: 'ledger';
-  /** With a `snowflake` tag: how long it would go on without Redis. */
-  coverMs?: number;
-}
+import { SetUp } from './set-up.js';
+import { allDeclared, guardedOf, isGapless, type Settings } from './settings.js';
+import { Stores } from './stores.js';
 
 /** One app's generators, from boot to shutdown. It knows nothing of Nest. */
 export class Runtime {
   readonly monitor: Monitor;
   readonly inspector: Inspector;
-  readonly generators: Generators;
-  readonly pools: readonly RedisPool[];
-  private readonly store: Store;
-  readonly retryPolicy: RetryPolicy;
   readonly safeguards: Safeguards;
+  readonly generators: Generators;
+  readonly checks: Checks;
+  private readonly pending: PendingCalls;
+  private readonly marks: Marks;
+  private readonly timed: TimedIds;
   private closing: Promise<void> | undefined = undefined;
-  readonly pending: PendingCalls;
-  private readonly ledger: LedgerClient | undefined;
 
   /** Resolves once every declared tag can be served. Without `preload`, tickets and ranges wait for a first call. */
   static async open(settings: Settings, log: Log, { preload = true } = {}): Promise<Runtime> {
-    const runtime = new Runtime(settings, log);
+    const stores = await Stores.create(settings, log);
+    let runtime: Runtime | undefined;
     try {
-      await keepAlive(runtime.connect(preload));
+      const connecting = [
+        SetUp.choose(settings, stores, true),
+        settings.counts && stores.ledger?.open(),
+      ] as const;
+      const [setUp] = await keepAlive(Promise.all(connecting));
+      runtime = new Runtime(settings, stores, setUp);
+      await keepAlive(runtime.boot(preload));
       return runtime;
     } catch (error) {
-      await runtime.abort();
+      await (runtime ? runtime.abort() : stores.close());
       throw error;
     }
   }
 
-  private constructor(
+  /** It only wires the parts together. */
+  constructor(
     readonly settings: Settings,
-    log: Log,
+    readonly stores: Stores,
+    private readonly setUp: SetUp,
   ) {
-    const { namespace, layout, timeoutMs, store: chosen } = settings;
-    const monitor = (this.monitor = new Monitor(log));
-    const retryPolicy = (this.retryPolicy = new RetryPolicy(timeoutMs, settings.retries));
-    const pending = (this.pending = new PendingCalls(timeoutMs, settings.maxPendingCalls));
-    const ledger = (this.ledger =
-      settings.ledger && new LedgerClient(settings.ledger, namespace, retryPolicy, monitor));
-    const context = { namespace, layout, monitor, retryPolicy };
-    const store = (this.store =
-      'entries' in chosen ? new Router(chosen, ledger, context) : chosen.connect(context));
-    const roundRobin = 'entries' in chosen && chosen.roundRobin;
-    this.pools = store instanceof Router ? store.pools : [];
+    const { monitor, retryPolicy, clock, servers } = stores;
+    this.monitor = monitor;
     this.inspector = new Inspector(settings);
-    const parts = { ...context, counters: store.counters, clock: store.clock, ledger };
-    const safeguards = (this.safeguards = new Safeguards(guardedOf(settings), {
-      ...parts,
-      fields: store.counters.fields,
-    }));
-    this.generators = new Generators(settings, this.inspector, {
-      ...parts,
-      store,
+    const pending = (this.pending = new PendingCalls(settings.timeoutMs, settings.maxPendingCalls, monitor));
+    const safeguards = (this.safeguards = new Safeguards(guardedOf(settings), stores));
+    const marks = (this.marks = new Marks(servers, clock, monitor));
+    this.timed = new TimedIds(settings.layout, setUp.hosts, safeguards.pins, clock, pending, retryPolicy);
+    const counting = new Counting(
+      {
+        ledgerOf: (kind) => stores.ledgerOf(kind),
+        marks,
+        needsRedis: setUp.countersNeedRedis,
+        time: setUp.time,
+      },
       safeguards,
+      this.inspector.opaqueScopes,
+      clock,
       pending,
-      roundRobin,
-    });
+      retryPolicy,
+    );
+    const sources = { clock: this.timed, ledger: counting, nothing: { clock, pending } };
+    this.generators = new Generators(settings, this.inspector, sources);
+    const needs = {
+      counts: settings.counts,
+      isGapless: allDeclared(settings).some(([, declaration]) => isGapless(declaration)),
+      showsDate: counting.needsTime,
+      schemes: this.generators.schemes(),
+    };
+    this.checks = new Checks(needs, stores, setUp, safeguards);
+  }
+
+  get pools(): RedisPool[] {
+    return this.stores.redis.map(({ server: { host, address, pool } }) => ({
+      host,
+      address,
+      clients: pool.clients,
+    }));
   }
 
   async health(): Promise<IdGenHealth> {
-    const { store, settings } = this;
-    const setUp = store instanceof Router ? store.setUp : undefined;
-    const used = setUp && (settings.counts || setUp.ledgerIsHost) ? this.ledger : undefined;
-    const [hosts, ledger] = await keepAlive(Promise.all([store.health(), used && this.ledgerHealth(used)]));
-    const fallback = setUp?.timed === 'redis' && setUp.ledgerIsHost;
-    const coverMs = this.generators.coverMs();
-    return {
-      hosts,
-      ...(ledger && { ledger: { ...ledger, standby: fallback && !settings.counts } }),
-      ...(fallback && { fallback: 'ledger' }),
-      ...(coverMs !== undefined && { coverMs }),
-    };
+    const health = await keepAlive(this.checks.health());
+    const coverMs = this.timed.coverMs();
+    return coverMs === undefined ? health : { ...health, coverMs };
   }
 
   /** Refuses new calls, and lets those in flight finish. */
@@ -103,44 +103,40 @@ export class Runtime {
     this.generators.refuseCalls();
     const finish = async (): Promise<void> => {
       // A gapless call has no deadline: it may wait for a lock.
-      await withTimeout(this.retryPolicy.timeoutMs, this.pending.none(), closedError).catch(() => undefined);
-      this.ledger?.windDown();
+      await withTimeout(this.pending.timeoutMs, this.pending.none(), closedError).catch(() => undefined);
+      this.stores.ledger?.windDown();
       await this.generators.finish();
-      await this.store.counters.finish();
+      await this.marks.finish();
       await this.abort();
     };
     return (this.closing ??= keepAlive(finish()));
   }
 
   /** Closes at once, and fails the calls that wait. */
-  async abort(): Promise<void> {
-    if (this.retryPolicy.closed) return;
-    this.retryPolicy.closed = true;
+  abort(): Promise<void> {
     this.generators.refuseCalls();
     this.generators.close();
     this.safeguards.close();
-    this.pending.failAll(closedError());
-    this.store.close();
-    await this.ledger?.close();
+    this.pending.close(closedError());
+    return this.stores.close();
   }
 
-  /** A gapless call needs the row with the name that the ledger had at boot. */
-  private async ledgerHealth(ledger: LedgerClient): Promise<LedgerHealth> {
-    const hasGapless = allDeclared(this.settings).some(([, declaration]) => isGapless(declaration));
-    const [up, hasName] = await Promise.all([
-      ledger.takesWrites(),
-      !hasGapless || ledger.identity.isStored(),
-    ]);
-    return up && (!hasName || this.safeguards.homes.isAnyRefused) ? { up: false, cause: 'replaced' } : { up };
-  }
-
-  private async connect(preload: boolean): Promise<void> {
-    const [nowMs] = await Promise.all([this.store.open(), this.settings.counts && this.ledger?.open()]);
-    this.generators.checkTime(nowMs);
+  private async boot(preload: boolean): Promise<void> {
+    const { checks, setUp, stores } = this;
     // Nothing is written before every check has passed, so a refused boot changes nothing.
-    await this.safeguards.check();
-    await this.store.admit?.();
+    checks.redis();
+    await checks.ledger();
+    checks.lifetime();
+    await checks.remembered();
+
+    await setUp.open();
+    checks.redis();
     await this.safeguards.open();
+    stores.ledger?.endBoot();
+    // A Redis without state has just set its floor. The wait for it is better spent here than in the first request.
+    const waitMs = stores.redis.find(isUp)?.waitMs;
+    if (waitMs) await stores.clock.sleep(waitMs + LEAD_MS);
+    if (!stores.memory) this.monitor.log.log(setUp.summary);
     if (preload) await this.generators.open();
   }
 }

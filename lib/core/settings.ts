@@ -7,12 +7,11 @@ import { DEFAULT_TAG, NAME_RULE, toName } from '../options/names.js';
 import { flag, invalid, read } from '../options/values.js';
 import { UNDECLARED } from '../pins/pin.js';
 import type { Guarded } from '../pins/safeguards.js';
-import type { RedisSettings } from '../redis/target.js';
-import { readHosts } from './host-settings.js';
-import type { StoreFactory } from '../timed/host.js';
+import type { RedisSettings } from '../redis/options.js';
+import { readHosts } from '../redis/settings.js';
 import { readGenerator } from '../strategies/index.js';
 import type { Declaration } from '../generators/strategy.js';
-import { type IdGenOptions, OPTIONS } from './options.js';
+import { type IdGenOptions, OPTIONS, type StoreFactory } from './options.js';
 
 /** What IDs look like: all that is needed to read one. */
 export interface Declarations {
@@ -23,7 +22,9 @@ export interface Declarations {
 }
 
 export interface Settings extends Declarations {
-  store: RedisSettings | StoreFactory;
+  redis: RedisSettings;
+  /** In place of Redis. */
+  store: StoreFactory | undefined;
   namespace: string;
   retries: number;
   timeoutMs: number;
@@ -120,7 +121,10 @@ export function checkOptions(given: unknown, features: readonly unknown[] = []):
         'without Redis, leave the option out and give a ledger',
     );
   }
-  const store = options.store ?? readHosts(options, declarations.layout, durable !== undefined);
+  const { store } = options;
+  // A test's store takes the place of Redis, and so of the options about it.
+  const hosts = store ? { ...options, firstHost: undefined, fallback: undefined } : options;
+  const redis = readHosts(hosts, declarations.layout, durable !== undefined);
 
   const counting = all.find(([, { strategy }]) => strategy.needs === 'ledger');
   if (counting && !ledger) {
@@ -131,6 +135,23 @@ export function checkOptions(given: unknown, features: readonly unknown[] = []):
         'when Redis loses its state and the next caller does not remember it',
     );
   }
+  const gapless = all.find(([, declaration]) => isGapless(declaration));
+  if (gapless && !durable?.reserveIn) {
+    throw invalid(
+      'ledger',
+      `cannot join a transaction, which the gapless tag ${quote(gapless[0])} needs. Use sqlLedger(url)`,
+    );
+  }
   const counts = counting !== undefined;
-  return { ...declarations, store, namespace, retries, timeoutMs, maxPendingCalls, ledger: durable, counts };
+  return {
+    ...declarations,
+    redis,
+    store,
+    namespace,
+    retries,
+    timeoutMs,
+    maxPendingCalls,
+    ledger: durable,
+    counts,
+  };
 }

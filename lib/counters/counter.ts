@@ -1,15 +1,55 @@
 import type { Batcher } from '../batching/batcher.js';
-import { type Deadline, lateError, waitFor } from '../plumbing/deadline.js';
-import { MAX_IN_FLIGHT, type Request, type Supplier } from '../batching/supplier.js';
+import type { Limiter } from '../batching/limiter.js';
+import { type Batch, MAX_IN_FLIGHT, type Supplier } from '../batching/supplier.js';
+import type { PendingCalls } from '../batching/waiters.js';
 import { IdGenError, quote } from '../errors.js';
+import type { CounterEntry, CountersPage } from '../generators/controls.js';
 import { MAX_ID } from '../id/layout.js';
 import { Run } from '../id/run.js';
-import { type CounterName, counterRow, max, numberAbove, reservationOf } from '../ledger/counter-row.js';
+import type { LedgerClient } from '../ledger/client.js';
+import {
+  type CounterKind,
+  type CounterName,
+  counterRow,
+  counterRowPrefix,
+  type CounterRule,
+  max,
+  numberAbove,
+  readCounterRow,
+  reservationOf,
+} from '../ledger/counter-row.js';
 import type { Reservation } from '../ledger/ledger.js';
+import type { HighWaterMark, Marks } from '../ledger/marks.js';
+import type { Page } from '../options/call.js';
+import type { Home } from '../pins/homes.js';
 import { SLOW_TRY_MS } from '../pins/ledger-binding.js';
-import type { HighWaterMark } from '../store/counters.js';
-import { otherSpellings, storedSpelling, takeOver } from '../pins/migrations/counters.js';
-import type { CounterSetup } from './setup.js';
+import { otherSpellings } from '../pins/migrations/counters.js';
+import type { Safeguards } from '../pins/safeguards.js';
+import type { Clock } from '../plumbing/clock.js';
+import { type Deadline, TIMEOUT } from '../plumbing/deadline.js';
+
+/** What all counters of one tag share. */
+export interface CounterSetup {
+  readonly tag: string;
+  readonly rule: CounterRule;
+  readonly kind: CounterKind;
+  /** The app's database, or else Redis. */
+  readonly ledger: LedgerClient;
+  /** Left out where its numbers raise no high-water mark. */
+  readonly marks: Marks | undefined;
+  /** Whether its calls fail while no Redis is up. */
+  readonly needsRedis: boolean;
+  readonly safeguards: Safeguards;
+  readonly home: Home;
+  /** New counters queue apart, so that a flood of them holds up no other. */
+  readonly limiters: { readonly new: Limiter; readonly used: Limiter };
+  readonly clock: Clock;
+}
+
+/** Why a tag's counters keep their calls waiting, if a store is the cause. */
+export function whyLate({ ledger, marks, needsRedis }: CounterSetup): IdGenError | undefined {
+  return (needsRedis ? marks?.lastError : undefined) ?? ledger.whyLate();
+}
 
 /**
  * One tag, scope and period. Each try reads the high-water mark, reserves exactly the numbers that are wanted above it
@@ -40,7 +80,7 @@ export class Counter implements Supplier {
     this.isTakenOver = isInRedis;
     this.spellings = otherSpellings(scope);
     this.name = { tag: setup.tag, scope: this.spellings.length > 0 ? scope.normalize() : scope, period };
-    this.row = counterRow(setup.namespace, this.name);
+    this.row = counterRow(setup.ledger.namespace, this.name);
     this.mark = markOf(setup, this.name);
   }
 
@@ -59,20 +99,30 @@ export class Counter implements Supplier {
     const { setup, spellings } = this;
     await setup.home.run();
     if (spellings.length > 0) {
-      const { name, floor } = await storedSpelling(setup, this.name, spellings);
-      [this.name, this.row, this.mark] = [name, counterRow(setup.namespace, name), markOf(setup, name)];
+      const { name, floor } = await setup.safeguards.older.storedSpelling(setup, this.name, spellings);
+      [this.name, this.row, this.mark] = [
+        name,
+        counterRow(setup.ledger.namespace, name),
+        markOf(setup, name),
+      ];
       [this.seen, this.spellings] = [max(this.seen, floor), []];
     }
     if (this.isPrepared) return;
-    const high = await takeOver(setup, this.name);
+    const high = await setup.safeguards.older.takeOver(setup, this.name);
     [this.seen, this.isTakenOver] = [max(this.seen, high ?? 0n), high !== undefined];
   }
 
-  supply(count: number, request: Request): Promise<readonly Run[]> {
-    const { ledger, turns } = this.setup;
-    return (this.isUsed ? turns.used : turns.new).pass(request, () =>
-      ledger.retry(request, () => this.tryOnce(count, request)),
+  supply(count: number, batch: Batch): Promise<readonly Run[]> {
+    const { ledger, limiters } = this.setup;
+    return (this.isUsed ? limiters.used : limiters.new).pass(
+      batch,
+      () => ledger.retry(batch, () => this.tryOnce(count, batch)),
+      () => this.whyLate() ?? TIMEOUT,
     );
+  }
+
+  whyLate(): IdGenError | undefined {
+    return whyLate(this.setup);
   }
 
   /** The number that the next call would get. */
@@ -122,32 +172,31 @@ export class Counter implements Supplier {
   }
 
   /** Gives no run where the batcher must ask again. */
-  private async tryOnce(count: number, request: Request): Promise<Run[]> {
-    const { ledger, rule, retryPolicy, store, safeguards, tag } = this.setup;
-    if (!this.isPrepared) await waitFor(request, ledger, this.prepare());
-    const startedAt = store.clock.monotonicMs();
+  private async tryOnce(count: number, batch: Batch): Promise<Run[]> {
+    const { ledger, rule, clock, safeguards, tag } = this.setup;
+    if (!this.isPrepared) await this.prepare();
+    const startedAt = clock.monotonicMs();
     // A mark from before a failover would let the new primary repeat what was issued since, so each try reads its own.
     const known = this.mark ? await this.readMark() : this.seen;
-    if (!safeguards.pins.isBound(tag))
-      return waitFor(request, ledger.delay, safeguards.pins.bind(tag)).then(() => []);
+    if (!safeguards.pins.isBound(tag)) return safeguards.pins.bind(tag).then(() => []);
     // Redis may have been away for a while. A number that comes after its call's deadline would be a gap.
-    const wanted = request.stillWanted?.(retryPolicy.marginMs) ?? count;
-    if (wanted === 0) throw lateError(request);
+    const wanted = batch.stillWanted?.(ledger.retryPolicy.marginMs) ?? count;
+    if (wanted === 0) throw batch.lastError ?? this.whyLate() ?? TIMEOUT;
 
-    const { atLeast = 0n } = request;
-    const reservation = this.reservation(wanted, max(known, atLeast - 1n));
+    const { atLeast = 0n } = batch;
+    const reservation = this.reservation(wanted, max(known, atLeast - BigInt(rule.step)));
     // The row has reached `known` before. With a floor one below that, the answer shows whether it has gone back since.
     if (known > 0n && reservation.floor === known) reservation.floor--;
-    const high = await ledger.reserveOnce(this.row, reservation, wanted, request);
+    const high = await ledger.reserveOnce(this.row, reservation, wanted, batch);
     if (high - reservation.size < known) this.reportLoss(known);
     const above = max(known, high - reservation.size);
-    const first = above + 1n === atLeast ? atLeast : numberAbove(rule, above);
+    const first = above < atLeast ? atLeast : numberAbove(rule, above);
     if (first > high) return [];
     const run = this.runOf(first, Number((high - first) / BigInt(rule.step)) + 1);
 
     // A proxy can hold a statement across a failover. The new primary may then have given numbers that are in use.
-    if (this.mark && store.clock.monotonicMs() - startedAt > SLOW_TRY_MS) {
-      if ((await ledger.retry(request, () => this.readMark())) >= first) return [];
+    if (this.mark && clock.monotonicMs() - startedAt > SLOW_TRY_MS) {
+      if ((await ledger.retry(batch, () => this.readMark())) >= first) return [];
     }
     this.isUsed = true;
     this.use(run.at(run.count - 1));
@@ -156,11 +205,11 @@ export class Counter implements Supplier {
 
   private async readMark(): Promise<bigint> {
     if (!this.mark) return this.seen;
-    const { safeguards, home, store } = this.setup;
+    const { safeguards, home, clock } = this.setup;
     // A copy of the ledger would read the same mark, so only one of them may go on.
     const [reading, verifying] = [
       this.mark.read(this.seen),
-      safeguards.homes.verify(home, store.clock.monotonicMs()),
+      safeguards.homes.verify(home, clock.monotonicMs()),
     ];
     const mark = verifying ? (await Promise.all([reading, verifying]))[0] : await reading;
     return (this.seen = max(this.seen, mark));
@@ -172,8 +221,8 @@ export class Counter implements Supplier {
   }
 
   private reportLoss(floor: bigint): void {
-    const { monitor, safeguards } = this.setup;
-    monitor.warnSeldom(
+    const { ledger, safeguards } = this.setup;
+    ledger.monitor.warnSeldom(
       'ledger behind',
       `The ledger was behind the numbers in use, as after a restore or a change of ledger. Its row ${this.row} was ` +
         `raised to ${floor}, and any other is raised at its next call.`,
@@ -182,8 +231,38 @@ export class Counter implements Supplier {
   }
 }
 
-/** A ledger in Redis is its own mark. */
-function markOf(setup: CounterSetup, name: CounterName): HighWaterMark | undefined {
-  const { ledger, counters, kind, outlastsRedis, isGapless } = setup;
-  return ledger.store === 'redis' || isGapless ? undefined : counters.markOf(name, kind, outlastsRedis);
+function markOf({ marks, kind, needsRedis }: CounterSetup, name: CounterName): HighWaterMark | undefined {
+  return marks?.of(name, kind.periodMs, !needsRedis);
+}
+
+export async function listCounters(
+  setup: CounterSetup,
+  page: Page,
+  deadline: Deadline,
+): Promise<CountersPage> {
+  const { ledger, tag } = setup;
+  if (ledger.store === 'redis') {
+    const message =
+      "counters needs a ledger that can list its rows, such as sqlLedger. ledger: 'redis' cannot.";
+    throw new IdGenError('INVALID_OPTIONS', message, { option: 'ledger' });
+  }
+  const rows = await ledger.list(counterRowPrefix(ledger.namespace, tag), page, deadline);
+  const entries = rows.map(async ({ name }): Promise<CounterEntry> => {
+    const { scope, period } = readCounterRow(name);
+    return { scope, period, next: String(await new Counter(setup, scope, period).peek(deadline)) };
+  });
+  return {
+    counters: await Promise.all(entries),
+    ...(rows.length === page.limit && { after: rows.at(-1)?.name }),
+  };
+}
+
+/** Runs `peek`, `raise` or `counters` under one deadline. */
+export function control<T>(
+  setup: CounterSetup,
+  pending: PendingCalls,
+  work: (deadline: Deadline) => Promise<T>,
+): Promise<T> {
+  const deadline = setup.ledger.retryPolicy.deadline();
+  return pending.inTime(work(deadline), () => deadline.lastError ?? whyLate(setup));
 }

@@ -1,4 +1,4 @@
-import { withTimeout } from '../plumbing/clock.js';
+import { withTimeout } from '../plumbing/deadline.js';
 import { collect } from '../batching/together.js';
 import type { Run } from '../id/run.js';
 import { checkHigh, type LedgerClient } from '../ledger/client.js';

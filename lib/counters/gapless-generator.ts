@@ -1,31 +1,29 @@
+import type { PendingCalls } from '../batching/waiters.js';
 import { IdGenError, quote } from '../errors.js';
-import type { Id, IdType } from '../id/run.js';
+import type { Tag } from '../generators/generator.js';
+import type { Id, IdType, Run } from '../id/run.js';
 import { type Call, wrongArgument } from '../options/call.js';
-import { invalid } from '../options/values.js';
-import type { Counter } from './counter.js';
-import { GaplessDraws } from './gapless-draws.js';
-import { CountingGenerator, formatterAt } from './generator.js';
+import type { LruCache } from '../plumbing/lru-cache.js';
+import type { Counter, CounterSetup } from './counter.js';
+import type { GaplessDraws } from './gapless-draws.js';
+import { type CallRules, CountingGenerator, formatterAt } from './generator.js';
 import type { Moment } from './periods.js';
-import type { CounterSetup } from './setup.js';
 
 /** The generator of a `gapless` tag. Its calls wait in no batcher. A number can roll back, so it raises no mark. */
 export class GaplessGenerator extends CountingGenerator {
-  private readonly draws: GaplessDraws;
-
-  constructor(setup: CounterSetup, requireScope: boolean) {
-    super(setup, requireScope);
-    const { ledger, shared, tag, safeguards } = setup;
-    if (ledger.store === 'redis' || !ledger.ledger.reserveIn) {
-      throw invalid(
-        'ledger',
-        `cannot join a transaction, which the gapless tag ${quote(tag)} needs. Use sqlLedger(url)`,
-      );
-    }
-    this.draws = shared(GaplessDraws, () => new GaplessDraws(ledger, safeguards.pins));
+  constructor(
+    tag: Tag,
+    setup: CounterSetup,
+    rules: CallRules,
+    counters: LruCache<Counter>,
+    pending: PendingCalls,
+    private readonly draws: GaplessDraws,
+  ) {
+    super(tag, setup, rules, counters, pending);
   }
 
   override take(as: IdType, count: number | undefined, call: Call): Promise<Id | Id[]> {
-    const { monitor, pending, strategy, tag } = this.setup;
+    const [{ pending }, { name: tag, strategy }] = [this, this.tag];
     const { transaction, scope = '' } = call;
     this.checkCall(call);
     const formatter = this.formatterFor(as, call);
@@ -40,17 +38,15 @@ export class GaplessGenerator extends CountingGenerator {
     let moment: Moment | undefined;
     const find = (): Counter => this.counterOf(scope, (moment = this.momentOf(call))?.period ?? '');
     const counter = call.date === undefined && this.needsClock() ? this.syncClock().then(find) : find();
-    return pending
-      .during(this.draws.draw(transaction, counter, count ?? 1))
-      .then((run) => {
-        const dated = formatterAt(moment, formatter);
-        const ids =
-          count === undefined
-            ? dated.format(run, 0)
-            : Array.from({ length: count }, (_, at) => dated.format(run, at));
-        monitor.issuedBy(strategy.name).count += run.count;
-        return ids;
-      })
-      .catch((error: unknown) => Promise.reject(monitor.failed(error)));
+    const print = (run: Run): Id | Id[] => {
+      const dated = formatterAt(moment, formatter);
+      const ids =
+        count === undefined
+          ? dated.format(run, 0)
+          : Array.from({ length: count }, (_, at) => dated.format(run, at));
+      pending.monitor.issuedBy(strategy.name).count += run.count;
+      return ids;
+    };
+    return pending.during(this.draws.draw(transaction, counter, count ?? 1).then(print));
   }
 }

@@ -1,18 +1,28 @@
+import { Batcher } from '../batching/batcher.js';
 import { Gate } from '../batching/gate.js';
-import { LruCache } from '../plumbing/lru-cache.js';
-import type { Request, Supplier } from '../batching/supplier.js';
+import type { Batch, Supplier } from '../batching/supplier.js';
+import type { PendingCalls } from '../batching/waiters.js';
 import { IdGenError, quote } from '../errors.js';
+import type { CounterControls } from '../generators/controls.js';
+import { Generator, type Tag } from '../generators/generator.js';
 import { type Formatter, type Id, type IdType, Run } from '../id/run.js';
 import { type Call, NO_OPTIONS, wrongArgument } from '../options/call.js';
-import { Generator } from '../generators/generator.js';
-import { type CounterControls, list } from './controls.js';
-import { Counter } from './counter.js';
 import { NOT_ASCII } from '../pins/migrations/counters.js';
-import type { Moment } from './periods.js';
-import type { CounterSetup } from './setup.js';
+import type { Deadline } from '../plumbing/deadline.js';
+import type { LruCache } from '../plumbing/lru-cache.js';
+import type { SharedTime } from '../plumbing/shared-clock.js';
+import { control, Counter, type CounterSetup, listCounters, whyLate } from './counter.js';
+import type { OpaqueScopes } from './opaque-scopes.js';
+import type { Moment, Periods } from './periods.js';
 
-/** A declaration remembers at least this many of its latest counters, and at most twice as many. */
-const RECENT_COUNTERS = 10_000;
+/** What decides the scope and the period of a call. */
+export interface CallRules {
+  readonly requireScope: boolean;
+  readonly opaqueScopes: OpaqueScopes;
+  /** For a `serial` that shows a date. */
+  readonly periods: Periods | undefined;
+  readonly time: SharedTime;
+}
 
 /** Shows the date of a call, unless its numbers come with a later one. */
 export function formatterAt(moment: Moment | undefined, formatter: Formatter): Formatter {
@@ -25,19 +35,20 @@ export function formatterAt(moment: Moment | undefined, formatter: Formatter): F
 
 /** The generator of `counter` and `serial`. Each scope and period has one queue, which stays while it is in use. */
 export class CountingGenerator extends Generator {
-  private readonly counters: LruCache<Counter>;
   /** Keeps apart the tags of the option `default`, which share one cache. */
   private readonly keyPrefix: string;
   private readonly clockGate: Gate;
 
   constructor(
+    tag: Tag,
     protected readonly setup: CounterSetup,
-    private readonly requireScope: boolean,
+    private readonly rules: CallRules,
+    private readonly counters: LruCache<Counter>,
+    protected readonly pending: PendingCalls,
   ) {
-    super(setup);
-    this.counters = setup.shared(setup.rule, () => new LruCache<Counter>(RECENT_COUNTERS));
-    this.keyPrefix = setup.safeguards.isDeclared(setup.tag) ? '' : `${setup.tag.length} ${setup.tag}`;
-    this.clockGate = new Gate(setup.pending, setup.monitor);
+    super(tag, setup.clock);
+    this.keyPrefix = setup.safeguards.isDeclared(tag.name) ? '' : `${tag.name.length} ${tag.name}`;
+    this.clockGate = new Gate(pending, () => whyLate(setup));
   }
 
   override take(as: IdType, count: number | undefined, call: Call): Promise<Id | Id[]> {
@@ -56,23 +67,25 @@ export class CountingGenerator extends Generator {
 
   override controls(): CounterControls {
     return {
-      peek: async (call, deadline) => {
+      peek: (call) => {
         const formatter = this.formatterFor('string', call);
-        return this.control(call, async (counter, moment) =>
+        return this.control(call, async (counter, deadline, moment) =>
           String(formatterAt(moment, formatter).format(new Run(await counter.peek(deadline), 1, 1), 0)),
         );
       },
-      raise: async (used, call, deadline) => {
+      raise: (used, call) => {
         this.checkOptions(call);
-        await this.control(call, (counter) => counter.raise(used, deadline));
-        return { everywhere: true };
+        return this.control(call, (counter, deadline) =>
+          counter.raise(used, deadline).then(() => ({ everywhere: true })),
+        );
       },
-      list: (page, deadline) => list(this.setup, page, deadline),
+      list: (page) =>
+        control(this.setup, this.pending, (deadline) => listCounters(this.setup, page, deadline)),
     };
   }
 
   protected checkCall(call: Call): void {
-    const { ledger, periods, tag } = this.setup;
+    const [{ ledger, tag }, { periods, requireScope, opaqueScopes }] = [this.setup, this.rules];
     if (periods && ledger.store === 'redis' && (call.date !== undefined || call.timeZone !== undefined)) {
       const message =
         "date and timeZone need a ledger such as sqlLedger: ledger: 'redis' keeps only the present period.";
@@ -81,24 +94,24 @@ export class CountingGenerator extends Generator {
     // A scope that is missing by mistake would draw from the unscoped counter, and repeat a number of the real one.
     if (call !== NO_OPTIONS && call.lacksScope)
       throw wrongArgument('scope', 'text or a whole number, or be left out', undefined);
-    if (call.scope !== undefined) return this.setup.checkScope(call.scope);
-    if (!this.requireScope && !this.format.showsScope) return;
-    const reason = this.requireScope ? 'has requireScope' : 'has a pattern that shows {scope}';
+    if (call.scope !== undefined) return opaqueScopes.check(call.scope, this.format);
+    if (!requireScope && !this.format.showsScope) return;
+    const reason = requireScope ? 'has requireScope' : 'has a pattern that shows {scope}';
     const message = `The tag ${quote(tag)} ${reason}. Call it with { scope }.`;
     throw new IdGenError('INVALID_ARGUMENT', message, { argument: 'scope' });
   }
 
   /** Whether a call must wait for `syncClock` before its date is known. */
   protected needsClock(): boolean {
-    return this.setup.periods !== undefined && !this.setup.store.time.isSynced();
+    return this.rules.periods !== undefined && !this.rules.time.isSynced();
   }
 
   protected async syncClock(): Promise<void> {
-    if (this.needsClock()) await this.setup.store.time.sync();
+    if (this.needsClock()) await this.rules.time.sync();
   }
 
   protected momentOf(call: Call): Moment | undefined {
-    return this.setup.periods?.of(call, this.setup.store.time.nowMs());
+    return this.rules.periods?.of(call, this.rules.time.nowMs());
   }
 
   /** A scope has no spaces at its start, and all its spellings are one counter. */
@@ -114,7 +127,7 @@ export class CountingGenerator extends Generator {
     const { scope = '' } = call;
     const moment = this.momentOf(call);
     const counter = this.counterOf(scope, moment?.period ?? '');
-    counter.batcher ??= this.setup.batcher(this.supplierOf(counter, scope));
+    counter.batcher ??= new Batcher(this.supplierOf(counter, scope), this.pending, this.tag.strategy.name);
     return counter.batcher.take(formatterAt(moment, formatter), count, call.atLeast);
   }
 
@@ -124,32 +137,42 @@ export class CountingGenerator extends Generator {
     const supplyFrom = (
       counter: Counter,
       count: number,
-      request: Request,
+      batch: Batch,
       localTime = '',
     ): Promise<readonly Run[]> =>
-      counter.supply(count, request).then(
+      counter.supply(count, batch).then(
         (runs) => (localTime ? runs.map((run) => new Run(run.first, run.step, run.count, localTime)) : runs),
         (error: unknown) => {
           const { period, localTime } = this.laterMoment(error);
-          return supplyFrom(this.counterOf(scope, period), count, request, localTime);
+          return supplyFrom(this.counterOf(scope, period), count, batch, localTime);
         },
       );
     const { maxCount, maxInFlight } = counter;
-    return { maxCount, maxInFlight, supply: (count, request) => supplyFrom(counter, count, request) };
+    return {
+      maxCount,
+      maxInFlight,
+      whyLate: () => counter.whyLate(),
+      supply: (count, batch) => supplyFrom(counter, count, batch),
+    };
   }
 
   /** Throws the error, unless it tells of a period that has begun. */
   private laterMoment(error: unknown): Moment {
     const period = error instanceof IdGenError && error.facts.laterPeriod;
-    if (!period || !this.setup.periods) throw error;
-    return this.setup.periods.skipTo(String(period));
+    if (!period || !this.rules.periods) throw error;
+    return this.rules.periods.skipTo(String(period));
   }
 
-  private async control<T>(call: Call, work: (counter: Counter, moment?: Moment) => Promise<T>): Promise<T> {
+  private control<T>(
+    call: Call,
+    work: (counter: Counter, deadline: Deadline, moment?: Moment) => Promise<T>,
+  ): Promise<T> {
     this.checkCall(call);
-    await this.syncClock();
-    const workAt = (moment?: Moment): Promise<T> =>
-      work(this.counterOf(call.scope ?? '', moment?.period ?? ''), moment);
-    return workAt(this.momentOf(call)).catch((error: unknown) => workAt(this.laterMoment(error)));
+    return control(this.setup, this.pending, async (deadline) => {
+      await this.syncClock();
+      const workAt = (moment?: Moment): Promise<T> =>
+        work(this.counterOf(call.scope ?? '', moment?.period ?? ''), deadline, moment);
+      return workAt(this.momentOf(call)).catch((error: unknown) => workAt(this.laterMoment(error)));
+    });
   }
 }

@@ -1,46 +1,217 @@
+// `segment`: a counter whose numbers each process reserves in ranges, and hands out from memory.
+import { Batcher } from '../batching/batcher.js';
+import type { MemorySupplier } from '../batching/supplier.js';
+import type { PendingCalls } from '../batching/waiters.js';
+import { IdGenError, isTransient, quote, reasonOf } from '../errors.js';
+import type { CounterControls } from '../generators/controls.js';
+import { BatchedGenerator, type Tag } from '../generators/generator.js';
 import { Run } from '../id/run.js';
-import { fields } from '../options/values.js';
-import { pinnedPrefix, RULE_OPTIONS } from './strategies.js';
-import { type CounterControls, list } from './controls.js';
-import { Ranges } from './ranges.js';
-import { type CounterSetup, counterSetup } from './setup.js';
-import { BatchedGenerator } from '../generators/generator.js';
-import { checkKeys, NUMBER_OPTIONS, numberFormat } from '../generators/number-format.js';
-import { defineStrategy } from '../generators/strategy.js';
+import { max } from '../ledger/counter-row.js';
+import type { Deadline } from '../plumbing/deadline.js';
+import { control, Counter, type CounterSetup, listCounters } from './counter.js';
 
-class SegmentGenerator extends BatchedGenerator {
+const MAX_GROWTH = 8;
+const MIN_RANGE = 10_000;
+const MAX_RANGE = 100_000_000;
+/** With Redis as the ledger, a range must stay far below the gap that a counter leaves on doubt. */
+const MAX_REDIS_RANGE = 1_000_000;
+const RANGE_LASTS_MS = 60_000;
+const RETRY_MS = 200;
+/** How often a range that is in use is told to the ledger again, and the longest that this takes. */
+const REMIND_MS = 1000;
+
+export class SegmentGenerator extends BatchedGenerator {
   constructor(
+    tag: Tag,
     private readonly setup: CounterSetup,
+    private readonly pending: PendingCalls,
     private readonly ranges = new Ranges(setup),
   ) {
-    super(setup, setup.batcher(ranges));
+    super(tag, setup.clock, new Batcher(ranges, pending, tag.strategy.name));
   }
 
   override controls(): CounterControls {
-    const { setup, ranges } = this;
+    const { setup, pending, ranges } = this;
     return {
-      peek: async (call, deadline) => {
+      peek: (call) => {
         const formatter = this.formatterFor('string', call);
-        const next = ranges.peek() ?? (await ranges.counter.peek(deadline));
-        return String(formatter.format(new Run(next, 1, 1), 0));
+        return control(setup, pending, async (deadline) => {
+          const next = ranges.peek() ?? (await ranges.counter.peek(deadline));
+          return String(formatter.format(new Run(next, 1, 1), 0));
+        });
       },
-      raise: async (used, call, deadline) => {
+      raise: (used, call) => {
         this.checkOptions(call);
-        await ranges.counter.raise(used, deadline);
-        ranges.skipTo(used);
-        return { everywhere: false };
+        return control(setup, pending, async (deadline) => {
+          await ranges.counter.raise(used, deadline);
+          ranges.skipTo(used);
+          return { everywhere: false };
+        });
       },
-      list: (page, deadline) => list(setup, page, deadline),
+      list: (page) => control(setup, pending, (deadline) => listCounters(setup, page, deadline)),
     };
   }
 }
 
-/** A counter whose numbers each process reserves in ranges, and hands out from memory. */
-export const segment = defineStrategy({
-  name: 'segment',
-  options: fields({ ...NUMBER_OPTIONS, ...RULE_OPTIONS }).superRefine(checkKeys),
-  needs: 'ledger',
-  pinned: pinnedPrefix,
-  format: (settings, _layout, tag) => numberFormat(settings, tag),
-  create: (settings, context) => new SegmentGenerator(counterSetup(context, settings, 'segment')),
-});
+/** How many numbers to reserve next: as many as the last range suggests will be used in `lastsMs`. */
+export class RangeSize {
+  private size = 0;
+  private takenAt = 0;
+
+  constructor(
+    private readonly min: number,
+    private readonly max: number,
+    private readonly lastsMs: number,
+  ) {}
+
+  /** Reserves a range through `reserve`. `wanted` is how many numbers callers wait for. A failure says nothing of demand. */
+  async take<T>(at: number, wanted: number, reserve: (size: number) => Promise<T>): Promise<T> {
+    const growth = Math.min(MAX_GROWTH, this.lastsMs / Math.max(1, at - this.takenAt));
+    const size = Math.min(this.max, Math.max(this.min, wanted, Math.ceil(this.size * growth)));
+    const range = await reserve(size);
+    [this.size, this.takenAt] = [size, at];
+    return range;
+  }
+}
+
+/** A counter cached in two ranges: the one in use, and the next, which is fetched while nine tenths of the first are left. */
+class Ranges implements MemorySupplier {
+  readonly maxCount = 65_536;
+  private run = new Run(0n, 1, 0);
+  /** Below this many used numbers, there is nothing to do but hand out the next. */
+  private quietUntil = 0;
+  private spare: Run | undefined = undefined;
+  private refill: { done: Promise<void>; deadline: Deadline } | undefined = undefined;
+  private lastError: unknown = undefined;
+  private retryAt = 0;
+  /** No number up to this one is handed out. */
+  private raisedTo = 0n;
+  private readonly size: RangeSize;
+  private cancelReminder: (() => void) | undefined = undefined;
+  readonly counter: Counter;
+
+  constructor(private readonly setup: CounterSetup) {
+    this.size = new RangeSize(
+      MIN_RANGE,
+      setup.ledger.store === 'redis' ? MAX_REDIS_RANGE : MAX_RANGE,
+      RANGE_LASTS_MS,
+    );
+    this.counter = new Counter(setup, '', '');
+  }
+
+  /** The next number, if it is in memory. */
+  peek(): bigint | undefined {
+    const run = this.run.used < this.run.count ? this.run : this.spare;
+    return run?.at(run.used);
+  }
+
+  skipTo(used: bigint): void {
+    this.raisedTo = max(this.raisedTo, used);
+    this.run = this.trim(this.run) ?? new Run(0n, 1, 0);
+    [this.spare, this.quietUntil] = [this.trim(this.spare), 0];
+  }
+
+  open(): Promise<void> {
+    return this.startRefill(0).done;
+  }
+
+  async finish(): Promise<void> {
+    if (!this.setup.ledger.lastError && this.counter.seen > 0n) await this.remind();
+  }
+
+  close(): void {
+    this.cancelReminder?.();
+  }
+
+  current(): Run | undefined {
+    return this.run.used < this.quietUntil ? this.run : this.advance();
+  }
+
+  require(): Run {
+    if (this.lastError instanceof IdGenError && this.lastError.code === 'COUNTER_EXHAUSTED')
+      throw this.lastError;
+    const lastError = this.whyLate() ?? this.lastError;
+    throw new IdGenError(
+      'NOT_READY',
+      `The segment ${quote(this.setup.tag)} has no numbers in memory, and is fetching more. nextSync cannot wait for them: ` +
+        `let the event loop turn, or use next(). ${lastError ? reasonOf(lastError) : ''}`.trim(),
+      { tag: this.setup.tag },
+    );
+  }
+
+  whyLate(): IdGenError | undefined {
+    return this.refill?.deadline.lastError ?? this.counter.whyLate();
+  }
+
+  async supply(count: number): Promise<readonly Run[]> {
+    if (this.run.used === this.run.count && !this.spare) {
+      // A refill that began earlier gives up earlier. The batcher then asks again.
+      const mayOutlast = this.refill !== undefined && this.setup.ledger.retryPolicy.retries > 0;
+      const refill = this.refill ?? this.startRefill(count);
+      await refill.done.catch((error: unknown) => {
+        if (!mayOutlast || !isTransient(error)) throw error;
+      });
+    }
+    const run = this.current();
+    return run ? [run] : [];
+  }
+
+  private advance(): Run | undefined {
+    if (this.run.used === this.run.count && this.spare) [this.run, this.spare] = [this.spare, undefined];
+    this.cancelReminder ??= this.setup.clock.later(REMIND_MS, this.onReminder);
+    this.quietUntil = Math.ceil(this.run.count / 10);
+    if (this.run.used < this.quietUntil) return this.run;
+    const mayRefill = !this.spare && !this.refill && this.setup.clock.monotonicMs() >= this.retryAt;
+    if (mayRefill) this.startRefill(0);
+    if (this.spare || this.refill) this.quietUntil = this.run.count;
+    return this.run.used < this.run.count ? this.run : undefined;
+  }
+
+  private startRefill(wanted: number): { done: Promise<void>; deadline: Deadline } {
+    const { clock } = this.setup;
+    const deadline = this.setup.ledger.retryPolicy.deadline();
+    const done = this.size
+      .take(clock.monotonicMs(), wanted, (count) => this.fetch(count, deadline))
+      .then(
+        (run) => {
+          [this.spare, this.refill, this.lastError] = [this.trim(run), undefined, undefined];
+          this.quietUntil = 0;
+        },
+        (error: unknown) => {
+          [this.refill, this.lastError, this.quietUntil] = [undefined, error, 0];
+          this.retryAt = clock.monotonicMs() + RETRY_MS;
+          throw error;
+        },
+      );
+    // A prefetch has no caller to tell.
+    done.catch(() => undefined);
+    return (this.refill = { done, deadline });
+  }
+
+  /** The next call sets a new reminder, so they end when the calls do. */
+  private readonly onReminder = (): void => {
+    if (this.setup.ledger.retryPolicy.closed) return;
+    void this.remind().then(() => ([this.cancelReminder, this.quietUntil] = [undefined, 0]));
+  };
+
+  /** A restored ledger would give this range to another process, and with no Redis, only this one knows of it. */
+  private remind(): Promise<void> {
+    return this.counter.remind(this.setup.ledger.retryPolicy.deadline(REMIND_MS)).catch(() => undefined);
+  }
+
+  private async fetch(count: number, deadline: Deadline): Promise<Run> {
+    for (;;) {
+      const [run] = await this.counter.supply(count, deadline);
+      if (run) return run;
+    }
+  }
+
+  /** What is left of a run above `raisedTo`, if anything. */
+  private trim(run: Run | undefined): Run | undefined {
+    if (!run || run.first > this.raisedTo) return run;
+    const skipped = (this.raisedTo - run.first) / BigInt(run.step) + 1n;
+    if (skipped >= run.count) return undefined;
+    run.used = Math.max(run.used, Number(skipped));
+    return run;
+  }
+}

@@ -10,21 +10,12 @@ import {
 } from '../id/pattern/index.js';
 import type { Id } from '../id/run.js';
 import { fields, invalid, matching, mustBe, oneOf, tidied } from '../options/values.js';
-import { COUNT_OPTIONS, countingGenerator } from './strategies.js';
+import type { Counting } from './counting.js';
+import { COUNT_OPTIONS } from './strategies.js';
 import { Periods } from './periods.js';
-import { type Context, defineStrategy } from '../generators/strategy.js';
+import { defineStrategy } from '../generators/strategy.js';
 
 const NAMES = mustBe("an array of names, such as ['branch']");
-
-function warnOfTwin(space: string, settings: object, { tag, shared, monitor }: Context): void {
-  const first = shared(`pattern:${space}`, () => ({ tag, settings }));
-  // One declaration, the default's, serves many tags on purpose.
-  if (first.settings === settings) return;
-  monitor.log.warn(
-    `The tags ${quote(first.tag)} and ${quote(tag)} have the same pattern and count apart, so both will print the same ` +
-      'numbers. Use one tag for one series, or give each pattern its own text.',
-  );
-}
 
 /** A pattern around a counter, for invoice and order numbers. */
 export const serial = defineStrategy({
@@ -87,10 +78,10 @@ export const serial = defineStrategy({
       decode: normalize,
     };
   },
-  create(settings, context) {
+  create(settings, tag, counting: Counting) {
     const { showsDate, reset, space, years } = parsePattern(settings);
-    warnOfTwin(space, settings, context);
+    counting.warnOfTwin(tag, settings, space);
     const periods = showsDate ? new Periods(reset, settings.timeZone, years) : undefined;
-    return countingGenerator(settings, context, periods);
+    return counting.counter(tag, settings, periods);
   },
 });

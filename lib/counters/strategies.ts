@@ -1,21 +1,16 @@
-// What the strategies that count have in common.
+// `counter` and `segment`, and the options that `serial` shares with them.
 import { z } from 'zod';
 import { MAX_ID } from '../id/layout.js';
 import { counterForm } from '../id/pattern/index.js';
-import type { CounterRule } from '../ledger/counter-row.js';
-import { flag, mustBe, tidy, toBigInt, whole } from '../options/values.js';
+import { fields, flag, mustBe, tidy, toBigInt, whole } from '../options/values.js';
 import type { Setting } from '../pins/pin.js';
-import type { Generator } from '../generators/generator.js';
-import type { NumberSettings } from '../generators/number-format.js';
-import type { Context } from '../generators/strategy.js';
-import { GaplessGenerator } from './gapless-generator.js';
-import { CountingGenerator } from './generator.js';
-import type { Periods } from './periods.js';
-import { counterSetup } from './setup.js';
+import { checkKeys, NUMBER_OPTIONS, numberFormat, type NumberSettings } from '../generators/number-format.js';
+import { defineStrategy } from '../generators/strategy.js';
+import type { Counting } from './counting.js';
 
 const START_RULE = mustBe('a whole number from 1 to 2^63 - 1, as text above 2^53');
 
-export const RULE_OPTIONS = {
+const RULE_OPTIONS = {
   /** The first number. */
   start: z
     .preprocess(
@@ -35,19 +30,28 @@ export const COUNT_OPTIONS = {
   requireScope: flag.default(false),
 };
 
-export function countingGenerator(
-  settings: CounterRule & { gapless: boolean; requireScope: boolean },
-  context: Context,
-  periods?: Periods,
-): Generator {
-  const Kind = settings.gapless ? GaplessGenerator : CountingGenerator;
-  return new Kind(
-    counterSetup(context, settings, settings.gapless ? 'gapless' : 'counter', periods),
-    settings.requireScope,
-  );
-}
-
 /** A number can run into its prefix: `A1` and 1 is `A` and 11. And in another encoding, it can look like another number. */
-export function pinnedPrefix({ prefix, encoding }: NumberSettings): Setting {
+function pinnedPrefix({ prefix, encoding }: NumberSettings): Setting {
   return { option: 'prefix', value: prefix, encoding, ...counterForm(prefix, encoding) };
 }
+
+/** 1, 2, 3 for each scope, in strict order across processes. */
+export const counter = defineStrategy({
+  name: 'counter',
+  options: fields({ ...NUMBER_OPTIONS, ...COUNT_OPTIONS }).superRefine(checkKeys),
+  needs: 'ledger',
+  takes: ['scope', 'atLeast'],
+  pinned: pinnedPrefix,
+  format: (settings, _layout, tag) => numberFormat(settings, tag),
+  create: (settings, tag, counting: Counting) => counting.counter(tag, settings),
+});
+
+/** A counter whose numbers each process reserves in ranges, and hands out from memory. */
+export const segment = defineStrategy({
+  name: 'segment',
+  options: fields({ ...NUMBER_OPTIONS, ...RULE_OPTIONS }).superRefine(checkKeys),
+  needs: 'ledger',
+  pinned: pinnedPrefix,
+  format: (settings, _layout, tag) => numberFormat(settings, tag),
+  create: (settings, tag, counting: Counting) => counting.segment(tag, settings),
+});

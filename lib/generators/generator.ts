@@ -12,8 +12,16 @@ import {
   unsafeNumber,
 } from '../id/run.js';
 import { type Call, NO_OPTIONS, wrongArgument } from '../options/call.js';
-import type { CounterControls } from '../counters/controls.js';
-import type { Context, IdFormat } from './strategy.js';
+import type { Clock } from '../plumbing/clock.js';
+import type { CounterControls } from './controls.js';
+import type { IdFormat } from './format.js';
+
+/** A tag, and what follows from its declaration. */
+export interface Tag {
+  readonly name: string;
+  readonly strategy: { readonly name: string; readonly takes?: readonly (keyof Call)[] };
+  readonly format: IdFormat;
+}
 
 /** Serves one tag: checks what a call asks for, and finds the formatter for its IDs. */
 export abstract class Generator {
@@ -21,8 +29,11 @@ export abstract class Generator {
   /** The formatter of a call for a string with no options, which most calls are. */
   private plain: Formatter | undefined = undefined;
 
-  constructor(protected readonly context: Context) {
-    this.format = context.format;
+  constructor(
+    protected readonly tag: Tag,
+    protected readonly clock: Clock,
+  ) {
+    this.format = tag.format;
   }
 
   /** One ID, or with `count`, an array. */
@@ -30,7 +41,7 @@ export abstract class Generator {
 
   // eslint-disable-next-line @typescript-eslint/no-unused-vars
   takeSync(_call: Call): string {
-    throw this.unfit(
+    throw this.wrongStrategy(
       'nextSync',
       'snowflake, segment and uuid',
       'It needs a store for each call: use next().',
@@ -38,7 +49,7 @@ export abstract class Generator {
   }
 
   controls(): CounterControls {
-    throw this.unfit('Reading or raising a counter', 'counter, segment and serial');
+    throw this.wrongStrategy('Reading or raising a counter', 'counter, segment and serial');
   }
 
   /** For a declared tag, at boot. */
@@ -49,8 +60,8 @@ export abstract class Generator {
     return undefined;
   }
 
-  unfit(what: string, strategies: string, advice = ''): IdGenError {
-    const strategy = this.context.strategy.name;
+  wrongStrategy(what: string, strategies: string, advice = ''): IdGenError {
+    const strategy = this.tag.strategy.name;
     const message = `${what} works with the strategies ${strategies}. This tag's is ${strategy}. ${advice}`;
     return new IdGenError('WRONG_STRATEGY', message.trim(), { strategy });
   }
@@ -74,13 +85,14 @@ export abstract class Generator {
   }
 
   private checkTakes(option: keyof Call, strategies: string): void {
-    if (!this.context.strategy.takes?.includes(option)) throw this.unfit(option, strategies);
+    if (!this.tag.strategy.takes?.includes(option)) throw this.wrongStrategy(option, strategies);
   }
 
   private typed(as: IdType, call: Call): Formatter {
     const { format } = this;
-    if (as === 'string') return format.formatter(call, this.context.store.clock);
-    if (!format.numbers) throw this.unfit(`An ID as a ${as}`, 'that make numbers', 'Ask for a string.');
+    if (as === 'string') return format.formatter(call, this.clock);
+    if (!format.numbers)
+      throw this.wrongStrategy(`An ID as a ${as}`, 'that make numbers', 'Ask for a string.');
     if (as === 'bigint') return bigintFormatter;
     // Refused from the first day, and not on the day when the IDs pass 2^53.
     if (format.scheme && format.scheme.maxId > MAX_SAFE) throw unsafeNumber("This tag's IDs go");
@@ -90,11 +102,11 @@ export abstract class Generator {
   private partitioned(formatter: Formatter, partition: bigint | undefined): Formatter {
     const partitions = this.format.scheme?.partitions ?? 1;
     if (partition === undefined) {
-      const { clock } = this.context.store;
+      const { clock } = this;
       return partitions === 1 ? formatter : partitionedFormatter(formatter, () => clock.random(partitions));
     }
     if (partitions === 1)
-      throw this.unfit('partition', 'ordered and snowflake, in a layout with partitionBits');
+      throw this.wrongStrategy('partition', 'ordered and snowflake, in a layout with partitionBits');
     if (partition >= partitions) {
       throw wrongArgument('partition', `below ${partitions}: pass key % ${partitions}`, partition);
     }
@@ -105,10 +117,11 @@ export abstract class Generator {
 /** A generator whose calls all wait in one batcher. */
 export class BatchedGenerator extends Generator {
   constructor(
-    context: Context,
+    tag: Tag,
+    clock: Clock,
     protected readonly batcher: Batcher,
   ) {
-    super(context);
+    super(tag, clock);
   }
 
   get busy(): boolean {

@@ -10,7 +10,7 @@ import type { Id } from '../id/run.js';
 import type { IdParts, Scheme } from '../id/scheme.js';
 import { fromWords } from '../id/words.js';
 import { matching, oneOf, tidied, tidy } from '../options/values.js';
-import type { IdFormat } from './strategy.js';
+import type { IdFormat } from './format.js';
 
 export const PREFIX_SHAPE = /^[\w.:-]{1,32}$/;
 export const PREFIX_RULE = 'up to 32 letters, digits and _ . : -';

@@ -1,22 +1,14 @@
 import { AsyncResource } from 'node:async_hooks';
-import { systemClock, withTimeout } from '../plumbing/clock.js';
-import { Once } from '../plumbing/once.js';
+import { performance } from 'node:perf_hooks';
+import { IdGenError, quote, reasonOf } from '../errors.js';
+import { type Deadline, TIMEOUT, withTimeout } from '../plumbing/deadline.js';
 import type { Monitor, StoreCall } from '../plumbing/monitor.js';
-import {
-  backoffMs,
-  closedError,
-  type Deadline,
-  lateError,
-  type RetryPolicy,
-  timeLeftMs,
-} from '../plumbing/deadline.js';
-import { IdGenError, isTransient, quote, reasonOf } from '../errors.js';
+import { Once } from '../plumbing/once.js';
+import type { RetryPolicy } from '../plumbing/retry.js';
 import { LedgerIdentity } from './identity.js';
 import type { Ledger, LedgerPage, LedgerRow, Reservation } from './ledger.js';
 
 const PAGE_ROWS = 2000;
-/** No probe tells when the ledger is back, so the tries stay close together. */
-const MAX_BACKOFF_MS = 200;
 const HIGH_LIMIT = 10n ** 20n;
 
 /** Made at load, so that a ledger never sees the `AsyncLocalStorage` of the caller who happened to come first. */
@@ -27,11 +19,15 @@ export class LedgerClient {
   /** Why the ledger is down, while it is. */
   lastError: IdGenError | undefined = undefined;
   readonly identity = new LedgerIdentity(this);
-  /** For the `waitsFor` of whoever waits for the ledger. */
-  readonly delay: { lastError: IdGenError };
+  /** What a request that gets no answer fails with. A Redis reports its own silence. */
+  private readonly late: IdGenError;
+  /** The ledger's own rows as the boot read them, in one request. */
+  private bootRows: Map<string, bigint> | undefined = undefined;
   /** A read that succeeds does not end a failure to write: the database may be read-only. */
   private failsWrites = false;
-  private answers = 0;
+  private inFlight = 0;
+  /** When it last answered, or got a request after a rest. */
+  private heardAtMs = 0;
   private state: 'unopened' | 'open' | 'closing' = 'unopened';
   private probing: Promise<bigint> | undefined = undefined;
 
@@ -43,7 +39,7 @@ export class LedgerClient {
     /** Where the ledger lives. A Redis reports its own outages. */
     readonly store: StoreCall['store'] = 'ledger',
   ) {
-    this.delay = { lastError: store === 'ledger' ? LATE : lateError(undefined) };
+    this.late = store === 'ledger' ? unavailable('It did not answer in time.') : TIMEOUT;
   }
 
   private readonly opening = new Once((): Promise<void> => {
@@ -54,6 +50,32 @@ export class LedgerClient {
   /** Whoever needs the ledger calls this. It is opened once, and again only if that failed. */
   open(): Promise<void> {
     return this.opening.run();
+  }
+
+  /** Why the ledger holds calls up, if it does. */
+  whyLate(): IdGenError | undefined {
+    const isSilent = this.inFlight > 0 && performance.now() > this.heardAtMs + this.retryPolicy.timeoutMs / 2;
+    return this.lastError ?? (isSilent ? this.late : undefined);
+  }
+
+  /** Opens the ledger and reads all its own rows, which then answer `recall` until `endBoot`. */
+  async beginBoot(): Promise<void> {
+    await this.open();
+    this.bootRows = new Map((await this.ownRows()).map(({ name, high }) => [name, high]));
+  }
+
+  endBoot(): void {
+    this.bootRows = undefined;
+  }
+
+  /** Reads one of the ledger's own rows, where an answer from the start of the boot will do. */
+  async recall(row: string): Promise<bigint> {
+    return this.bootRows ? (this.bootRows.get(row) ?? 0n) : this.read(row);
+  }
+
+  async recallAll(): Promise<LedgerRow[]> {
+    if (!this.bootRows) return this.open().then(() => this.ownRows());
+    return [...this.bootRows].map(([name, high]) => ({ name, high }));
   }
 
   /** At shutdown the app may have closed the ledger's connection already. So a failure is not retried, or logged. */
@@ -96,11 +118,10 @@ export class LedgerClient {
     return this.reserve(row, { floor: 0n, size: 0n }, deadline);
   }
 
-  /** Makes the row at least `floor`, and gives what it held. It reads first, so a row that is high enough is not locked. */
+  /** Makes the row at least `floor`, and gives its value. It reads first, so a row that is high enough is not locked. */
   async raise(row: string, floor: bigint, deadline?: Deadline): Promise<bigint> {
     const high = await this.read(row, deadline);
-    if (high < floor) await this.reserve(row, { floor, size: 0n }, deadline);
-    return high;
+    return high < floor ? this.reserve(row, { floor, size: 0n }, deadline) : high;
   }
 
   list(prefix: string, page: LedgerPage, deadline = this.retryPolicy.deadline()): Promise<LedgerRow[]> {
@@ -124,9 +145,15 @@ export class LedgerClient {
     throw new IdGenError('STATE_MISMATCH', "The ledger's now() must give Unix milliseconds.");
   }
 
-  /** Whether the ledger takes a write now. Never rejects. */
-  takesWrites(): Promise<boolean> {
-    return this.probe().then(Boolean, () => false);
+  /** One try of a write. */
+  probe(): Promise<bigint> {
+    const deadline = this.retryPolicy.deadline(this.retryPolicy.timeoutMs / 2);
+    return (this.probing ??= this.reserveOnce(
+      this.row('probe'),
+      { floor: 0n, size: 1n },
+      0,
+      deadline,
+    ).finally(() => (this.probing = undefined)));
   }
 
   /** For the ledger's other methods. */
@@ -134,64 +161,48 @@ export class LedgerClient {
     return this.retry(deadline, () => this.attempt(deadline, false, work));
   }
 
-  private probe(): Promise<bigint> {
-    const deadline = this.retryPolicy.deadline(this.retryPolicy.timeoutMs / 2);
-    this.probing ??= this.reserveOnce(this.row('probe'), { floor: 0n, size: 1n }, 0, deadline).finally(
-      () => (this.probing = undefined),
-    );
-    return this.probing;
+  retry<T>(deadline: Deadline, attempt: () => Promise<T>): Promise<T> {
+    return this.retryPolicy.retry(deadline, attempt, this.mayGoOn);
   }
 
-  /** Tries until the deadline, unless the app has turned retries off. */
-  async retry<T>(deadline: Deadline, attempt: () => Promise<T>): Promise<T> {
-    for (let tries = 0; !this.retryPolicy.closed; tries++) {
-      try {
-        const result = await attempt();
-        deadline.lastError = undefined;
-        return result;
-      } catch (error) {
-        const pauseMs = Math.min(backoffMs(tries, deadline), MAX_BACKOFF_MS);
-        const isLate = timeLeftMs(deadline) <= pauseMs + this.retryPolicy.marginMs;
-        if (!isTransient(error) || this.retryPolicy.retries === 0 || isLate || this.state === 'closing')
-          throw error;
-        deadline.lastError = error;
-        await systemClock.sleep(pauseMs);
-        this.monitor.counts.retries++;
-      }
-    }
-    throw closedError();
-  }
+  private readonly mayGoOn = (): boolean => this.state !== 'closing';
 
   private async attempt<T>(deadline: Deadline, writes: boolean, work: () => Promise<T>): Promise<T> {
-    const [leftMs, answers] = [timeLeftMs(deadline), this.answers];
-    if (leftMs <= 0) throw this.delay.lastError;
-    deadline.waitsFor = this.delay;
+    const [sentAtMs, lateError] = [performance.now(), this.lastError ?? this.late];
+    if (sentAtMs >= deadline.atMs) throw lateError;
+    if (this.inFlight++ === 0) this.heardAtMs = sentAtMs;
+    deadline.lastError = lateError;
     try {
-      const result = await withTimeout(leftMs, NO_CALLER.runInAsyncScope(work), () => this.delay.lastError);
-      this.answers++;
+      const result = await withTimeout(
+        deadline.atMs - sentAtMs,
+        NO_CALLER.runInAsyncScope(work),
+        () => lateError,
+      );
+      [this.heardAtMs, deadline.lastError] = [performance.now(), undefined];
       if (this.lastError && (writes || !this.failsWrites)) this.noteUp();
       return result;
     } catch (cause) {
       const error = cause instanceof IdGenError ? cause : unavailable(reasonOf(cause));
       // Silence while other requests are answered, a lock or damage concerns this row alone.
-      const isOwnFault = (error === LATE && this.answers > answers) || error.facts.locked || error.facts.row;
+      const isOwnFault =
+        (error === this.late && this.heardAtMs > sentAtMs) || error.facts.locked || error.facts.row;
       if (!isOwnFault && this.store === 'ledger') this.noteDown(error, writes);
       throw error;
     } finally {
-      deadline.waitsFor = undefined;
+      this.inFlight--;
     }
   }
 
   private noteDown(error: IdGenError, writes: boolean): void {
     if (!this.lastError && !this.retryPolicy.closed && this.state !== 'closing')
       this.monitor.log.warn(error.message);
-    this.lastError = this.delay.lastError = error;
+    this.lastError = error;
     this.failsWrites ||= writes;
   }
 
   private noteUp(): void {
     this.monitor.log.log('The ledger is back.');
-    [this.lastError, this.delay.lastError, this.failsWrites] = [undefined, LATE, false];
+    [this.lastError, this.failsWrites] = [undefined, false];
   }
 }
 
@@ -206,5 +217,3 @@ export function checkHigh(high: unknown, row: string, { floor, size }: Reservati
 function unavailable(reason: string): IdGenError {
   return new IdGenError('LEDGER_UNAVAILABLE', `The ledger cannot reserve numbers. ${reason}`);
 }
-
-const LATE = unavailable('It did not answer in time.');

@@ -14,6 +14,15 @@ export interface CounterName {
   readonly period: string;
 }
 
+/** What all counters of one declaration have in common. */
+export interface CounterKind {
+  readonly step: number;
+  /** The date part with which the count restarts, or `''`. */
+  readonly unit: string;
+  /** The longest that a period lasts, or 0. */
+  readonly periodMs: number;
+}
+
 export function counterRow(namespace: string, { tag, scope, period }: CounterName): string {
   return JSON.stringify([namespace, tag, scope, period]);
 }

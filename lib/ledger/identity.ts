@@ -57,14 +57,16 @@ export class LedgerIdentity {
 
   async has(name: string): Promise<boolean> {
     if (this.known.has(name)) return true;
-    const found = (await this.ledger.read(this.rowOf(name))) > 0n;
+    const row = this.rowOf(name);
+    // The name may be younger than the boot's reading.
+    const found = (await this.ledger.recall(row)) > 0n || (await this.ledger.read(row)) > 0n;
     if (found) this.known.add(name);
     return found;
   }
 
   private async learn(): Promise<string> {
     const { ledger } = this;
-    const stored = await ledger.read(ledger.row('name'));
+    const stored = (await ledger.recall(ledger.row('name'))) || (await ledger.read(ledger.row('name')));
     const name = stored ? String(stored) : newName();
     if (!stored) await this.reportIfNew();
     // The name's own row comes first, so that whoever reads the name finds it.

@@ -1,10 +1,8 @@
-import { IdGenError } from '../errors.js';
+import type { Layout } from '../id/layout.js';
 import type { Clock } from '../plumbing/clock.js';
-import type { Grant, HostHealth, Store, Stream } from '../timed/host.js';
-import { describeLayout, type Layout } from '../id/layout.js';
-import type { Ledger } from '../ledger/ledger.js';
-import type { CounterStore, Fields } from '../store/counters.js';
-import type { SharedTime } from '../plumbing/shared-clock.js';
+import type { Fields } from '../redis/servers.js';
+import type { Host } from '../timed/hosts.js';
+import type { Grant, Stream } from '../timed/stream.js';
 
 export interface Namespace {
   fields: Map<string, string>;
@@ -13,35 +11,27 @@ export interface Namespace {
   streams: Map<string, { tick: number; position: number }>;
 }
 
-/** What the Lua scripts do, for state that cannot be lost. With no loss to prepare for, it borrows time freely. */
-export class MemoryStore implements Store {
-  readonly counters: CounterStore;
-  readonly time: SharedTime;
+export function fieldsInMemory({ fields }: Namespace): Fields {
+  const ask: Fields['ask'] = async (name, update = (stored) => stored) => {
+    const value = update(fields.get(name) ?? '');
+    fields.set(name, value);
+    return [value];
+  };
+  return { ask, require: ask, glance: ask };
+}
+
+/** What lua/clock.lua does, for state that cannot be lost. With no loss to prepare for, it borrows time freely. */
+export class HostInMemory implements Host {
+  readonly name = 'the memory store';
+  readonly lastError = undefined;
 
   constructor(
     private readonly state: Namespace,
-    private readonly layout: Layout,
-    readonly clock: Clock,
-    ledger: Ledger,
-  ) {
-    const ask: Fields['ask'] = async (name, update = (stored) => stored) => {
-      const value = update(state.fields.get(name) ?? '');
-      state.fields.set(name, value);
-      return [value];
-    };
-    this.counters = {
-      fields: { ask, require: ask, glance: ask },
-      markOf: () => undefined,
-      ledgerOf: () => ledger,
-      takeOver: async () => 0n,
-      finish: async () => undefined,
-    };
-    this.time = { isSynced: () => true, sync: async () => undefined, nowMs: () => clock.wallMs() };
-  }
+    private readonly clock: Clock,
+  ) {}
 
-  async open(): Promise<number> {
-    if (describeLayout(this.layout) === describeLayout(this.state.layout)) return this.clock.wallMs();
-    throw new IdGenError('STATE_MISMATCH', 'This memory store has another layout for the namespace already.');
+  timeMs(): number {
+    return this.clock.wallMs();
   }
 
   async grant({ name, perTick, tickMs, backlog }: Stream, wanted: number): Promise<Grant> {
@@ -68,12 +58,6 @@ export class MemoryStore implements Store {
       clockMs,
     };
   }
-
-  async health(): Promise<HostHealth[]> {
-    return [];
-  }
-
-  close(): void {}
 }
 
 function advance(tick: number, position: number, perTick: number): { tick: number; position: number } {

@@ -1,10 +1,12 @@
 import { performance } from 'node:perf_hooks';
 import { IdGenError, quote } from '../errors.js';
 import { type Clock, systemClock } from '../plumbing/clock.js';
-import type { StoreFactory } from '../timed/host.js';
+import type { StoreFactory } from '../core/options.js';
+import { describeLayout } from '../id/layout.js';
+import { getOrAdd } from '../plumbing/lru-cache.js';
 import { memoryLedger } from './ledger.js';
 import { repeatableClock } from './repeatable-clock.js';
-import { MemoryStore, type Namespace } from './host.js';
+import { fieldsInMemory, HostInMemory, type Namespace } from './host.js';
 
 /** Give either, and the same calls give the same IDs on every run. */
 export interface MemoryStoreOptions {
@@ -34,14 +36,19 @@ export function memoryStore({ seed, now }: MemoryStoreOptions = {}): StoreFactor
   return {
     ledger,
     connect({ namespace, layout }) {
-      const state = namespaces.get(namespace) ?? {
+      const state = getOrAdd(namespaces, namespace, () => ({
         layout,
         clockMs: 0,
         streams: new Map(),
         fields: new Map(),
-      };
-      namespaces.set(namespace, state);
-      return new MemoryStore(state, layout, clock, ledger);
+      }));
+      if (describeLayout(layout) !== describeLayout(state.layout))
+        throw new IdGenError(
+          'STATE_MISMATCH',
+          'This memory store has another layout for the namespace already.',
+        );
+      const time = { isSynced: () => true, sync: async () => undefined, nowMs: () => clock.wallMs() };
+      return { clock, time, host: new HostInMemory(state, clock), fields: fieldsInMemory(state) };
     },
   };
 }

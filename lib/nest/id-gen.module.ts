@@ -8,10 +8,9 @@ import {
 } from '@nestjs/common';
 import { DiscoveryModule, ModulesContainer } from '@nestjs/core';
 import { checkOptions, withStore } from '../core/settings.js';
-import type { IdGenOptions } from '../core/options.js';
+import type { IdGenOptions, StoreFactory } from '../core/options.js';
 import { Runtime } from '../core/runtime.js';
 import { typeOrmWiring } from '../integrations/typeorm/wiring.js';
-import type { StoreFactory } from '../timed/host.js';
 import { type FeatureGenerators, featureModule, featuresOf } from './feature.js';
 import { IdGenService } from './id-gen.service.js';
 import { shutDownLast } from './shutdown-order.js';

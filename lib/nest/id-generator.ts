@@ -1,7 +1,7 @@
 import type { Id, IdType } from '../id/run.js';
 import type { CounterOptions, CountersOptions, IdOf, NextManyOptions, NextOptions } from '../options/call.js';
 import type { TagDescription } from '../core/id-gen.js';
-import type { CountersPage, RaiseResult } from '../counters/controls.js';
+import type { CountersPage, RaiseResult } from '../generators/controls.js';
 import type { IdInput, ParsedId, Time } from '../core/inspector.js';
 import type { IdGenService } from './id-gen.service.js';
 import type { IdTag } from '../options/tags.js';

@@ -4,7 +4,7 @@ import type { Log } from '../plumbing/monitor.js';
 import { Once } from '../plumbing/once.js';
 import { IdGenError } from '../errors.js';
 import type { LedgerClient } from '../ledger/client.js';
-import type { Fields } from '../store/counters.js';
+import type { Fields } from '../redis/servers.js';
 import { LedgerBinding, VERIFY_MS } from './ledger-binding.js';
 
 const RECENT_TAGS = 10_000;
@@ -59,12 +59,16 @@ export class Homes {
     return this.declared.get(tag) ?? this.undeclared.get(tag, () => this.create(tag, mayShare));
   }
 
-  /** For the boot, before the store's first write. Throws what refuses this app, and writes nothing. */
+  /** Throws what refuses this app, and writes nothing. The first call must come before Redis gets its state. */
   async check(): Promise<void> {
-    const [formats, born] = await Promise.all([this.fields.ask('format'), this.fields.ask(BORN)]);
-    this.isBorn = formats.length > 0 && formats.every((format, at) => !format || born[at]);
+    await this.learningAge.run();
     await Promise.all([...this.declared.keys()].map((tag) => this.binding.check(tag)));
   }
+
+  private readonly learningAge = new Once(async () => {
+    const [formats, born] = await Promise.all([this.fields.ask('format'), this.fields.ask(BORN)]);
+    this.isBorn = formats.length > 0 && formats.every((format, at) => !format || born[at]);
+  });
 
   async open(counts: boolean): Promise<void> {
     const { ledger } = this;
@@ -72,8 +76,8 @@ export class Homes {
     if (ledger && counts) {
       const row = ledger.row('older redis');
       const hasHosts = (await this.fields.ask(BORN)).length > 0;
-      if (!this.isBorn && hasHosts) await ledger.raise(row, 1n);
-      else if (this.isBorn) this.isBorn = (await ledger.read(row)) === 0n;
+      if (await ledger.recall(row)) this.isBorn = false;
+      else if (!this.isBorn && hasHosts) await ledger.raise(row, 1n);
     }
     await this.writeBorn();
     await Promise.all([...this.declared.values()].map((home) => home.run()));

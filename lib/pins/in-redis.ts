@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { Fields } from '../store/counters.js';
-import { mergePins, type Pin, type PinStore, SETTING, unreadablePins } from './pin.js';
+import type { Fields } from '../redis/servers.js';
+import { mergePins, type Pin, type PinStore, type Reading, SETTING, unreadablePins } from './pin.js';
 
 const FIELD = 'pin:settings';
 const STORED = z.object({
@@ -22,27 +22,31 @@ function printPins(pins: readonly Pin[]): string {
 
 /** Pins as one JSON text in a field of the clock key, for an app with no database. */
 export class RedisPins implements PinStore {
-  /** What the hosts held at the last reading. */
-  private texts: string[] = [];
+  /** Unless `isOptional`, it fails while no server answers. */
+  constructor(
+    private readonly fields: Fields,
+    private readonly isOptional = false,
+  ) {}
 
-  constructor(private readonly ask: Fields['ask']) {}
-
-  async read(): Promise<Pin[]> {
-    this.texts = await this.ask(FIELD);
-    return mergePins(...this.texts.map(parsePins));
-  }
-
-  async add(pin: Pin): Promise<void> {
-    const countOf = (text: string): number => parsePins(text).filter(({ tag }) => tag === pin.tag).length;
-    const known = Math.max(0, ...this.texts.map(countOf));
-    await this.ask(FIELD, (stored) =>
-      countOf(stored) > known ? stored : printPins(mergePins(parsePins(stored), [pin])),
-    );
+  async read(): Promise<Reading> {
+    const texts = await this.ask(FIELD);
+    const add = async (pin: Pin): Promise<void> => {
+      const countOf = (text: string): number => parsePins(text).filter(({ tag }) => tag === pin.tag).length;
+      const known = Math.max(0, ...texts.map(countOf));
+      await this.ask(FIELD, (stored) =>
+        countOf(stored) > known ? stored : printPins(mergePins(parsePins(stored), [pin])),
+      );
+    };
+    return { pins: mergePins(...texts.map(parsePins)), add };
   }
 
   /** Puts back pins that a host has lost, whatever has been pinned since. */
   async restore(pins: readonly Pin[]): Promise<void> {
     await this.ask(FIELD, (stored) => printPins(mergePins(parsePins(stored), pins)));
+  }
+
+  private ask(name: string, update?: (stored: string) => string): Promise<string[]> {
+    return this.isOptional ? this.fields.ask(name, update) : this.fields.require(name, update);
   }
 
   async drop(tags: readonly string[]): Promise<void> {

@@ -1,94 +1,85 @@
 import { createHash } from 'node:crypto';
-import { systemClock } from '../plumbing/clock.js';
 import { IdGenError } from '../errors.js';
 import { describeLayout, lastHostOf, type Layout } from '../id/layout.js';
 import type { LedgerClient } from '../ledger/client.js';
-import type { LedgerIdentity } from '../ledger/identity.js';
-import { Rows } from '../store/ledger/rows.js';
-import { clockKey } from '../timed/clock-script.js';
+import type { Clock } from '../plumbing/clock.js';
 import { hostError } from '../redis/failures.js';
-import { LUA } from '../redis/lua.generated.js';
-import { script } from '../redis/pool.js';
-import type { ScriptRunner } from '../redis/runner.js';
-import type { RedisSettings } from '../redis/target.js';
-import type { SetUp } from '../store/set-up.js';
+import { clockKey, type ScriptRunner } from '../redis/scripts.js';
+import { fieldOn } from '../redis/servers.js';
+import { placeField } from './ledger-binding.js';
 
-const CLAIM = script(LUA.claim);
 const SETTLE_MS = 250;
-
-type Holder = 'redis' | 'ledger';
-
-/** Who has the last host number in this app, if anyone. */
-export function lastHostHolder(setUp: SetUp, redis: RedisSettings, layout: Layout): Holder | undefined {
-  if (setUp.ledgerIsHost) return 'ledger';
-  return redis.entries.some(({ host }) => host === lastHostOf(layout)) ? 'redis' : undefined;
-}
 
 /**
  * This app's claim to the last host number, for its ledger or for one of its Redis hosts. The claim is kept in every
  * Redis and in the ledger, so that an app which shares any of them and gives the number to another is refused.
+ * In the ledger, the row `layout` is its own claim, and the row `redis` that of a Redis.
  */
 export class LastHostClaim {
-  private readonly layout: Layout;
-  private readonly key: string;
-  private readonly ledger: { rows: Rows; identity: LedgerIdentity } | undefined;
-
   constructor(
-    private readonly holder: Holder,
-    ledger: LedgerClient | undefined,
-    context: { namespace: string; layout: Layout },
-  ) {
-    this.layout = context.layout;
-    this.key = clockKey(context.namespace);
-    this.ledger = ledger && { rows: new Rows(ledger), identity: ledger.identity };
-  }
+    private readonly holder: 'redis' | 'ledger',
+    private readonly ledger: LedgerClient | undefined,
+    private readonly namespace: string,
+    private readonly layout: Layout,
+    private readonly clock: Clock,
+  ) {}
 
-  /**
-   * A random number that all apps of this ledger share, for their shard. Apps that boot together on a new ledger each
-   * give it a name, so they wait until the highest has won. Only the order within a millisecond depends on that.
-   */
-  async seed(rows: Rows): Promise<number> {
-    await this.ledger?.identity.open();
-    if (!(await rows.read('layout'))) await systemClock.sleep(SETTLE_MS);
-    return Number(await rows.client.read(rows.client.row('name'), rows.deadline()));
-  }
-
-  /** Writes nothing. The row `layout` is the ledger's own claim, and the row `redis` that of a Redis. */
-  async checkLedger(): Promise<void> {
-    if (!this.ledger) return;
-    const { rows } = this.ledger;
-    const [layout, redis] = await Promise.all([rows.read('layout'), rows.read('redis')]);
+  /** Writes nothing. */
+  async checkLedger(read: 'recall' | 'read' = 'recall'): Promise<void> {
+    const { ledger } = this;
+    if (!ledger) return;
+    const rowOf = (name: string): string => ledger.row('host', name);
+    const [layout, redis] = await Promise.all([ledger[read](rowOf('layout')), ledger[read](rowOf('redis'))]);
     const refuse = (problem: string): IdGenError => new IdGenError('STATE_MISMATCH', `The ledger ${problem}`);
     if (this.holder === 'redis') {
-      if (layout) throw refuse(this.conflict('itself', `delete its row ${rows.nameOf('layout')}`));
+      if (layout) throw refuse(this.conflict('itself', `delete its row ${rowOf('layout')}`));
     } else if (redis) {
-      throw refuse(this.conflict('a Redis', `delete its row ${rows.nameOf('redis')}`));
+      throw refuse(this.conflict('a Redis', `delete its row ${rowOf('redis')}`));
     } else if (layout && layout !== this.layoutHash()) {
       throw refuse(
         'has served this namespace in another layout. Use that layout, or another namespace. If only reservedShards ' +
-          `differs, keep the ledger from serving for three minutes, and delete its rows ${rows.nameOf('layout')} ` +
-          `and ${rows.nameOf('ticket')}.`,
+          `differs, keep the ledger from serving for three minutes, and delete its rows ${rowOf('layout')} ` +
+          `and ${rowOf('ticket')}.`,
       );
     }
   }
 
-  /** Of two apps that write at once, at least one then sees the other's claim. */
-  async writeToLedger(): Promise<void> {
-    if (this.holder === 'redis') await this.ledger?.rows.raise('redis', 1);
-    else await this.ledger?.rows.raise('layout', this.layoutHash());
-    await this.checkLedger();
+  /** Resolves to a random number that all apps of this ledger share, if the ledger is the holder. */
+  async claimInLedger(): Promise<number> {
+    const { ledger, holder } = this;
+    if (!ledger) return 0;
+    const row = ledger.row('host', holder === 'redis' ? 'redis' : 'layout');
+    if (holder === 'ledger') await ledger.identity.open();
+    if (await ledger.recall(row)) return Number(await ledger.recall(ledger.row('name')));
+    // Apps that boot together on a new ledger each give it a name. They wait until the highest has won.
+    if (holder === 'ledger') await this.clock.sleep(SETTLE_MS);
+    await ledger.raise(row, holder === 'redis' ? 1n : this.layoutHash());
+    // Of two apps that write at once, at least one now sees the other's claim.
+    await this.checkLedger('read');
+    return Number(await ledger.read(ledger.row('name')));
   }
 
-  async checkRedis(runner: ScriptRunner): Promise<void> {
-    const { ledger } = this;
-    // A dry run can come before the ledger has a name.
-    const own = this.holder === 'redis' ? 'redis' : `ledger ${ledger?.identity.name ?? ''}`;
-    const stored = String((await runner.run(CLAIM, [this.key], [own]))[0]);
-    if (stored === own) return;
+  /** With a dry runner, it only checks. A new ledger in the place of the holder takes over from it. */
+  async claimInRedis(runner: ScriptRunner): Promise<void> {
+    const { namespace } = this;
+    const identity = this.holder === 'ledger' ? this.ledger?.identity : undefined;
+    const own = identity ? `ledger ${identity.name}` : 'redis';
+    const place = (await identity?.place()) ?? '';
+    if (place)
+      await fieldOn(runner, namespace, placeField(identity?.name ?? ''), (stored) => stored || place);
+    const stored = await fieldOn(runner, namespace, 'lastHost', (stored) => stored || own);
     const [holder, name = ''] = stored.split(' ');
-    if (holder === this.holder && (await ledger?.identity.has(name))) return;
-    const other = holder === 'redis' ? 'a Redis' : holder === this.holder ? 'another ledger' : 'a ledger';
-    throw hostError(runner, 'STATE_MISMATCH', this.conflict(other, `run HDEL ${this.key} lastHost`));
+    if (stored === own || (holder === 'ledger' && (await identity?.has(name)))) return;
+    if (holder === 'ledger' && place && (await fieldOn(runner, namespace, placeField(name))) === place) {
+      await fieldOn(runner, namespace, 'lastHost', (now) => (now === stored ? own : now));
+      return;
+    }
+    const other = holder === 'redis' ? 'a Redis' : identity ? 'another ledger' : 'a ledger';
+    throw hostError(
+      runner,
+      'STATE_MISMATCH',
+      this.conflict(other, `run HDEL ${clockKey(namespace)} lastHost`),
+    );
   }
 
   private conflict(other: string, remedy: string): string {
@@ -99,7 +90,7 @@ export class LastHostClaim {
     );
   }
 
-  private layoutHash(): number {
-    return createHash('sha256').update(describeLayout(this.layout)).digest().readUIntBE(0, 6);
+  private layoutHash(): bigint {
+    return BigInt(createHash('sha256').update(describeLayout(this.layout)).digest().readUIntBE(0, 6));
   }
 }

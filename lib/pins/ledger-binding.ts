@@ -1,11 +1,12 @@
-import { type Clock, keepAlive } from '../plumbing/clock.js';
+import type { Clock } from '../plumbing/clock.js';
+import { keepAlive } from '../plumbing/deadline.js';
 import type { Log } from '../plumbing/monitor.js';
 import { IdGenError, quote } from '../errors.js';
 import type { LedgerIdentity } from '../ledger/identity.js';
-import type { Fields } from '../store/counters.js';
+import type { Fields } from '../redis/servers.js';
 
 const ledgerField = (tag: string): string => `pin:ledger:${tag}`;
-const placeField = (name: string): string => `pin:place:${name}`;
+export const placeField = (name: string): string => `pin:place:${name}`;
 /** Set while a copy of the ledger takes the tag over. */
 const movingField = (tag: string): string => `pin:moving:${tag}`;
 /** Set by apps with `ledger: 'redis'`. */
@@ -132,6 +133,6 @@ export class LedgerBinding {
         `as in development, run: idgen unpin ${quote(tag)}`
       : "With ledger: 'redis', its numbers would be issued again. Give this app the same ledger, or declare a tag of its own.";
     const message = `The tag ${quote(tag)} counts in another ledger, named ${quote(name)}. ${advice}`;
-    return new IdGenError('STATE_MISMATCH', message, { tag });
+    return new IdGenError('STATE_MISMATCH', message, { tag, otherLedger: name });
   }
 }

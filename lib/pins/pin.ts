@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { IdGenError, quote } from '../errors.js';
 import { mayOverlap } from '../id/pattern/index.js';
+import type { NamedReservation } from '../ledger/ledger.js';
 import { DEFAULT_TAG } from '../options/names.js';
 
 /** Pins of the option `default` are kept under this tag. */
@@ -30,11 +31,25 @@ export interface Pin extends Setting {
   readonly sinceMs: number;
 }
 
+/** A namespace's pins at one moment. */
+export interface Reading {
+  readonly pins: Pin[];
+  /** Does nothing if the tag's pins have changed since this reading. */
+  add(pin: Pin): Promise<void>;
+  /** In a ledger: the rows with which a transaction can do what `add` does. */
+  claim?(pin: Pin): Claim;
+}
+
+/** The two rows that pin a setting. */
+export interface Claim {
+  readonly rows: readonly [setting: NamedReservation, change: NamedReservation];
+  /** Whether the new `high` of the change's row shows that this claim came first. */
+  hasWon(high: bigint): boolean;
+}
+
 /** Where a namespace's pins are kept. */
 export interface PinStore {
-  read(): Promise<Pin[]>;
-  /** Does nothing if the tag's pins have changed since they were last read. */
-  add(pin: Pin): Promise<void>;
+  read(): Promise<Reading>;
   drop(tags: readonly string[]): Promise<void>;
 }
 

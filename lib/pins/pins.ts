@@ -3,11 +3,21 @@ import { Gatherer } from '../plumbing/gather.js';
 import type { IdGenError } from '../errors.js';
 import type { LedgerClient } from '../ledger/client.js';
 import { counterRowPrefix } from '../ledger/counter-row.js';
-import type { Fields } from '../store/counters.js';
-import { type Claim, LedgerPins } from './in-ledger.js';
+import type { Fields } from '../redis/servers.js';
+import { LedgerPins } from './in-ledger.js';
 import { RedisPins } from './in-redis.js';
 import { OlderPins, unpinnedEncodings } from './migrations/pins.js';
-import { clash, clashError, isSamePin, mergePins, type Pin, type Setting, UNDECLARED } from './pin.js';
+import {
+  type Claim,
+  clash,
+  clashError,
+  isSamePin,
+  mergePins,
+  type Pin,
+  type Reading,
+  type Setting,
+  UNDECLARED,
+} from './pin.js';
 
 /**
  * Remembers every pattern, prefix and offset with which each tag has issued IDs, and refuses one that clashes.
@@ -16,6 +26,8 @@ import { clash, clashError, isSamePin, mergePins, type Pin, type Setting, UNDECL
 export class Pins {
   private readonly store: LedgerPins | RedisPins;
   private readonly older: OlderPins;
+  private reading: Reading | undefined = undefined;
+  /** Those of the reading, and those that have yet to be moved. */
   private all: Pin[] = [];
   /** Pins that have yet to be moved to the store. */
   private unmoved: Pin[] = [];
@@ -36,7 +48,7 @@ export class Pins {
     private readonly clock: Clock,
     private readonly ledger: LedgerClient | undefined,
   ) {
-    this.store = ledger ? new LedgerPins(ledger) : new RedisPins(fields.require);
+    this.store = ledger ? new LedgerPins(ledger) : new RedisPins(fields);
     this.older = new OlderPins(fields, ledger);
   }
 
@@ -44,11 +56,12 @@ export class Pins {
     return this.settings().size === 0;
   }
 
-  /** For the boot. Throws what refuses this app, and writes nothing. */
+  /** Throws what refuses this app, and writes nothing. */
   async check(): Promise<void> {
     if (this.isEmpty) return;
     const hasOffset = [...this.settings().values()].some(({ option }) => option === 'utcOffset');
-    await this.load(hasOffset ? [...new Set([UNDECLARED, ...this.settings().keys()])] : []);
+    if (this.reading) await this.readings.add();
+    else await this.load(hasOffset ? [...new Set([UNDECLARED, ...this.settings().keys()])] : []);
     for (const tag of this.settings().keys()) await this.throwRefusal(tag);
   }
 
@@ -77,11 +90,12 @@ export class Pins {
     } else {
       // A tag takes one change at a time.
       while (this.unmoved.length > 0) {
-        await Promise.all(
-          [...new Map(this.unmoved.map((pin) => [pin.tag, pin])).values()].map((pin) => store.add(pin)),
+        const oneEach = new Map(this.unmoved.map((pin) => [pin.tag, pin]));
+        await Promise.all([...oneEach.values()].map((pin) => this.reading?.add(pin)));
+        await this.reload();
+        this.unmoved = this.unmoved.filter(
+          (pin) => !this.reading?.pins.some((other) => isSamePin(pin, other)),
         );
-        const stored = await store.read();
-        this.unmoved = this.unmoved.filter((pin) => !stored.some((other) => isSamePin(pin, other)));
       }
     }
     this.unmoved = [];
@@ -109,9 +123,7 @@ export class Pins {
   /** The rows with which a transaction can do what `bind` does. */
   claim(tag: string): Claim | undefined {
     const pin = this.newPin(this.ownerOf(tag));
-    return pin && this.store instanceof LedgerPins && !this.refusalOf(tag)
-      ? this.store.claim(pin)
-      : undefined;
+    return pin && !this.refusalOf(tag) ? this.reading?.claim?.(pin) : undefined;
   }
 
   /** After a loss of state. Redis gets back what this app knows. What the ledger has lost is bound again when it is used. */
@@ -149,7 +161,8 @@ export class Pins {
       await this.throwRefusal(owner);
       const pin = this.newPin(owner);
       if (!pin || this.bound.has(owner)) return;
-      await this.store.add(pin);
+      // Another reading may have come in since the refusal was ruled out.
+      if (!this.refusalOf(owner)) await this.reading?.add(pin);
     }
   }
 
@@ -163,21 +176,22 @@ export class Pins {
   /** `offsetTags` are those that may have an offset in format 1. */
   private async load(offsetTags: readonly string[]): Promise<void> {
     const { store, ledger } = this;
-    await ledger?.open();
-    const rows = (await ledger?.ownRows()) ?? [];
-    const stored = store instanceof LedgerPins ? store.parse(rows) : await store.read();
+    const rows = (await ledger?.recallAll()) ?? [];
+    const reading = store instanceof LedgerPins ? store.parse(rows) : await store.read();
+    const stored = reading.pins;
     const older = await this.older.read(rows, offsetTags);
     const encoded = unpinnedEncodings(this.settings(), ledger ? older : stored);
     this.unmoved = [...older, ...encoded].filter((pin) => !stored.some((other) => isSamePin(pin, other)));
-    this.learn(stored);
+    this.learn(reading);
   }
 
   private async reload(): Promise<void> {
     this.learn(await this.store.read());
   }
 
-  private learn(stored: readonly Pin[]): void {
-    const all = (this.all = mergePins(stored, this.unmoved));
+  private learn(reading: Reading): void {
+    this.reading = reading;
+    const all = (this.all = mergePins(reading.pins, this.unmoved));
     const ofDefault = this.declared.get(UNDECLARED);
     const isBound = ([tag, setting]: [string, Setting]): boolean =>
       all.some((pin) => isSamePin({ ...setting, tag }, pin)) && !this.refusalOf(tag);

@@ -1,11 +1,12 @@
 import type { Clock } from '../plumbing/clock.js';
-import type { RetryPolicy } from '../plumbing/deadline.js';
+import type { RetryPolicy } from '../plumbing/retry.js';
 import type { Monitor } from '../plumbing/monitor.js';
 import { isTransient } from '../errors.js';
 import type { LedgerClient } from '../ledger/client.js';
 import { DEFAULT_TAG } from '../options/names.js';
-import type { Fields } from '../store/counters.js';
+import type { Fields, Servers } from '../redis/servers.js';
 import { Homes } from './homes.js';
+import { OlderCounters } from './migrations/counters.js';
 import { describeSetting, type Setting, UNDECLARED } from './pin.js';
 import { Pins } from './pins.js';
 
@@ -20,6 +21,7 @@ export interface Guarded {
 }
 
 interface Dependencies {
+  readonly servers: Servers;
   readonly fields: Fields;
   readonly clock: Clock;
   readonly ledger: LedgerClient | undefined;
@@ -31,6 +33,7 @@ interface Dependencies {
 export class Safeguards {
   readonly pins: Pins;
   readonly homes: Homes;
+  readonly older: OlderCounters;
   private cancelRecheck: (() => void) | undefined = undefined;
   private recheckAt = Infinity;
   private recheckedAt = -Infinity;
@@ -48,6 +51,7 @@ export class Safeguards {
       clock,
       ledger,
     );
+    this.older = new OlderCounters(needs.servers);
     this.homes = new Homes(counting, fields, ledger, clock, monitor.log);
   }
 

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { hrtime } from 'node:process';
 // Imported, and not the globals, so that an app's fake timers leave them alone.
-import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
+import { clearTimeout, setTimeout } from 'node:timers';
 import { v7 } from 'uuid';
 
-/** The time and the chance that IDs are made of. A store brings its own, so that tests can repeat both. */
+/** The clock and the random numbers. Tests replace both. */
 export interface Clock {
   wallMs(): number;
   monotonicMs(): number;
@@ -39,25 +39,11 @@ export const systemClock: Clock = {
   fillUuid7: (bytes) => v7(undefined, bytes),
 };
 
-/** Settles as `work` does, or rejects with what `onLate` returns once `ms` have passed. */
-export function withTimeout<T>(ms: number, work: Promise<T>, onLate: () => Error): Promise<T> {
-  return new Promise((resolve, reject) => {
-    let settled = false;
-    // After a blocked event loop, timers run before sockets are read. An answer that is waiting there still counts.
-    const timer = setTimeout(() => setImmediate(() => settled || reject(onLate())), ms).unref();
-    const settle =
-      <Outcome>(tell: (outcome: Outcome) => void) =>
-      (outcome: Outcome): void => {
-        settled = true;
-        clearTimeout(timer);
-        tell(outcome);
-      };
-    work.then(settle(resolve), settle(reject));
-  });
-}
-
-/** No socket or timer of this package keeps the process alive, so whoever waits for them must. */
-export function keepAlive<T>(work: Promise<T>): Promise<T> {
-  const timer = setTimeout(() => undefined, 2 ** 31 - 1);
-  return work.finally(() => clearTimeout(timer));
+/**
+ * Corrects the difference between another machine's clock and this process's monotonic one, by as little as a reply
+ * requires. A request sent at 100 and answered at 104 with the time 5000 shows that the difference is from 4896 to
+ * 4901. So an estimate of 4899 stands, and one of 4000 becomes 4896. A slow reply thus spoils no good estimate.
+ */
+export function correctOffset(offsetMs: number, timeMs: number, sentAt: number, receivedAt: number): number {
+  return Math.min(Math.max(offsetMs, timeMs - receivedAt), timeMs + 1 - sentAt);
 }

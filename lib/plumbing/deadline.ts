@@ -1,68 +1,87 @@
+// Everything that ends work at a set time. One timer serves all of it, which costs less than one for each request.
 import { performance } from 'node:perf_hooks';
+// Imported, and not the globals, so that an app's fake timers leave them alone.
+import { clearTimeout, setImmediate, setInterval, setTimeout } from 'node:timers';
 import { IdGenError } from '../errors.js';
 
-/** When one piece of work with the stores must end. It may take many calls. */
+/** The least time between two looks at all alarms. */
+const SPACING_MS = 4;
+
+/** When one piece of work with the stores must end. It may take many requests. */
 export interface Deadline {
-  /** On the monotonic clock. */
+  /** By `performance.now()`. */
   readonly atMs: number;
   /** What holds the work up now. Callers get this at their deadline, in place of a bare timeout. */
   lastError?: IdGenError;
-  /** Other work that this one waits for. What holds that up comes first. */
-  waitsFor?: Pick<Deadline, 'lastError' | 'waitsFor'>;
 }
 
 export function timeLeftMs(deadline: Deadline): number {
   return deadline.atMs - performance.now();
 }
 
-export function causeOf(work: Deadline['waitsFor']): IdGenError | undefined {
-  return work && (causeOf(work.waitsFor) ?? work.lastError);
-}
-
-/** While `work` lasts, callers whose deadline passes get the error of `cause`. */
-export function waitFor<T>(deadline: Deadline, cause: Deadline['waitsFor'], work: Promise<T>): Promise<T> {
-  deadline.waitsFor = cause;
-  return work.finally(() => (deadline.waitsFor = undefined));
-}
-
-/** Made once: in a flood, an error with a stack for each scope costs more than serving it. */
-const TIMEOUT = new IdGenError(
+/** Made once: in a flood, a new error for each scope costs more than serving it. Each caller gets a copy. */
+export const TIMEOUT = new IdGenError(
   'TIMEOUT',
   'No ID came within timeoutMs: the store is slow or waits for its clock, or more IDs are wanted than can be ' +
     'made in that time. Try again, or raise timeoutMs.',
 );
 
-/** What the callers get when their deadline passes. */
-export function lateError(deadline: Deadline | undefined): IdGenError {
-  return causeOf(deadline) ?? TIMEOUT;
+export interface Alarm {
+  readonly atMs: number;
+  readonly ring: () => void;
 }
 
-export function closedError(): IdGenError {
-  return new IdGenError('CLOSED', 'The app has shut down, and its ID generators with it.');
+const alarms = new Set<Alarm>();
+let timer: NodeJS.Timeout | undefined;
+let timerAtMs = Infinity;
+
+/** It does not keep the process alive. */
+export function setAlarm(atMs: number, ring: () => void): Alarm {
+  const alarm = { atMs, ring };
+  alarms.add(alarm);
+  if (atMs < timerAtMs) setTimer(atMs);
+  return alarm;
 }
 
-const BACKOFF_MS = [0, 50, 200, 800];
-
-/** The pause after a failed try. The first try is number 0. */
-export function backoffMs(tries: number, deadline: Deadline): number {
-  return Math.min(BACKOFF_MS[tries] ?? 800, Math.max(timeLeftMs(deadline), 0));
+/** Returns false if it has rung already. */
+export function clearAlarm(alarm: Alarm): boolean {
+  return alarms.delete(alarm);
 }
 
-/** How long and how often an app tries what may work later. A resent call can waste numbers, but never repeats one. */
-export class RetryPolicy {
-  closed = false;
+function setTimer(atMs: number): void {
+  clearTimeout(timer);
+  timerAtMs = atMs;
+  // After a blocked event loop, timers run before sockets are read. A reply that is waiting there still counts.
+  const fire = (): unknown => setImmediate(ringDue, performance.now());
+  timer = setTimeout(fire, Math.max(1, Math.ceil(atMs - performance.now()))).unref();
+}
 
-  constructor(
-    readonly timeoutMs: number,
-    readonly retries: number,
-  ) {}
-
-  /** A request that is sent with less time left than this would waste its numbers. */
-  get marginMs(): number {
-    return Math.min(250, this.timeoutMs / 10);
+function ringDue(firedAtMs: number): void {
+  let nextMs = (timerAtMs = Infinity);
+  for (const alarm of alarms) {
+    if (alarm.atMs > firedAtMs) nextMs = Math.min(nextMs, alarm.atMs);
+    else if (clearAlarm(alarm)) alarm.ring();
   }
+  if (nextMs < timerAtMs) setTimer(Math.max(nextMs, firedAtMs + SPACING_MS));
+}
 
-  deadline(inMs = this.timeoutMs): Deadline {
-    return { atMs: performance.now() + inMs };
-  }
+/** Settles as `work` does, or rejects with what `onLate` returns once `ms` have passed. */
+export function withTimeout<T>(ms: number, work: Promise<T>, onLate: () => Error): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const alarm = setAlarm(performance.now() + ms, () => reject(onLate()));
+    work.then(
+      (result) => (clearAlarm(alarm), resolve(result)),
+      (error: unknown) => (clearAlarm(alarm), reject(error)),
+    );
+  });
+}
+
+/** No socket or timer of this package keeps the process alive, so whoever waits for them holds one of these. */
+export function idleTimer(): NodeJS.Timeout {
+  return setInterval(() => undefined, 2 ** 31 - 1);
+}
+
+export function keepAlive<T>(work: Promise<T>): Promise<T> {
+  const held = idleTimer();
+  return work.finally(() => held.close());
 }

@@ -1,3 +1,8 @@
+export function getOrAdd<Key, Value>(map: Map<Key, Value>, key: Key, create: () => Value): Value {
+  if (!map.has(key)) map.set(key, create());
+  return map.get(key) as Value;
+}
+
 /** Keeps the values that were asked for lately: at most twice `limit`, besides those that are busy. */
 export class LruCache<Value extends object> {
   private young = new Map<string, Value>();

@@ -15,6 +15,8 @@ export interface StoreCall {
   batchSize: number;
 }
 
+export const NO_LOG: Log = { log: () => undefined, warn: () => undefined, debug: () => undefined };
+
 export interface Tally {
   count: number;
 }
@@ -25,6 +27,8 @@ export class Monitor {
   readonly errors: Partial<Record<IdGenErrorCode, number>> = {};
   private readonly issued = new Map<string, Tally>();
   private readonly listeners = new Set<(call: StoreCall) => void>();
+  /** Errors that `failedLater` has made and counted. One call can wait twice. */
+  private readonly copies = new WeakSet<IdGenError>();
   /** When each topic was last warned of. */
   private readonly warned = new Map<string, number>();
 
@@ -41,6 +45,14 @@ export class Monitor {
   failed<T>(error: T): T {
     if (error instanceof IdGenError) this.errors[error.code] = (this.errors[error.code] ?? 0) + 1;
     return error;
+  }
+
+  /** The same for a call that has waited. Many can fail for one cause, and each gets an error of its own. */
+  failedLater(error: unknown): unknown {
+    if (!(error instanceof IdGenError) || this.copies.has(error)) return error;
+    const copy = new IdGenError(error.code, error.message, error.facts);
+    this.copies.add(copy);
+    return this.failed(copy);
   }
 
   /** Called whenever the Redis that serves may lack what an earlier one was told. */

@@ -1,7 +1,6 @@
-import type { Clock } from './clock.js';
+import { type Clock, correctOffset } from './clock.js';
 import type { Monitor } from './monitor.js';
 import { IdGenError } from '../errors.js';
-import { correctOffset } from '../store/offset.js';
 
 export const MAX_LEAP_MS = 86_400_000;
 const MAX_DRIFT_MS = 1000;

@@ -1,6 +1,21 @@
 import { unescape } from 'node:querystring';
-import { Cluster, type ClusterNode, Redis, type RedisOptions } from 'ioredis';
-import type { RedisClient, RedisTarget } from './target.js';
+import type { Cluster, ClusterNode, Redis, RedisOptions } from 'ioredis';
+import { IdGenError, reasonOf } from '../errors.js';
+import type { RedisClient, RedisTarget } from './options.js';
+
+export type Ioredis = Pick<typeof import('ioredis'), 'Cluster' | 'Redis'>;
+
+/** Only an app that uses Redis loads it. A bundler passes over a missing package that is imported in a `try`. */
+export async function loadIoredis(): Promise<Ioredis> {
+  try {
+    return await import('ioredis');
+  } catch (error) {
+    throw new IdGenError(
+      'MISSING_PEER',
+      `The option redis needs ioredis: npm install ioredis. ${reasonOf(error)}`,
+    );
+  }
+}
 
 /**
  * A command fails at once when its connection does, and the pool reconnects. Left to ioredis, commands would be queued
@@ -26,7 +41,11 @@ function letProcessExit(client: Redis): void {
 }
 
 /** A client that has yet to connect. `attemptMs` bounds each step of connecting. */
-export function createClient(target: RedisTarget, attemptMs: number): RedisClient {
+export function createClient(
+  { Cluster, Redis }: Ioredis,
+  target: RedisTarget,
+  attemptMs: number,
+): RedisClient {
   if (target.kind === 'client') return target.client;
   const shared = { ...PLAIN_HANDSHAKE, connectTimeout: attemptMs, disconnectTimeout: 100 };
   if (target.kind === 'cluster') {

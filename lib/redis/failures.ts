@@ -1,8 +1,18 @@
 import { type Facts, IdGenError, type IdGenErrorCode, reasonOf } from '../errors.js';
-import type { HostHealth } from '../timed/host.js';
 
 /** What the scripts and the connections run. */
 export const LEAST_ACL = '+evalsha +eval +time +info +hmget +hget +hset +pexpire +select';
+
+export interface HostHealth {
+  /** Its host number. */
+  host: number;
+  address: string;
+  up: boolean;
+  /** Why it is not up. */
+  cause?: 'unreachable' | 'full' | 'read-only' | 'busy' | 'clock' | 'refused';
+  /** Its clock less this process's. */
+  skewMs?: number;
+}
 
 type Cause = NonNullable<HostHealth['cause']>;
 
@@ -41,13 +51,13 @@ const CONDITIONS: readonly [RegExp, Cause, string][] = [
 ];
 
 /** Names one entry of the `redis` list. */
-export interface HostName {
+export interface ServerName {
   readonly host: number;
   readonly address: string;
 }
 
 export function hostError(
-  { host, address }: HostName,
+  { host, address }: ServerName,
   code: IdGenErrorCode,
   problem: string,
   facts?: Facts,
@@ -75,7 +85,7 @@ export function causeOf({ code, facts }: IdGenError): Cause {
 }
 
 /** The one place where an error of ioredis becomes one of ours. */
-export function explainError(name: HostName, error: unknown, passwords: readonly string[]): IdGenError {
+export function explainError(name: ServerName, error: unknown, passwords: readonly string[]): IdGenError {
   if (error instanceof IdGenError) return error;
   const { lastNodeError = error } = Object(error) as { lastNodeError?: unknown };
   const text = reasonOf(lastNodeError ?? error);
@@ -88,7 +98,7 @@ export function explainError(name: HostName, error: unknown, passwords: readonly
 }
 
 /** The refusals that the scripts share. `facts.unfit` says why a server cannot serve safely, whatever its state. */
-export function explainRefusal(name: HostName, [kind, detail]: readonly unknown[]): IdGenError {
+export function explainRefusal(name: ServerName, [kind, detail]: readonly unknown[]): IdGenError {
   const ledger = "give the app a ledger, which then serves in Redis's place";
   if (kind === 'info') {
     const unfit = `cannot show a restart to a script (${String(detail)})`;
@@ -111,7 +121,7 @@ export function explainRefusal(name: HostName, [kind, detail]: readonly unknown[
 }
 
 /** An identity is `layout@host`, and a layout ends in its reserved shards. */
-export function identityError(name: HostName, stored: string, own: string): IdGenError {
+export function identityError(name: ServerName, stored: string, own: string): IdGenError {
   const [[layout = '', host], [ownLayout = '']] = [stored.split('@'), own.split('@')];
   const refuse = (problem: string): IdGenError => hostError(name, 'STATE_MISMATCH', problem);
   if (layout === ownLayout) {
@@ -132,7 +142,7 @@ export function identityError(name: HostName, stored: string, own: string): IdGe
   );
 }
 
-export function severalServersError(name: HostName): IdGenError {
+export function severalServersError(name: ServerName): IdGenError {
   return hostError(
     name,
     'STORE_UNAVAILABLE',
@@ -140,7 +150,7 @@ export function severalServersError(name: HostName): IdGenError {
   );
 }
 
-export function skewError(name: HostName, nowMs: number, wallMs: number, problem: string): IdGenError {
+export function skewError(name: ServerName, nowMs: number, wallMs: number, problem: string): IdGenError {
   const [redisTime, appTime] = [new Date(nowMs).toISOString(), new Date(wallMs).toISOString()];
   const advice = `Its clock says ${redisTime}, and this process's says ${appTime}. Set the wrong one right.`;
   return hostError(name, 'CLOCK_SKEW', `${problem} ${advice}`, { redisTime, appTime });

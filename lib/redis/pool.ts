@@ -1,10 +1,11 @@
-import { createHash } from 'node:crypto';
 import { once } from 'node:events';
+import { performance } from 'node:perf_hooks';
 import { type IdGenError, reasonOf } from '../errors.js';
-import { addressOf, createClient, isCluster, passwordsOf, setPassword } from './clients.js';
+import { type Alarm, clearAlarm, setAlarm } from '../plumbing/deadline.js';
+import { addressOf, createClient, type Ioredis, isCluster, passwordsOf, setPassword } from './clients.js';
 import { explainError, hostError } from './failures.js';
-import type { RedisClient, RedisTarget } from './target.js';
-import { Watchdog } from '../store/redis/watchdog.js';
+import type { RedisClient, RedisEntry, RedisTarget } from './options.js';
+import type { Script, ScriptRunner } from './scripts.js';
 
 /** The connections to one entry of the `redis` list. */
 export interface RedisPool {
@@ -14,31 +15,23 @@ export interface RedisPool {
   readonly clients: readonly RedisClient[];
 }
 
-export interface Script {
-  readonly source: string;
-  readonly sha: string;
-}
-
-export function script(source: string): Script {
-  return { source, sha: createHash('sha1').update(source).digest('hex') };
-}
-
 /** What a command is told when its connection ends, whatever ended it. */
 const CUT_OFF = /Connection is closed|Stream isn't writeable/;
 
 interface Request {
   readonly client: RedisClient;
+  readonly alarm: Alarm;
   reject(error: IdGenError): void;
 }
 
 /** Runs scripts on one host, each within `attemptMs`. The app's own client is used as it is, and left open. */
-export class Pool implements RedisPool {
+export class Pool implements RedisPool, ScriptRunner {
+  readonly host: number;
   readonly address: string;
   readonly clients: readonly [RedisClient, ...RedisClient[]];
-  /** On a Cluster, the keys of one script must share a hash slot. */
   readonly isCluster: boolean;
   private readonly owned: boolean;
-  private readonly watchdog: Watchdog<Request>;
+  private readonly target: RedisTarget;
   private readonly connecting = new Map<RedisClient, Promise<void>>();
   /** ioredis rejects a failed connect with "Connection is closed", and emits the cause. */
   private lastError: unknown = undefined;
@@ -46,21 +39,18 @@ export class Pool implements RedisPool {
   private closed = false;
 
   constructor(
-    readonly host: number,
-    private readonly target: RedisTarget,
+    ioredis: Ioredis,
+    { host, target }: RedisEntry,
     size: number,
-    attemptMs: number,
+    private readonly attemptMs: number,
     onLost: (error: IdGenError) => void,
   ) {
+    [this.host, this.target] = [host, target];
     this.owned = target.kind !== 'client';
-    const create = (): RedisClient => createClient(target, attemptMs);
+    const create = (): RedisClient => createClient(ioredis, target, attemptMs);
     this.clients = [create(), ...Array.from({ length: this.owned ? size - 1 : 0 }, create)];
     this.address = addressOf(this.clients[0], target);
     this.isCluster = isCluster(this.clients[0]);
-    this.watchdog = new Watchdog(attemptMs, (request) => {
-      this.leave(request.client);
-      request.reject(this.explain(`no reply in ${attemptMs} ms`));
-    });
     for (const client of this.owned ? this.clients : []) {
       client.on('error', (error) => (this.lastError = error));
       client.on('end', () => onLost(hostError(this, 'STORE_UNAVAILABLE', 'closed the connection.')));
@@ -79,16 +69,16 @@ export class Pool implements RedisPool {
   ): Promise<unknown[]> {
     const client = this.clients[affinity % this.clients.length] ?? this.clients[0];
     return new Promise((resolve, reject) => {
-      const request = { client, reject };
+      const sent = client.evalsha(sha, keys.length, ...keys, ...args);
+      const request = this.watch(client, reject);
       const answer = (reply: unknown): void => {
-        this.watchdog.release(request);
+        clearAlarm(request.alarm);
         resolve(reply as unknown[]);
       };
-      client.evalsha(sha, keys.length, ...keys, ...args).then(answer, (error: unknown) => {
+      sent.then(answer, (error: unknown) => {
         if (!reasonOf(error).includes('NOSCRIPT')) return this.fail(request, error);
         client.eval(source, keys.length, ...keys, ...args).then(answer, (error) => this.fail(request, error));
       });
-      this.watchdog.watch(request);
     });
   }
 
@@ -106,10 +96,9 @@ export class Pool implements RedisPool {
       this.connecting.get(client) ?? this.open(client).finally(() => this.connecting.delete(client));
     this.connecting.set(client, connecting);
     return new Promise((resolve, reject) => {
-      const request = { client, reject };
-      this.watchdog.watch(request);
+      const request = this.watch(client, reject);
       connecting.then(
-        () => (this.watchdog.release(request), resolve()),
+        () => (clearAlarm(request.alarm), resolve()),
         (error: unknown) => this.fail(request, error),
       );
     });
@@ -139,8 +128,16 @@ export class Pool implements RedisPool {
     setPassword(client, password);
   }
 
+  private watch(client: RedisClient, reject: Request['reject']): Request {
+    const alarm = setAlarm(performance.now() + this.attemptMs, () => {
+      this.leave(client);
+      reject(this.explain(`no reply in ${this.attemptMs} ms`));
+    });
+    return { client, alarm, reject };
+  }
+
   private fail(request: Request, error: unknown): void {
-    if (!this.watchdog.release(request)) return;
+    if (!clearAlarm(request.alarm)) return;
     const reason = reasonOf(error);
     if (/READONLY|NOAUTH/.test(reason)) this.leave(request.client);
     request.reject(this.explain(CUT_OFF.test(reason) ? (this.lastError ?? error) : error));

@@ -1,5 +1,7 @@
 import type { z } from 'zod';
+import { Batcher } from '../batching/batcher.js';
 import type { MemorySupplier } from '../batching/supplier.js';
+import type { PendingCalls } from '../batching/waiters.js';
 import { quote } from '../errors.js';
 import { type Id, Run } from '../id/run.js';
 import type { IdParts } from '../id/scheme.js';
@@ -7,7 +9,15 @@ import { timeOf, UUID_ENCODINGS, versionOf } from '../id/uuid-encodings.js';
 import { fields, invalid, matching, oneOf } from '../options/values.js';
 import { BatchedGenerator } from '../generators/generator.js';
 import { PREFIX_RULE, PREFIX_SHAPE } from '../generators/number-format.js';
-import { defineStrategy, type IdFormat } from '../generators/strategy.js';
+import type { IdFormat } from '../generators/format.js';
+import { defineStrategy } from '../generators/strategy.js';
+import type { Clock } from '../plumbing/clock.js';
+
+/** What a strategy gets that needs no store. */
+export interface Chance {
+  readonly clock: Clock;
+  readonly pending: PendingCalls;
+}
 
 /** UUIDs need no numbers from anywhere: the run never ends, and the formatter makes each one. */
 function endless(): MemorySupplier {
@@ -72,5 +82,6 @@ export const uuid = defineStrategy({
     }
   },
   format: uuidFormat,
-  create: (_settings, context) => new BatchedGenerator(context, context.batcher(endless())),
+  create: (_settings, tag, { clock, pending }: Chance) =>
+    new BatchedGenerator(tag, clock, new Batcher(endless(), pending, tag.strategy.name)),
 });

@@ -1,43 +1,22 @@
 import type { IdGenError } from '../errors.js';
-import type { Clock } from '../plumbing/clock.js';
-import type { Monitor } from '../plumbing/monitor.js';
 import { describeLayout, type Layout, spareSlotOf } from '../id/layout.js';
 import { scheduleOf } from '../id/schedule.js';
-import { correctOffset } from '../store/offset.js';
-import {
-  type Grant,
-  LEAD_MS,
-  millisecondStream,
-  type StoreContext,
-  type Stream,
-  withoutBacklog,
-} from './host.js';
-import {
-  explainRefusal,
-  type HostName,
-  identityError,
-  severalServersError,
-  skewError,
-} from '../redis/failures.js';
+import { type Clock, correctOffset } from '../plumbing/clock.js';
+import type { Monitor } from '../plumbing/monitor.js';
+import { explainRefusal, identityError, severalServersError, skewError } from '../redis/failures.js';
 import { LUA } from '../redis/lua.generated.js';
-import { script } from '../redis/pool.js';
-import type { ScriptRunner } from '../redis/runner.js';
-import type { RedisSettings } from '../redis/target.js';
+import { clockKey, script, type ScriptRunner } from '../redis/scripts.js';
+import type { LaneNotes } from './lane-notes.js';
+import { type Grant, LEAD_MS, LOOK, type Stream, WARN_SKEW_MS, withoutBacklog } from './stream.js';
 
 const CLOCK = script(LUA.clock);
-const PROBE = millisecondStream('look', 1);
-const WARN_SKEW_MS = 1000;
 /** One server accepts its own token, unless it loses its state again just then. */
 const MAX_DOUBTS = 6;
-
-export function clockKey(namespace: string): string {
-  return `${namespace}:clock`;
-}
 
 /** One process's dealings with lua/clock.lua on one host, and what it remembers of that host's clock. */
 export class ClockScript {
   /** The latest clock that the host has told. A host that later knows less has lost state. */
-  seenMs = 0;
+  private seenMs = 0;
   skewMs: number | undefined = undefined;
   /** Of the server that answered the last probe. */
   replid: unknown = undefined;
@@ -51,29 +30,35 @@ export class ClockScript {
   private readonly keys: string[];
   private readonly identity: string;
   private readonly layout: Layout;
-  private readonly monitor: Monitor;
+  private readonly skipInfo: boolean;
 
   constructor(
     private readonly runner: ScriptRunner,
+    { namespace, layout, skipInfo }: { namespace: string; layout: Layout; skipInfo: boolean },
     private readonly clock: Clock,
-    { namespace, layout, monitor }: Omit<StoreContext, 'retryPolicy'>,
-    private readonly settings: Pick<RedisSettings, 'skipInfo'>,
+    private readonly monitor: Monitor,
+    private readonly lanes?: LaneNotes,
   ) {
     this.keys = [clockKey(namespace)];
     this.identity = `${describeLayout(layout)}@${runner.host}`;
     this.layout = layout;
-    this.monitor = monitor;
+    this.skipInfo = skipInfo;
     this.offsetMs = clock.wallMs() - clock.monotonicMs();
     this.lane = clock.random(2);
   }
 
+  /** The host's clock now. Until it has answered, this process's stands in. */
+  timeMs(): number {
+    return Math.floor(this.clock.monotonicMs() + this.offsetMs);
+  }
+
   /** Takes nothing, but checks the host's state and settles a doubt. */
   probe(): Promise<Grant> {
-    return this.ask(PROBE, 0, 0);
+    return this.ask(LOOK, 0, 0);
   }
 
   grant(stream: Stream, count: number, reachedMs: number): Promise<Grant> {
-    if (this.settings.skipInfo && stream.backlog > 0) return this.grantNewTicket(stream, count, reachedMs);
+    if (this.skipInfo && stream.backlog > 0) return this.grantNewTicket(stream, count, reachedMs);
     return this.ask(stream, count, reachedMs);
   }
 
@@ -90,7 +75,7 @@ export class ClockScript {
 
   private async ask(stream: Stream, count: number, reachedMs: number): Promise<Grant> {
     const { name, perTick, tickMs, backlog, leadMs } = stream;
-    const { clock, settings } = this;
+    const { clock, skipInfo } = this;
     for (let token = '', doubts = 0; doubts < MAX_DOUBTS; doubts++) {
       const wallMs = clock.wallMs();
       const sentAt = clock.monotonicMs();
@@ -105,20 +90,15 @@ export class ClockScript {
         this.seenMs,
         reachedMs,
       ];
-      if (token || count === 0 || settings.skipInfo || leadMs !== LEAD_MS) {
-        args.push(
-          settings.skipInfo ? 'skipInfo' : '',
-          token,
-          tickMs,
-          backlog,
-          leadMs,
-          ...this.forNewHistory(sentAt),
-        );
+      if (token || count === 0 || skipInfo || leadMs !== LEAD_MS) {
+        args.push(skipInfo ? 'skipInfo' : '', token, tickMs, backlog, leadMs, ...this.forNewHistory(sentAt));
       }
       const reply = await this.runner.run(CLOCK, this.keys, args);
       if (reply.length > 2) return this.read(reply, wallMs, sentAt, knownFloorMs);
       if (reply[0] !== 'doubt') throw this.explain(reply, wallMs);
       token = String(reply[1]);
+      if (this.seenMs === 0 && doubts === 0)
+        this.lane = (await this.lanes?.lastOf(this.runner.host)) ?? this.lane;
     }
     throw severalServersError(this.runner);
   }
@@ -167,6 +147,7 @@ export class ClockScript {
     }
     this.floorMs = floorMs;
     this.lane = lane;
+    this.lanes?.note(this.runner.host, lane);
   }
 
   private noteSkew(skewMs: number): void {
@@ -174,10 +155,7 @@ export class ClockScript {
     const wasSkewed = this.skewed;
     this.skewed = Math.abs(skewMs) > (wasSkewed ? WARN_SKEW_MS / 2 : WARN_SKEW_MS);
     if (!this.skewed || wasSkewed) return;
-    const side = skewMs > 0 ? 'ahead of' : 'behind';
-    this.warn(
-      `has a clock ${Math.abs(skewMs)} ms ${side} this process's. Set it right: recovery depends on both.`,
-    );
+    this.warn(describeSkew(skewMs));
   }
 
   private warn(news: string): void {
@@ -186,7 +164,13 @@ export class ClockScript {
 
   private explain(reply: unknown[], wallMs: number): IdGenError {
     const [kind, detail] = reply;
-    if (kind === 'leap') return leapError(this.runner, Number(detail), wallMs);
+    if (kind === 'leap')
+      return skewError(
+        this.runner,
+        Number(detail),
+        wallMs,
+        'is over a day ahead of this process, and is not believed.',
+      );
     if (kind === 'identity') return identityError(this.runner, String(detail), this.identity);
     if (kind !== 'behind') return explainRefusal(this.runner, reply);
     const problem = 'has no state to trust, and is over 10 s behind this process, so it could repeat IDs.';
@@ -194,6 +178,7 @@ export class ClockScript {
   }
 }
 
-export function leapError(name: HostName, nowMs: number, wallMs: number): IdGenError {
-  return skewError(name, nowMs, wallMs, 'is over a day ahead of this process, and is not believed.');
+export function describeSkew(skewMs: number): string {
+  const side = skewMs > 0 ? 'ahead of' : 'behind';
+  return `has a clock ${Math.abs(skewMs)} ms ${side} this process's. Set it right: recovery depends on both.`;
 }

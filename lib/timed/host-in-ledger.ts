@@ -1,49 +1,117 @@
+import { lastHostOf, type Layout, slotsOf, spareSlotOf } from '../id/layout.js';
+import type { LedgerClient } from '../ledger/client.js';
 import type { Clock } from '../plumbing/clock.js';
 import type { Deadline } from '../plumbing/deadline.js';
-import { lastHostOf, type Layout, slotsOf, spareSlotOf } from '../id/layout.js';
-import type { SharedTime } from '../plumbing/shared-clock.js';
-import { type Grant, LEAD_MS, type Stream, withoutBacklog } from './host.js';
-import type { Rows } from '../store/ledger/rows.js';
+import { MAX_LEAP_MS, type SharedTime } from '../plumbing/shared-clock.js';
+import type { Host } from './hosts.js';
+import { AppsClock, ledgerClock } from './ledger-clock.js';
+import {
+  FENCE_MS,
+  type Grant,
+  LEAD_MS,
+  MAX_SKEW_MS,
+  type Stream,
+  WARN_SKEW_MS,
+  withoutBacklog,
+} from './stream.js';
 
 /** While a row is ahead of the time, a process takes at most this part of the layout's rate, so that time catches up. */
 const SHARE_WHILE_AHEAD = 1 / 16;
 
 /**
  * What lua/clock.lua does, on `Ledger.reserve`. A stream's row is its next free position, counted from 1970, and the
- * floor of each reservation is the time. So no position is granted twice, whatever any clock says.
+ * floor of each reservation is the time. So no position is granted twice while the row lasts, whatever any clock says.
+ * docs/production.md lists the rows.
  *
  * Tickets have lane 1 and `ordered` lane 0, so they cannot meet, and `ordered` may have any slot.
  */
-export class LedgerStore {
+export class HostInLedger implements Host {
+  readonly name = 'the ledger';
+  readonly lastError = undefined;
+  readonly isLedger = true;
+  readonly time: SharedTime;
+  /** This ledger's random number, which keeps its shards apart from those of another. */
+  private seed = 0;
+  /** The ledger's time at boot, and its distance from the monotonic clock then. */
+  private booted = { timeMs: 0, offsetMs: 0 };
+  /** By stream, that distance at the last grant, and the time from which this process's grants go on. */
+  private readonly fences = new Map<string, { offsetMs: number; floorMs: number }>();
   /** By stream, the monotonic time before which this process takes no more. */
   private readonly pausedUntil = new Map<string, number>();
   /** The clock that the next ticket needs, and the monotonic time at which this process has waited for it. */
   private awaited = { clockMs: 0, at: 0 };
 
-  /** `seed` is this ledger's random number, which keeps its shards apart from those of another. */
+  /** `standsInFor` is the first Redis, where the ledger is the fallback. */
   constructor(
-    private readonly rows: Rows,
-    readonly time: SharedTime,
-    private readonly clock: Clock,
+    private readonly ledger: LedgerClient,
     private readonly layout: Layout,
-    private readonly seed: number,
-  ) {}
+    private readonly clock: Clock,
+    private readonly standsInFor?: Host,
+  ) {
+    this.time = ledgerClock(ledger, clock);
+  }
+
+  /** Once `time` has been synced, and nothing has refused the boot. */
+  open(seed: number): void {
+    this.seed = seed;
+    const timeMs = this.timeMs();
+    this.booted = { timeMs, offsetMs: timeMs - this.clock.monotonicMs() };
+    if (this.time instanceof AppsClock) void this.time.beat();
+  }
+
+  /** A fallback whose clock is ahead goes by Redis's time. Any time is safe here, and a later one would stay in all IDs. */
+  timeMs(): number {
+    const [ownMs, redisMs = Infinity] = [this.time.nowMs(), this.standsInFor?.timeMs()];
+    return ownMs > redisMs + WARN_SKEW_MS ? redisMs : ownMs;
+  }
 
   async grant(stream: Stream, count: number, reachedMs: number, deadline: Deadline): Promise<Grant> {
     if (!this.time.isSynced()) await this.time.sync();
+    const floorMs = this.knownFloor(stream) ?? (await this.fence(stream, deadline));
     return stream.backlog > 0
-      ? this.grantTickets(withoutBacklog(stream), count, deadline)
-      : this.grantPositions(stream, count, reachedMs, deadline);
+      ? this.grantTickets(withoutBacklog(stream), count, floorMs, deadline)
+      : this.grantPositions(stream, count, Math.max(floorMs, reachedMs), deadline);
+  }
+
+  /** Gives `undefined` in doubt: at a stream's first grant, and after the ledger's clock has gone back. */
+  private knownFloor({ name }: Stream): number | undefined {
+    const fence = this.fences.get(name);
+    const offsetMs = this.timeMs() - this.clock.monotonicMs();
+    if (!fence || offsetMs < fence.offsetMs - FENCE_MS) return undefined;
+    fence.offsetMs = offsetMs;
+    return fence.floorMs;
+  }
+
+  /**
+   * The database may be a replica that has lost commits, with a clock behind that of its primary. Then IDs in use lie
+   * ahead of both its row and its time. So, as on Redis, they go on after the latest time that this process knows: its
+   * own clock's, and what the ledger's would show if it had not gone back.
+   */
+  private async fence({ name, perTick, tickMs }: Stream, deadline: Deadline): Promise<number> {
+    const { clock } = this;
+    const [at, timeMs] = [clock.monotonicMs(), this.timeMs()];
+    const known = this.fences.get(name) ?? { offsetMs: this.booted.offsetMs, floorMs: 0 };
+    const later = [clock.wallMs(), Math.floor(at + known.offsetMs)].filter((ms) => ms > timeMs + FENCE_MS);
+    let limitMs = MAX_SKEW_MS;
+    if (later.some((ms) => ms > timeMs + limitMs)) {
+      // One of the clocks is wrong. A row that is ahead of the ledger's shows that it is that one.
+      const rowMs = Number((await this.reserve(name, 0n, 0, deadline)) / BigInt(perTick)) * tickMs;
+      if (rowMs > this.timeMs() + tickMs + WARN_SKEW_MS) limitMs = MAX_LEAP_MS;
+    }
+    const believed = later.filter((ms) => ms <= timeMs + limitMs);
+    const floorMs = Math.max(known.floorMs, ...believed.map((ms) => ms + FENCE_MS));
+    this.fences.set(name, { offsetMs: timeMs - at, floorMs });
+    return floorMs;
   }
 
   private async grantPositions(
     stream: Stream,
     wanted: number,
-    reachedMs: number,
+    floorMs: number,
     deadline: Deadline,
   ): Promise<Grant> {
     const { name, perTick } = stream;
-    const nowMs = this.time.nowMs();
+    const nowMs = this.timeMs();
     const waitMs = Math.floor((this.pausedUntil.get(name) ?? 0) - this.clock.monotonicMs());
     const grant = {
       count: 0,
@@ -54,13 +122,13 @@ export class LedgerStore {
       nowMs,
       clockMs: nowMs,
     };
-    if (waitMs > 0) return grant;
+    if (waitMs > 0 || wanted === 0) return grant;
 
     // The random start and the small random skip keep the low bits even, whatever the pattern of calls.
     const count = Math.min(wanted, perTick * (LEAD_MS + 1));
-    const floor = BigInt(Math.max(nowMs, reachedMs)) * BigInt(perTick) + BigInt(this.clock.random(perTick));
+    const floor = BigInt(Math.max(nowMs, floorMs)) * BigInt(perTick) + BigInt(this.clock.random(perTick));
     const size = count + this.clock.random(2 + Math.floor(perTick / 512));
-    const high = await this.rows.reserve(name, floor, size, deadline);
+    const high = await this.reserve(name, floor, size, deadline);
     this.pace(stream, size, Number(high / BigInt(perTick)));
     const first = high - BigInt(count);
     const [tick, position] = [Number(first / BigInt(perTick)), Number(first % BigInt(perTick))];
@@ -69,7 +137,7 @@ export class LedgerStore {
 
   /** A row is ahead through demand, which a pause cures, or through a clock, which must stop nothing. */
   private pace({ name, perTick }: Stream, size: number, rowMs: number): void {
-    const aheadMs = rowMs - this.time.nowMs() - LEAD_MS;
+    const aheadMs = rowMs - this.timeMs() - LEAD_MS;
     if (aheadMs <= 0) return;
     const at = this.clock.monotonicMs();
     const from = Math.max(at, this.pausedUntil.get(name) ?? 0);
@@ -80,15 +148,18 @@ export class LedgerStore {
   private async grantTickets(
     { name, tickMs, leadMs }: Stream,
     wanted: number,
+    floorMs: number,
     deadline: Deadline,
   ): Promise<Grant> {
-    const { rows, clock, awaited } = this;
+    const { clock, awaited } = this;
     // After the time has gone back, the clock row moves as far as tickets need, and no faster than time passes.
     const dueMs = clock.monotonicMs() >= awaited.at - 1 ? awaited.clockMs : 0;
-    let clockMs = await rows.raise('clock', Math.max(this.time.nowMs(), dueMs), deadline);
-    let tick = await rows.raise(name, Math.floor(clockMs / tickMs), deadline);
+    let clockMs = await this.raise('clock', Math.max(this.timeMs(), dueMs, floorMs), deadline);
+    // A ticket from before this boot may have been granted by a primary whose last commits were lost.
+    const firstTick = Math.ceil(Math.max(this.booted.timeMs, floorMs) / tickMs);
+    let tick = Math.max(firstTick, await this.raise(name, Math.floor(clockMs / tickMs), deadline));
     const count = Math.max(0, Math.min(wanted, Math.floor((clockMs + leadMs) / tickMs) - tick + 1));
-    if (count > 0) tick = Number(await rows.reserve(name, 0n, count, deadline)) - count;
+    if (count > 0) tick = Number(await this.reserve(name, BigInt(tick), count, deadline)) - count;
 
     const waitMs = Math.max(0, Math.ceil(tick * tickMs - leadMs - clockMs));
     this.awaited = { clockMs: clockMs + waitMs, at: clock.monotonicMs() + waitMs };
@@ -97,7 +168,7 @@ export class LedgerStore {
       await clock.sleep(tick * tickMs - clockMs);
       clockMs = tick * tickMs;
     }
-    const nowMs = this.time.nowMs();
+    const nowMs = this.timeMs();
     return {
       count,
       waitMs,
@@ -108,6 +179,20 @@ export class LedgerStore {
       nowMs,
       clockMs: Math.max(clockMs, nowMs),
     };
+  }
+
+  private reserve(name: string, floor: bigint, size: number, deadline: Deadline): Promise<bigint> {
+    return this.ledger.reserveOnce(
+      this.ledger.row('host', name),
+      { floor, size: BigInt(size) },
+      size,
+      deadline,
+    );
+  }
+
+  /** For a row that stays below 2^53. Resolves to its value. */
+  private async raise(name: string, floor: number, deadline: Deadline): Promise<number> {
+    return Number(await this.reserve(name, BigInt(floor), 0, deadline));
   }
 
   private shardOf(stream: string): { origin: number; slot: number } {

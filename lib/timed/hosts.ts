@@ -1,202 +1,136 @@
 import { IdGenError } from '../errors.js';
 import { systemClock } from '../plumbing/clock.js';
+import { type Deadline, timeLeftMs } from '../plumbing/deadline.js';
 import type { Monitor } from '../plumbing/monitor.js';
-import { backoffMs, closedError, type Deadline, type RetryPolicy, timeLeftMs } from '../plumbing/deadline.js';
-import { type Grant, type HostHealth, LEAD_MS, type StoreContext, type Stream } from './host.js';
-import { errorOf, mayPass } from '../redis/failures.js';
-import { Host, type HostHooks } from '../redis/server.js';
-import type { RedisPool } from '../redis/pool.js';
-import type { RedisSettings } from '../redis/target.js';
+import type { RetryPolicy } from '../plumbing/retry.js';
+import { errorOf } from '../redis/failures.js';
+import { type Grant, MAX_SKEW_MS, type Stream } from './stream.js';
 
-/** With another host to turn to, a silent one is given up on sooner. */
-const MAX_FAILOVER_MS = 1000;
+/** A host that tells a call to wait longer than this for its clock is passed over, if another can serve. */
+const MAX_WAIT_MS = 50;
+const POLL_MS = 5;
 
-const isUp = (host: Host): boolean => !host.lastError;
+/** A Redis, the ledger or the memory store, as a source of grants. */
+export interface Host {
+  /** For messages: `Redis host 0 (redis.internal:6379)`. */
+  readonly name: string;
+  /** Why it is down. */
+  readonly lastError: IdGenError | undefined;
+  /** Nothing probes the ledger, so it counts as up. It takes no turn in a round-robin. */
+  readonly isLedger?: boolean;
+  /** Its time now, as far as this process knows without asking. */
+  timeMs(): number;
+  /** One try. `reachedMs` is the time that the caller's IDs have reached: the host's clock catches up with it. */
+  grant(stream: Stream, count: number, reachedMs: number, deadline: Deadline): Promise<Grant>;
+}
 
-/** The hosts of the `redis` list as one store: each call goes to the first that is up. */
-export class RedisStore {
-  readonly pools: readonly RedisPool[];
-  readonly hosts: readonly Host[];
-  private readonly monitor: Monitor;
-  private readonly retryPolicy: RetryPolicy;
-  private readonly sleepers = new Set<() => void>();
+export const isUp = (host: Host): boolean => !host.lastError;
+
+/** Why each host that is down is so. */
+export function errorsOf(hosts: readonly Host[]): IdGenError[] {
+  return hosts.flatMap(({ lastError }) => lastError ?? []);
+}
+
+/** Waits while every host is down and one of them may just be out of reach. Resolves to whether time is left. */
+export async function untilUp(hosts: readonly Host[], deadline: Deadline): Promise<boolean> {
+  while (!hosts.some(isUp) && timeLeftMs(deadline) > 0) {
+    deadline.lastError = errorOf(errorsOf(hosts));
+    if (deadline.lastError.code !== 'STORE_UNAVAILABLE') break;
+    await systemClock.sleep(POLL_MS);
+  }
+  return timeLeftMs(deadline) > 0;
+}
+
+/**
+ * The Redis hosts in the order of the `redis` list, and then the ledger if it serves timed IDs.
+ * One rule chooses among them: a request goes down the list until a host serves it at once, with a time that is believed.
+ */
+export class Hosts {
   private serving: Host | undefined = undefined;
   private turn = 0;
 
+  /** With `inTurn`, each request starts at the next Redis. */
   constructor(
-    private readonly settings: RedisSettings,
-    context: StoreContext,
-    check: HostHooks['check'],
-  ) {
-    ({ monitor: this.monitor, retryPolicy: this.retryPolicy } = context);
-    const { timeoutMs } = this.retryPolicy;
-    const hasOther = settings.entries.length > 1 || settings.fallback;
-    // The fallback must have time left after every host has been silent.
-    const tries = settings.fallback ? settings.entries.length + 2 : 3;
-    const attemptMs = Math.ceil(Math.min(timeoutMs / tries, hasOther ? MAX_FAILOVER_MS : Infinity));
-    const hooks = { check, onProbed: () => this.wake() };
-    this.hosts = settings.entries.map((entry) => new Host(entry, settings, attemptMs, context, hooks));
-    this.pools = this.hosts.map(({ pool: { host, address, clients } }) => ({ host, address, clients }));
-  }
+    private readonly list: readonly Host[],
+    readonly inTurn: boolean,
+    private readonly retryPolicy: RetryPolicy,
+    private readonly monitor: Monitor,
+  ) {}
 
-  get isUp(): boolean {
-    return this.hosts.some(isUp);
-  }
-
-  /** The first step of a boot, which writes nothing. Resolves to a host's time, or to nothing on the fallback. */
-  async inspect(): Promise<number | undefined> {
-    const deadline = this.retryPolicy.deadline();
-    await this.probeAll();
-    if (!this.refusal() && !this.settings.fallback) {
-      await this.untilUp(this.hosts, deadline);
-      // Other modules can block the event loop for seconds as they boot, so the deadline alone proves nothing.
-      if (!this.isUp) await this.probeAll();
-    }
-    return this.bootProbe()?.nowMs;
-  }
-
-  /** The second step, once nothing has refused the boot. */
-  async admit(): Promise<void> {
-    // One after another, so that a server that is listed twice keeps its first number.
-    for (const host of this.hosts) await host.admit();
-    if (!this.refusal() && !this.settings.fallback)
-      await this.untilUp(this.hosts, this.retryPolicy.deadline());
-    // A Redis without state has just set its floor. The wait for it is better spent here than in the first request.
-    const waitMs = this.bootProbe()?.waitMs;
-    if (waitMs) await systemClock.sleep(waitMs + LEAD_MS);
+  /** By the first host that is up, or else the first. */
+  timeMs(): number {
+    return (this.list.find(isUp) ?? this.list[0])?.timeMs() ?? systemClock.wallMs();
   }
 
   grant(stream: Stream, count: number, reachedMs: number, deadline: Deadline): Promise<Grant> {
-    const inTurn = this.settings.roundRobin;
-    return this.call(inTurn, count, deadline, (host) => host.clockScript.grant(stream, count, reachedMs));
+    const { list, retryPolicy } = this;
+    return retryPolicy.retry(
+      deadline,
+      () => this.tryEach(stream, count, reachedMs, deadline),
+      // Only a try shows that the ledger is back, so those have no limit.
+      (retries) =>
+        (retries < retryPolicy.retries || list.at(-1)?.isLedger === true) && untilUp(list, deadline),
+    );
   }
 
-  /** The time of the first host that is up. */
-  async now(): Promise<number> {
-    return (await this.call(false, 0, this.retryPolicy.deadline(), (host) => host.clockScript.probe())).nowMs;
-  }
-
-  /** The time by each host that is up, as of its last reply. */
-  times(): number[] {
-    const wallMs = systemClock.wallMs();
-    return this.hosts
-      .filter(isUp)
-      .flatMap(({ clockScript: { skewMs } }) => (skewMs === undefined ? [] : wallMs + skewMs));
-  }
-
-  /** Why each host that is down is so. */
-  errors(): IdGenError[] {
-    return this.hosts.flatMap(({ lastError }) => lastError ?? []);
-  }
-
-  async retire(): Promise<void> {
-    await Promise.all(this.hosts.map((host) => host.retire()));
-  }
-
-  health(): Promise<HostHealth[]> {
-    return Promise.all(this.hosts.map((host) => host.health()));
-  }
-
-  close(): void {
-    for (const host of this.hosts) host.close();
-    this.wake();
-  }
-
-  /** Does `work` on a host that is up, and tries again while hosts fail. With a fallback it waits for none. */
-  private async call<T>(
-    inTurn: boolean,
-    batchSize: number,
+  private async tryEach(
+    stream: Stream,
+    count: number,
+    reachedMs: number,
     deadline: Deadline,
-    work: (host: Host) => Promise<T>,
-  ): Promise<T> {
-    const { hosts } = this;
-    for (let tries = 0; !this.retryPolicy.closed; tries++) {
-      const host = this.pick(hosts, inTurn);
+  ): Promise<Grant> {
+    const errors: IdGenError[] = [];
+    let slow: Grant | undefined;
+    for (const host of this.inTurn ? this.nextTurn() : this.list) {
+      // The ledger covers for an outage, and not for settings that Redis has refused.
+      const mismatch = host.isLedger && errors.find(({ code }) => code === 'STATE_MISMATCH');
+      if (mismatch) throw mismatch;
+      if (host.lastError) {
+        errors.push(host.lastError);
+        continue;
+      }
       try {
-        if (host) {
-          const reply = await this.monitor.storeCall('redis', batchSize, () => work(host));
-          deadline.lastError = undefined;
-          return reply;
+        const grant = await host.grant(stream, count, reachedMs, deadline);
+        if (host !== this.list[0]) this.checkTime(host, grant.tick * stream.tickMs, reachedMs);
+        // A wait for a ticket is no outage.
+        if (grant.waitMs > MAX_WAIT_MS && stream.backlog === 0) {
+          slow ??= grant;
+          continue;
         }
+        if (!slow && host !== this.serving) this.noteServing(host);
+        return grant;
       } catch (error) {
-        if (!mayPass(error)) {
-          // A refusal may be about one key alone, so a probe decides whether the host is down.
-          void host?.probe();
+        if (!(error instanceof IdGenError) || error.code === 'STATE_MISMATCH' || (host.isLedger && !slow))
           throw error;
-        }
-        host?.fail(error);
+        errors.push(error);
       }
-
-      const error = this.error();
-      if (error.code !== 'STORE_UNAVAILABLE' || tries >= this.retryPolicy.retries) throw error;
-      deadline.lastError = error;
-      if (!hosts.some(isUp)) {
-        if (this.settings.fallback) throw error;
-        if (host && tries > 0) await systemClock.sleep(backoffMs(tries, deadline));
-        await this.untilUp(hosts, deadline);
-      }
-      if (timeLeftMs(deadline) <= 0) throw deadline.lastError;
-      this.monitor.counts.retries++;
     }
-    throw closedError();
+    if (slow) return slow;
+    throw errorOf(errors);
   }
 
-  private pick(hosts: readonly Host[], inTurn: boolean): Host | undefined {
-    if (inTurn) {
-      const up = hosts.filter(isUp);
-      return up[this.turn++ % up.length];
-    }
-    const host = hosts.find(isUp);
-    if (host && host !== this.serving) this.moveTo(host);
-    return host;
+  private nextTurn(): readonly Host[] {
+    const redis = this.list.filter((host) => !host.isLedger && isUp(host));
+    const first = redis[this.turn++ % redis.length];
+    return first ? [first, ...this.list.filter((host) => host !== first)] : this.list;
   }
 
-  private moveTo(host: Host): void {
-    if (this.serving) {
-      this.monitor.hostChanged();
-      this.monitor.log.log(`IDs now come from Redis host ${host.pool.host} (${host.pool.address}).`);
-    }
+  /** IDs never go down, so one ID from a host whose clock is ahead would take the first host's clock along. */
+  private checkTime(host: Host, grantedMs: number, reachedMs: number): void {
+    const earlier = this.list.slice(0, this.list.indexOf(host));
+    const aheadMs = grantedMs - Math.max(reachedMs, ...earlier.map((other) => other.timeMs()));
+    if (aheadMs <= MAX_SKEW_MS) return;
+    const message = `The time on ${host.name} is ${Math.round(aheadMs / 1000)} s ahead of the hosts before it, so it serves no IDs. Set its clock right.`;
+    this.monitor.warnOnce(host.name, message);
+    throw new IdGenError('CLOCK_SKEW', message);
+  }
+
+  /** In a round-robin, the only news is a change between Redis and the ledger. */
+  private noteServing(host: Host): void {
+    const before = this.serving ?? (host.isLedger ? this.list[0] : host);
     this.serving = host;
-  }
-
-  private async probeAll(): Promise<void> {
-    await Promise.all(this.hosts.map((host) => host.probe()));
-  }
-
-  /** One error for the hosts that are down. While another is up, it may pass. */
-  private error(): IdGenError {
-    const error = errorOf(this.errors());
-    return this.isUp ? new IdGenError('STORE_UNAVAILABLE', error.message, error.facts) : error;
-  }
-
-  /** Why a host is down, where that will not come right by itself. */
-  private refusal(): IdGenError | undefined {
-    const refusals = this.errors().filter((error) => !mayPass(error));
-    // The ledger can serve for a host that is unfit, so any other refusal comes first.
-    return refusals.find(({ facts }) => !facts.unfit) ?? refusals[0];
-  }
-
-  /** The last probe of the first host that is up. Throws what stops the boot. */
-  private bootProbe(): Grant | undefined {
-    const refusal = this.refusal();
-    if (refusal) throw refusal;
-    if (!this.isUp && !this.settings.fallback) throw this.error();
-    return this.hosts.find(isUp)?.lastProbe;
-  }
-
-  /** Waits while every host is down and one of them may just be out of reach. */
-  private async untilUp(hosts: readonly Host[], deadline: Deadline): Promise<void> {
-    while (!hosts.some(isUp) && this.error().code === 'STORE_UNAVAILABLE' && timeLeftMs(deadline) > 0) {
-      deadline.lastError = this.error();
-      await new Promise<void>((resolve) => {
-        const cancel = systemClock.later(timeLeftMs(deadline), resolve);
-        this.sleepers.add(() => (cancel(), resolve()));
-      });
-    }
-  }
-
-  private wake(): void {
-    for (const wake of this.sleepers) wake();
-    this.sleepers.clear();
+    if (host === before || (this.inTurn && !host.isLedger && !before?.isLedger)) return;
+    this.monitor.hostChanged();
+    this.monitor.log.log(`IDs now come from ${host.name}.`);
   }
 }

@@ -1,10 +1,8 @@
 import type { Clock } from '../plumbing/clock.js';
 import type { LedgerClient } from '../ledger/client.js';
 import { MAX_LEAP_MS, ServerClock, SharedClock, type TimeSource } from '../plumbing/shared-clock.js';
-import { Rows } from '../store/ledger/rows.js';
+import { MAX_SKEW_MS } from './stream.js';
 
-/** An app's clock that is further ahead than this is checked against the other apps'. */
-const MAX_STEP_MS = 10_000;
 const BEAT_MS = 1000;
 
 /** The database's own clock where the ledger tells it, and else that of the apps. */
@@ -13,7 +11,7 @@ export function ledgerClock(
   clock: Clock,
   witnesses?: TimeSource['witnesses'],
 ): ServerClock | AppsClock {
-  if (!client.ledger.now) return new AppsClock(new Rows(client), clock);
+  if (!client.ledger.now) return new AppsClock(client, clock);
   return new ServerClock({ name: 'The ledger', read: () => client.now(), witnesses }, clock, client.monitor);
 }
 
@@ -23,7 +21,7 @@ export function ledgerClock(
  */
 export class AppsClock extends SharedClock {
   constructor(
-    private readonly rows: Rows,
+    private readonly ledger: LedgerClient,
     clock: Clock,
   ) {
     super(clock);
@@ -33,29 +31,30 @@ export class AppsClock extends SharedClock {
   async beat(): Promise<void> {
     const write = async (): Promise<void> => {
       if (!this.isSynced()) await this.sync();
-      await this.rows.raise('clock', this.nowMs());
+      await this.ledger.raise(this.ledger.row('host', 'clock'), BigInt(this.nowMs()));
     };
-    while (!this.rows.client.retryPolicy.closed) {
+    while (!this.ledger.retryPolicy.closed) {
       await write().catch(() => undefined);
       await this.clock.sleep(BEAT_MS);
     }
   }
 
   protected override async measure(): Promise<void> {
-    const { clock, rows } = this;
+    const { clock, ledger } = this;
+    const readRow = async (): Promise<number> => Number(await ledger.read(ledger.row('host', 'clock')));
     const isBooting = this.offsetMs === undefined;
-    const writtenMs = await rows.read('clock');
+    const writtenMs = await readRow();
     const wallOffsetMs = clock.wallMs() - clock.monotonicMs();
     const aheadMs = clock.wallMs() - (isBooting ? writtenMs || clock.wallMs() : this.nowMs());
-    if (aheadMs > MAX_STEP_MS) {
+    if (aheadMs > MAX_SKEW_MS) {
       // Either this clock is wrong, or no app has run for a while. Another app that runs will move the row.
       await clock.sleep(1.5 * BEAT_MS);
-      const othersMs = await rows.read('clock');
-      const othersDiffer = othersMs > writtenMs && clock.wallMs() - othersMs > MAX_STEP_MS;
+      const othersMs = await readRow();
+      const othersDiffer = othersMs > writtenMs && clock.wallMs() - othersMs > MAX_SKEW_MS;
       if (othersDiffer || (!isBooting && aheadMs > MAX_LEAP_MS)) {
         this.offsetMs ??= othersMs - clock.monotonicMs();
         const seconds = Math.round(aheadMs / 1000);
-        return rows.client.monitor.warnOnce(
+        return ledger.monitor.warnOnce(
           'own clock',
           `This process's clock is ${seconds} s ahead, and IDs do not follow it. Set it right.`,
         );

@@ -1,12 +1,11 @@
-import type { Batcher } from '../batching/batcher.js';
 import { dateScheme } from '../id/date-scheme.js';
 import { bitsOf, type Layout } from '../id/layout.js';
 import type { Scheme } from '../id/scheme.js';
 import { fields, invalid, matching, oneOf } from '../options/values.js';
 import { offsetSetting } from '../pins/pin.js';
-import { GrantGenerator } from './grant-generator.js';
 import { checkKeys, NUMBER_OPTIONS, numberFormat } from '../generators/number-format.js';
-import { type Context, defineStrategy } from '../generators/strategy.js';
+import { defineStrategy } from '../generators/strategy.js';
+import type { TimedIds } from './timed-ids.js';
 
 const OFFSET = /^(?:Z|UTC|(?:UTC)?([+-])(0?\d|1[0-4])(?::?([0-5]\d))?)$/i;
 const OFFSET_RULE = 'a fixed offset such as "+08:00" (a zone with summer time would repeat an hour)';
@@ -18,22 +17,6 @@ function toMinutes(offset: string): number {
 
 function schemeOf({ digits, utcOffset }: { digits: number; utcOffset: number }, layout: Layout): Scheme {
   return dateScheme(layout, digits, utcOffset * 60_000);
-}
-
-/** Pins the offset before the first ID. The tags of one declaration share that pin, and so a batcher. */
-class TimestampGenerator extends GrantGenerator {
-  constructor(context: Context, scheme: Scheme, declaration: object) {
-    const { pins } = context.safeguards;
-    const owner = pins.ownerOf(context.tag);
-    super(context, scheme, declaration, () => (pins.isBound(owner) ? undefined : pins.bind(owner)));
-  }
-
-  protected override batcherFor(count: number): Batcher {
-    const { safeguards, tag } = this.context;
-    const refusal = !safeguards.pins.isBound(tag) && safeguards.pins.refusalOf(tag);
-    if (refusal) throw refusal;
-    return super.batcherFor(count);
-  }
 }
 
 /** The date and time as digits, then a suffix. In order as `ordered` is. */
@@ -58,6 +41,5 @@ export const timestamp = defineStrategy({
   },
   pinned: ({ utcOffset }) => offsetSetting(`${utcOffset} min`),
   format: (settings, layout, tag) => numberFormat(settings, tag, schemeOf(settings, layout)),
-  create: (settings, context) =>
-    new TimestampGenerator(context, schemeOf(settings, context.layout), settings),
+  create: (settings, tag, timed: TimedIds) => timed.granted(tag, schemeOf(settings, timed.layout), true),
 });

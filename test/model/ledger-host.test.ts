@@ -1,13 +1,9 @@
 // The ledger as a host, in simulated time, with apps whose clocks are wrong.
 import { systemClock } from '../../lib/plumbing/clock.js';
-import { closedError } from '../../lib/plumbing/deadline.js';
+import { closedError } from '../../lib/errors.js';
 import { IdGen } from '../../lib/core/id-gen.js';
 import { Runtime } from '../../lib/core/runtime.js';
 import { checkOptions } from '../../lib/core/settings.js';
-import { LedgerClient } from '../../lib/ledger/client.js';
-import { Rows } from '../../lib/store/ledger/rows.js';
-import { LedgerStore } from '../../lib/timed/host-in-ledger.js';
-import { AppsClock, ledgerClock } from '../../lib/timed/ledger-clock.js';
 import { memoryStore } from '../../lib/memory/index.js';
 import { seeded, Timeline } from './timeline.js';
 
@@ -48,18 +44,11 @@ async function start(wallOffsetMs = 0, options: object = {}, livesMs = Infinity)
     list: rows.list,
     now: databaseOffsetMs === undefined ? undefined : async () => Math.floor(time.nowMs + databaseOffsetMs!),
   };
-  const connect = (context: any) => {
-    const { namespace, layout, monitor, retryPolicy } = context;
-    const client = new LedgerClient(ledger, namespace, retryPolicy, monitor);
-    const [hostRows, ledgerTime] = [new Rows(client), ledgerClock(client, clock)];
-    return Object.assign(new LedgerStore(hostRows, ledgerTime, clock, layout, 7), {
-      counters: memoryStore().connect(context).counters,
-      open: () => ledgerTime.sync().then(() => ledgerTime.nowMs()),
-      admit: async () => void (ledgerTime instanceof AppsClock && ledgerTime.beat()),
-      close: () => undefined,
-    });
-  };
-  const settings = checkOptions({ timeoutMs: HOUR_MS, ...options, store: { ledger: rows, connect } });
+  const settings = checkOptions({
+    timeoutMs: HOUR_MS,
+    ...options,
+    store: { ledger, connect: () => ({ clock }) },
+  });
   const quiet = () => undefined;
   const runtime = await Runtime.open(settings, { log: quiet, debug: quiet, warn: quiet });
   apps.push({ runtime });

@@ -5,8 +5,6 @@ import { systemClock } from '../../lib/plumbing/clock.js';
 import { memoryStore } from '../../lib/memory/index.js';
 import { checkOptions } from '../../lib/core/settings.js';
 import { ClockScript } from '../../lib/timed/clock-script.js';
-import { RedisCounters } from '../../lib/redis/servers.js';
-import { ServerClock } from '../../lib/plumbing/shared-clock.js';
 import { IdGen } from '../../lib/core/id-gen.js';
 import { Runtime } from '../../lib/core/runtime.js';
 import { seeded, Timeline } from './timeline.js';
@@ -30,6 +28,8 @@ export class SimServer {
   readonly keys = new Set<string>();
   runid = randomUUID().replaceAll('-', '').padEnd(40, '0');
   replid = this.runid;
+  /** All zeros on a server that has never been a replica. */
+  replid2 = '0'.repeat(40);
   offsetMs = 0;
   isRetired = false;
 }
@@ -116,7 +116,7 @@ export class World {
       this.shas.set(source, (await this.redis.script('LOAD', SHIM + this.edit(source))) as string);
     }
     const micros = Math.floor((this.time.nowMs + server.offsetMs) * 1000);
-    const info = `role:master\r\nmaster_replid:${server.replid}\r\nrun_id:${server.runid}\r\n`;
+    const info = `role:master\r\nmaster_replid:${server.replid}\r\nmaster_replid2:${server.replid2}\r\nrun_id:${server.runid}\r\n`;
     for (const key of keys) server.keys.add(key);
     const all = [
       ...keys.map((key) => server.prefix + key),
@@ -154,17 +154,14 @@ export class World {
         });
       });
     const runner = { host: 0, address: 'simulated', isCluster: false, run };
-    const clockScript = new ClockScript(runner, clock, context, { skipInfo: process.skipInfo ?? false });
-    const host = { ...runner, skipInfo: false, lastError: undefined };
-    const read = async () => (await clockScript.probe()).nowMs;
-    return {
-      clock,
-      time: new ServerClock({ name: 'Redis', read }, clock, context.monitor),
-      open: read,
+    const skipInfo = process.skipInfo ?? false;
+    const clockScript = new ClockScript(runner, { ...context, skipInfo }, clock, context.monitor);
+    const host = {
+      name: 'simulated',
+      lastError: undefined,
+      timeMs: () => clockScript.timeMs(),
       grant: (stream: any, count: number, reachedMs: number) => clockScript.grant(stream, count, reachedMs),
-      counters: new RedisCounters([host], context.namespace, clock, context.monitor),
-      health: async () => [],
-      close: () => undefined,
     };
+    return { clock, host, servers: [{ ...runner, skipInfo: false, lastError: undefined }] };
   }
 }

@@ -2,19 +2,19 @@ import { setImmediate } from 'node:timers/promises';
 import fc from 'fast-check';
 import { IdGenError } from '../../lib/errors.js';
 import { Batcher } from '../../lib/batching/batcher.js';
-import { Semaphore } from '../../lib/batching/semaphore.js';
+import { Limiter } from '../../lib/batching/limiter.js';
+import { RetryPolicy } from '../../lib/plumbing/retry.js';
 import { Monitor } from '../../lib/plumbing/monitor.js';
-import { PendingCalls } from '../../lib/batching/pending.js';
-import { RangeSize } from '../../lib/counters/range-size.js';
+import { PendingCalls } from '../../lib/batching/waiters.js';
+import { RangeSize } from '../../lib/counters/segment.js';
 import { LruCache } from '../../lib/plumbing/lru-cache.js';
 import { numberFormatter, Run } from '../../lib/id/run.js';
 
 function batcherOf(supply: (count: number) => Promise<Run[]>) {
   const batcher = new Batcher(
     { maxCount: 100, supply },
-    new PendingCalls(60_000, 1000),
-    new Monitor(console),
-    { count: 0 },
+    new PendingCalls(60_000, 1000, new Monitor(console)),
+    'ordered',
   );
   return (count?: number) => batcher.take(numberFormatter, count, undefined);
 }
@@ -74,8 +74,9 @@ it('sizes ranges by demand, up and down', async () => {
   expect(sizes).toEqual([100, 800, 6400, 10_000, 5000, 100]);
 });
 
-it('lets calls through a semaphore in their order, a few at a time, also after failures', async () => {
-  const [semaphore, started] = [new Semaphore(3), [] as number[]];
+it('lets calls through a limiter in their order, a few at a time, also after failures', async () => {
+  const policy = new RetryPolicy(60_000, 0, new Monitor(console));
+  const [limiter, started] = [new Limiter(3, policy), [] as number[]];
   let [running, most] = [0, 0];
   const work = async (call: number) => {
     started.push(call);
@@ -85,6 +86,14 @@ it('lets calls through a semaphore in their order, a few at a time, also after f
     if (call % 2) throw new Error('odd');
   };
   const calls = [...Array(50).keys()];
-  await Promise.allSettled(calls.map((call) => semaphore.pass(() => work(call))));
+  await Promise.allSettled(
+    calls.map((call) =>
+      limiter.pass(
+        policy.deadline(),
+        () => work(call),
+        () => new IdGenError('TIMEOUT', 'late'),
+      ),
+    ),
+  );
   expect([started, most]).toEqual([calls, 3]);
 });

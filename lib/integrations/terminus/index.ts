@@ -2,7 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import type { HealthIndicatorResult } from '@nestjs/terminus';
 import { IdGenService } from '../../nest/id-gen.service.js';
 import { fields, read, whole } from '../../options/values.js';
-import type { HostHealth } from '../../timed/host.js';
+import type { HostHealth } from '../../redis/failures.js';
 
 export interface IdGenHealthOptions {
   /** A host whose clock differs from this process's by more than this, either way, does not count. */
@@ -43,7 +43,7 @@ export class IdGenHealthIndicator {
     options: IdGenHealthOptions = {},
   ): Promise<HealthIndicatorResult<Key>> {
     const { maxSkewMs = Infinity, minCoverMs = Infinity } = read(OPTIONS, options, 'isHealthy');
-    const { hosts, ledger, fallback, coverMs } = await this.ids.health();
+    const { hosts, ledger, fallback, coverMs, refused } = await this.ids.health();
     const ofRedis = redisProblem(hosts, maxSkewMs);
     const failure = ledger?.cause
       ? 'Another ledger has replaced the one that this app booted with.'
@@ -52,9 +52,11 @@ export class IdGenHealthIndicator {
     const served = ofRedis ? fallback && !ofLedger : !ofLedger || ledger?.standby;
     const covered = coverMs !== undefined && coverMs > minCoverMs;
     const note = hosts.length === 0 && !ledger ? 'IDs are made in this process, with no Redis.' : undefined;
-    const message = [ofRedis, ofLedger, note].filter(Boolean).join(' ');
+    const ofSettings =
+      refused && `The app would now be refused at boot (${refused.code}). idgen doctor gives the cause.`;
+    const message = [ofRedis, ofLedger, ofSettings, note].filter(Boolean).join(' ');
     const result: HealthIndicatorResult[string] = {
-      status: served || covered ? 'up' : 'down',
+      status: (served || covered) && !refused ? 'up' : 'down',
       ...(message && { message }),
       hostsUp: hosts.filter(({ up }) => up).length,
       // Health routes are often public, so a host is named by its number and not by its address.

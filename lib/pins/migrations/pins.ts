@@ -4,7 +4,7 @@ import { IdGenError } from '../../errors.js';
 import type { LedgerClient } from '../../ledger/client.js';
 import type { LedgerRow } from '../../ledger/ledger.js';
 import { DEFAULT_TAG } from '../../options/names.js';
-import type { Fields } from '../../store/counters.js';
+import type { Fields } from '../../redis/servers.js';
 import { parsePins, RedisPins } from '../in-redis.js';
 import { clash, mergePins, offsetSetting, type Pin, type Setting, UNDECLARED } from '../pin.js';
 
@@ -23,7 +23,7 @@ export class OlderPins {
   async read(rows: readonly LedgerRow[], offsetTags: readonly string[]): Promise<Pin[]> {
     const [offsets, inRedis] = await Promise.all([
       this.readOffsets(offsetTags),
-      this.ledger ? new RedisPins(this.fields.ask).read() : [],
+      this.ledger ? new RedisPins(this.fields, true).read().then(({ pins }) => pins) : [],
     ]);
     const served: Pin[] = [];
     for (const pin of mergePins(offsets, inRedis, this.readNotes(rows))) {
@@ -36,7 +36,7 @@ export class OlderPins {
   async drop(tags: readonly string[]): Promise<void> {
     const { ledger, fields } = this;
     if (ledger && this.notes > 0n) await ledger.raise(ledger.row('notes', 'moved'), this.notes);
-    if (ledger) await new RedisPins(fields.ask).drop(tags);
+    if (ledger) await new RedisPins(fields, true).drop(tags);
     await Promise.all(tags.map((tag) => fields.ask(offsetField(tag), () => '')));
   }
 

@@ -5,9 +5,8 @@ import { bitScheme, type Scheme } from '../../id/scheme.js';
 import type { MemorySupplier } from '../../batching/supplier.js';
 import type { Clock } from '../../plumbing/clock.js';
 import type { Monitor } from '../../plumbing/monitor.js';
-import { type Deadline, type RetryPolicy, timeLeftMs } from '../../plumbing/deadline.js';
-import type { Store } from '../host.js';
-import { TicketKeeper } from './ticket-keeper.js';
+import { type Deadline, timeLeftMs } from '../../plumbing/deadline.js';
+import type { TicketKeeper } from './ticket-keeper.js';
 import { checkTime } from '../time-limits.js';
 
 const POLL_MS = 10;
@@ -15,9 +14,7 @@ const POLL_MS = 10;
 /** Makes IDs in memory, and only ever with a time and a shard that one of its tickets covers. */
 export class Snowflake implements MemorySupplier {
   readonly maxCount = 4096;
-  private readonly clock: Clock;
   private readonly scheme: Scheme;
-  private readonly keeper: TicketKeeper;
   private readonly borrowMs: number;
   private run = new Run(0n, 1, 0);
   private shard = -1;
@@ -28,16 +25,15 @@ export class Snowflake implements MemorySupplier {
   private atBorrowLimit = false;
 
   constructor(
-    store: Store,
+    private readonly keeper: TicketKeeper,
     layout: Layout,
     maxBorrowMs: number,
-    retryPolicy: RetryPolicy,
+    private readonly clock: Clock,
     private readonly monitor: Monitor,
   ) {
-    this.clock = store.clock;
     this.scheme = bitScheme(layout);
-    this.keeper = new TicketKeeper(store, layout, retryPolicy, () => (this.staleAt = 0));
-    // The offset to the store's time can be a millisecond fast. The next millisecond is always within reach,
+    keeper.onGrant = () => (this.staleAt = 0);
+    // The offset to the host's time can be a millisecond fast. The next millisecond is always within reach,
     // because a sequence that starts at random can fill at once.
     this.borrowMs = Math.max(1, maxBorrowMs - 1);
   }
@@ -48,11 +44,6 @@ export class Snowflake implements MemorySupplier {
 
   close(): void {
     this.keeper.close();
-  }
-
-  /** How long IDs would go on if the store went away now. */
-  coverMs(): number {
-    return this.keeper.coverMs();
   }
 
   current(): Run | undefined {

@@ -1,8 +1,9 @@
 import { IdGenError } from '../../errors.js';
 import type { Layout } from '../../id/layout.js';
-import type { RetryPolicy } from '../../plumbing/deadline.js';
-import { StoreTime } from './store-time.js';
-import type { Store } from '../host.js';
+import type { Clock } from '../../plumbing/clock.js';
+import type { RetryPolicy } from '../../plumbing/retry.js';
+import type { Hosts } from '../hosts.js';
+import { HostTime } from './host-time.js';
 import { Tickets } from './tickets.js';
 
 /** The next ticket is taken this early, so that an outage of 60 s goes unnoticed. */
@@ -11,36 +12,37 @@ const BOOT_WAIT_MS = 30_000;
 const RETRY_MS = 100;
 const MAX_SLOTS_HELD = 32;
 const WIDEN_EVERY_MS = 50;
-/** A process can be this far ahead of the store by borrowing alone, so only more says that the store is behind. */
+/** A process can be this far ahead of the host by borrowing alone, so only more says that the host is behind. */
 const MAX_LEAD_MS = 11_000;
 /** When tickets are scarce, running processes come first, then booting ones, and then those that want more slots. */
 const MIN_AGE_MS = { renew: 50, boot: 100, widen: 200 };
 
-/** Keeps a process in tickets, and in step with the store's time. */
+/** Keeps a process in tickets, and in step with the host's time. */
 export class TicketKeeper {
   readonly tickets: Tickets;
-  readonly time: StoreTime;
+  readonly time: HostTime;
   /** The latest time that this process has put in an ID. */
   reachedMs = 0;
   /** Why the last renewal failed. */
   lastError: unknown = undefined;
   closed = false;
+  onGrant = (): unknown => undefined;
   private renewing = false;
   private widenAt = 0;
   private cancelRenewal = (): void => undefined;
 
   constructor(
-    private readonly store: Store,
+    private readonly hosts: Hosts,
     layout: Layout,
+    private readonly clock: Clock,
     private readonly retryPolicy: RetryPolicy,
-    private readonly onGrant: () => void,
   ) {
     this.tickets = new Tickets(layout);
-    this.time = new StoreTime(store.clock);
+    this.time = new HostTime(clock);
   }
 
   async open(): Promise<void> {
-    const { clock } = this.store;
+    const { clock } = this;
     const giveUpAt = clock.monotonicMs() + BOOT_WAIT_MS;
     for (let waitMs; (waitMs = await this.ask(1, MIN_AGE_MS.boot)) !== undefined; await clock.sleep(waitMs)) {
       if (clock.monotonicMs() < giveUpAt) continue;
@@ -57,8 +59,9 @@ export class TicketKeeper {
     this.cancelRenewal();
   }
 
+  /** How long IDs would go on if every host went away now. */
   coverMs(): number {
-    const nowMs = Math.max(this.reachedMs, this.time.earliestMs(this.store.clock.monotonicMs()));
+    const nowMs = Math.max(this.reachedMs, this.time.earliestMs(this.clock.monotonicMs()));
     return Math.max(0, this.tickets.endMs - nowMs);
   }
 
@@ -69,7 +72,7 @@ export class TicketKeeper {
 
   /** Doubles the slots in hand. The extra tickets are not renewed: they lapse unless demand goes on. */
   widen(): void {
-    const { clock } = this.store;
+    const { clock } = this;
     if (clock.monotonicMs() < this.widenAt) return;
     const held = this.tickets.countAt(this.reachedMs);
     if (held >= MAX_SLOTS_HELD) return;
@@ -88,17 +91,17 @@ export class TicketKeeper {
         (error: unknown) => ((this.lastError = error), RETRY_MS),
       );
       if (waitMs === undefined) break;
-      await this.store.clock.sleep(waitMs);
+      await this.clock.sleep(waitMs);
     }
     this.renewing = false;
   }
 
   /** Gives `undefined` if it got a ticket, and else how long to wait. */
   private async ask(count: number, minAgeMs: number): Promise<number | undefined> {
-    const { clock } = this.store;
+    const { clock } = this;
     const sentAt = clock.monotonicMs();
     const reachedMs = Math.max(0, this.reachedMs - MAX_LEAD_MS);
-    const grant = await this.store.grant(
+    const grant = await this.hosts.grant(
       this.tickets.stream(minAgeMs),
       count,
       reachedMs,

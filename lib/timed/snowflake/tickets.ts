@@ -1,6 +1,6 @@
 import { type Layout, originsOf, spareSlotOf } from '../../id/layout.js';
 import { type Schedule, scheduleOf } from '../../id/schedule.js';
-import type { Grant, Stream } from '../host.js';
+import type { Grant, Stream } from '../stream.js';
 
 /** The right, for ever, to one shard for the times from `startMs` up to `endMs`. */
 export interface Ticket {

@@ -2,12 +2,11 @@ import type { Clock } from '../plumbing/clock.js';
 import { Gatherer } from '../plumbing/gather.js';
 import type { Monitor } from '../plumbing/monitor.js';
 import { IdGenError, isTransient, quote } from '../errors.js';
-import { type CounterName, max } from '../ledger/counter-row.js';
-import type { HighWaterMark } from '../store/counters.js';
 import { errorOf, explainRefusal, hostError } from '../redis/failures.js';
 import { LUA } from '../redis/lua.generated.js';
-import { script } from '../redis/pool.js';
-import { onEach, type ScriptHost } from '../redis/runner.js';
+import { script, type Server } from '../redis/scripts.js';
+import type { Servers } from '../redis/servers.js';
+import { type CounterName, max } from './counter-row.js';
 
 const MARK = script(LUA.mark);
 const MAX_SCOPES = 1000;
@@ -16,36 +15,43 @@ const KEPT_MS = 35 * 86_400_000;
 const RESEND_MS = 250;
 const MAX_UNSENT = 100_000;
 
-/** The high-water marks of one namespace. Every host that is up gets each mark, and the highest that any has counts. */
+export function marksKey(namespace: string, tag: string, period: string): string {
+  return `${namespace}:marks:${JSON.stringify([tag, period])}`;
+}
+
+/** The high-water marks of one namespace. Every server that is up gets each mark, and the highest that any has counts. */
 export class Marks {
-  private readonly gatherer = new Gatherer<Mark, bigint | IdGenError>(MAX_SCOPES, (marks) =>
+  /** Why no server has answered, while none does. */
+  lastError: IdGenError | undefined = undefined;
+  private readonly gatherer = new Gatherer<HighWaterMark, bigint | IdGenError>(MAX_SCOPES, (marks) =>
     this.send(marks),
   );
-  private readonly unsent = new Set<Mark>();
+  private readonly unsent = new Set<HighWaterMark>();
   private readonly sending = new Set<Promise<unknown>>();
   private cancelResend: (() => void) | undefined = undefined;
-  private isFailing = false;
+  private hasWarned = false;
 
   constructor(
-    private readonly hosts: readonly ScriptHost[],
-    private readonly namespace: string,
+    private readonly servers: Servers,
     private readonly clock: Clock,
     private readonly monitor: Monitor,
   ) {}
 
-  of({ tag, scope, period }: CounterName, periodMs: number, isOptional: boolean): HighWaterMark {
-    const key = `${this.namespace}:marks:${JSON.stringify([tag, period])}`;
-    return new Mark(this, key, JSON.stringify(scope), periodMs && periodMs + KEPT_MS, isOptional);
+  /** Gives `undefined` where there is no Redis. With `isOptional`, the counter goes on while no Redis is up. */
+  of({ tag, scope, period }: CounterName, periodMs: number, isOptional: boolean): HighWaterMark | undefined {
+    if (this.servers.list.length === 0) return undefined;
+    const key = marksKey(this.servers.namespace, tag, period);
+    return new HighWaterMark(this, key, JSON.stringify(scope), periodMs && periodMs + KEPT_MS, isOptional);
   }
 
-  exchange(mark: Mark): Promise<bigint | IdGenError> {
+  exchange(mark: HighWaterMark): Promise<bigint | IdGenError> {
     return this.gatherer.add(mark, mark.key);
   }
 
   /** Says once for each outage that counters have lost their protection. */
   goWithout(error: IdGenError): void {
-    if (this.isFailing) return;
-    this.isFailing = true;
+    if (this.hasWarned) return;
+    this.hasWarned = true;
     this.monitor.log.warn(
       `Counters go on without their high-water marks, so a database that loses commits now could repeat numbers. ${error.message}`,
     );
@@ -60,29 +66,32 @@ export class Marks {
   }
 
   /** Never rejects. All marks have the same key. */
-  private send(marks: readonly Mark[]): Promise<(bigint | IdGenError)[]> {
+  private send(marks: readonly HighWaterMark[]): Promise<(bigint | IdGenError)[]> {
     const { key = '', ttlMs = 0 } = marks[0] ?? {};
     const lines = marks.map((mark) => mark.toLine()).join('\n');
-    const run = async (host: ScriptHost): Promise<(bigint | IdGenError)[]> => {
-      const reply = await this.monitor.storeCall('redis', 0, () => host.run(MARK, [key], [ttlMs, lines], 0));
-      if (reply.length > 1) throw explainRefusal(host, reply);
+    const run = async (server: Server): Promise<(bigint | IdGenError)[]> => {
+      const reply = await this.monitor.storeCall('redis', 0, () =>
+        server.run(MARK, [key], [ttlMs, lines], 0),
+      );
+      if (reply.length > 1) throw explainRefusal(server, reply);
       return String(reply[0])
         .split(' ')
-        .map((text) => (text === '?' ? damaged(host, key) : BigInt(text)));
+        .map((text) => (text === '?' ? damaged(server, key) : BigInt(text)));
     };
-    const sent = onEach(this.hosts, run).then((replies) => {
+    const sent = this.servers.onEach(run).then((replies) => {
       this.sending.delete(sent);
       const answers = replies.filter((reply) => Array.isArray(reply));
       if (answers.length === 0)
         return this.fail(marks, errorOf(replies.filter((one) => one instanceof IdGenError)));
-      this.isFailing = false;
+      [this.lastError, this.hasWarned] = [undefined, false];
       return answers.reduce((all, answer) => all.map((mark, at) => highest(mark, answer[at] ?? 0n)));
     });
     this.sending.add(sent);
     return sent;
   }
 
-  private fail(marks: readonly Mark[], error: IdGenError): IdGenError[] {
+  private fail(marks: readonly HighWaterMark[], error: IdGenError): IdGenError[] {
+    this.lastError = error;
     if (isTransient(error)) {
       for (const mark of marks) if (mark.used > 0n && this.unsent.size < MAX_UNSENT) this.unsent.add(mark);
       this.resendSoon();
@@ -93,8 +102,8 @@ export class Marks {
   private resendSoon(): void {
     this.cancelResend ??= this.clock.later(RESEND_MS, () => {
       this.cancelResend = undefined;
-      if (this.hosts.some(({ lastError }) => !lastError)) this.resend();
-      else if (this.hosts.some(({ lastError }) => lastError?.code !== 'CLOSED')) this.resendSoon();
+      if (this.servers.list.some(({ lastError }) => !lastError)) this.resend();
+      else if (this.servers.list.some(({ lastError }) => lastError?.code !== 'CLOSED')) this.resendSoon();
     });
   }
 
@@ -104,7 +113,8 @@ export class Marks {
   }
 }
 
-class Mark implements HighWaterMark {
+/** The highest number of one counter that Redis knows to be in use. */
+export class HighWaterMark {
   used = 0n;
   /** The exchange that is being gathered. It is sent after now, so a read may share it with a raise. */
   private next: Promise<bigint | IdGenError> | undefined = undefined;
@@ -117,6 +127,7 @@ class Mark implements HighWaterMark {
     private readonly isOptional: boolean,
   ) {}
 
+  /** Raises it to `seen`, and reads it. Where the counter may go on without it, a failure gives 0. */
   async read(seen: bigint): Promise<bigint> {
     const reply = await this.exchange(seen);
     if (typeof reply === 'bigint') return reply;
@@ -125,6 +136,7 @@ class Mark implements HighWaterMark {
     return 0n;
   }
 
+  /** Does not wait, and tries again until Redis has it. */
   raise(used: bigint): void {
     void this.exchange(used);
   }
@@ -145,7 +157,7 @@ function highest(a: bigint | IdGenError, b: bigint | IdGenError): bigint | IdGen
   return typeof a !== 'bigint' ? a : typeof b !== 'bigint' ? b : max(a, b);
 }
 
-function damaged(host: ScriptHost, key: string): IdGenError {
+function damaged(server: Server, key: string): IdGenError {
   const problem = `holds something other than a number in the key ${quote(key)}.`;
-  return hostError(host, 'STATE_MISMATCH', `${problem} Delete that key: the ledger has the numbers.`);
+  return hostError(server, 'STATE_MISMATCH', `${problem} Delete that key: the ledger has the numbers.`);
 }

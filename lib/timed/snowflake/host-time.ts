@@ -1,18 +1,17 @@
-import type { Clock } from '../../plumbing/clock.js';
-import { correctOffset } from '../../store/offset.js';
-import type { Grant } from '../host.js';
+import { type Clock, correctOffset } from '../../plumbing/clock.js';
+import type { Grant } from '../stream.js';
 
 /**
- * The store's time as a process can tell it: its own monotonic clock, plus an offset learned from grants.
+ * The host's time as a process can tell it: its own monotonic clock, plus an offset learned from grants.
  *
- * Say that IDs have reached 5000, the store's time of day is set back, and a grant at the monotonic time 100 says
+ * Say that IDs have reached 5000, the host's time of day is set back, and a grant at the monotonic time 100 says
  * `nowMs` 3000 and `clockMs` 4990. Then `offsetMs` is 2900, `floorMs` 4990 and `paceMs` 4900. At 150, an ID shows at
  * least 4990, since the time of day is only 3050, and a burst may go up to 5050 before it counts as borrowing.
  */
-export class StoreTime {
-  /** To the store's time of day. */
+export class HostTime {
+  /** To the host's time of day. */
   offsetMs: number;
-  /** The store's clock at the last grant. It is above the time of day while that has gone back. */
+  /** The host's clock at the last grant. It is above the time of day while that has gone back. */
   private floorMs = 0;
   /** To the time that borrowing is measured from. It does not jump back under IDs that have been issued. */
   private paceMs = -Infinity;

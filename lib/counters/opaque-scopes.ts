@@ -1,5 +1,5 @@
 import { IdGenError, quote } from '../errors.js';
-import type { IdFormat } from '../generators/strategy.js';
+import type { IdFormat } from '../generators/format.js';
 
 /**
  * An opaque ID's text changes with the key. As a scope it would then name a new counter, which would print the old

@@ -1,13 +1,11 @@
 import { Gatherer } from '../plumbing/gather.js';
 import { LruCache } from '../plumbing/lru-cache.js';
 import { type IdGenError, quote, reasonOf } from '../errors.js';
-import { type CounterName, max, readCounterRow } from '../ledger/counter-row.js';
-import type { Ledger, Reservation } from '../ledger/ledger.js';
-import type { CounterKind } from '../store/counters.js';
 import { explainRefusal, hostError } from '../redis/failures.js';
 import { LUA } from '../redis/lua.generated.js';
-import { script } from '../redis/pool.js';
-import type { ScriptHost } from '../redis/runner.js';
+import { script, type Server } from '../redis/scripts.js';
+import { type CounterKind, type CounterName, max, readCounterRow } from './counter-row.js';
+import type { Ledger, Reservation } from './ledger.js';
 
 const COUNTER = script(LUA.counter);
 /** More keys in one call save little, and leave this process idle while Redis works on them. */
@@ -35,9 +33,9 @@ export function counterKey(namespace: string, { tag, scope }: CounterName, unit:
   return `${namespace}:counter:${JSON.stringify([tag, scope, unit])}`;
 }
 
-export function damagedCounter(host: ScriptHost, key: string, advice: string): IdGenError {
+export function damagedCounter(server: Server, key: string, advice: string): IdGenError {
   const problem = `holds something other than a counter in the key ${quote(key)}. ${advice}`;
-  return hostError(host, 'STATE_MISMATCH', problem, { row: key });
+  return hostError(server, 'STATE_MISMATCH', problem, { row: key });
 }
 
 /** `ledger: 'redis'`: the counters of one declaration on the first host. lua/counter.lua gives the rules. */
@@ -49,12 +47,12 @@ export class RedisLedger implements Ledger {
   private oneKeyEach: boolean;
 
   constructor(
-    private readonly host: ScriptHost,
+    private readonly server: Server,
     private readonly namespace: string,
     private readonly kind: CounterKind,
   ) {
     this.gap = GAP_STEPS * BigInt(kind.step);
-    this.oneKeyEach = host.isCluster;
+    this.oneKeyEach = server.isCluster;
   }
 
   async reserve(row: string, { floor, size }: Reservation): Promise<bigint> {
@@ -78,7 +76,7 @@ export class RedisLedger implements Ledger {
   }
 
   private async run(steps: readonly Step[]): Promise<string[]> {
-    const { host, kind } = this;
+    const { server, kind } = this;
     const keys = steps.map(({ counter }) => counter.key);
     const lines = steps.map(
       ({ counter, floor, size }) => `${counter.period} ${floor} ${size} ${counter.seen}\n`,
@@ -86,9 +84,9 @@ export class RedisLedger implements Ledger {
     const ttlMs = kind.periodMs && kind.periodMs + KEPT_MS;
     try {
       // All go over one connection, so they are answered in the order in which they ran.
-      const args = [host.skipInfo ? 'skipInfo' : '', `${this.gap}`, ttlMs, lines.join('')];
-      const reply = await host.run(COUNTER, keys, args, 0);
-      if (reply.length > 1) throw explainRefusal(host, reply);
+      const args = [server.skipInfo ? 'skipInfo' : '', `${this.gap}`, ttlMs, lines.join('')];
+      const reply = await server.run(COUNTER, keys, args, 0);
+      if (reply.length > 1) throw explainRefusal(server, reply);
       return String(reply[0]).split('\n');
     } catch (error) {
       // A proxy in front of several nodes says so only now.
@@ -100,13 +98,13 @@ export class RedisLedger implements Ledger {
 
   private explain(line: string, key: string): IdGenError {
     const [kind, detail] = line.split(' ');
-    if (kind === 'format') return explainRefusal(this.host, [kind, detail]);
-    if (kind === 'damaged') return damagedCounter(this.host, key, 'Delete it, and raise the counter.');
+    if (kind === 'format') return explainRefusal(this.server, [kind, detail]);
+    if (kind === 'damaged') return damagedCounter(this.server, key, 'Delete it, and raise the counter.');
     const problem =
       kind === 'period'
         ? `counts in the period ${detail} already, and keeps no earlier one.`
         : `says that this counter has moved to another ledger. With ledger: 'redis', its numbers would be issued ` +
           'again. Give this app the same ledger, or declare a tag of its own.';
-    return hostError(this.host, 'STATE_MISMATCH', problem, { row: key, laterPeriod: detail });
+    return hostError(this.server, 'STATE_MISMATCH', problem, { row: key, laterPeriod: detail });
   }
 }

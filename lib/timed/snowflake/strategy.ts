@@ -1,12 +1,10 @@
-import type { Batcher } from '../../batching/batcher.js';
 import { slotsOf } from '../../id/layout.js';
 import { MIN_SLOTS, scheduleOf } from '../../id/schedule.js';
 import { bitScheme } from '../../id/scheme.js';
 import { fields, invalid, whole } from '../../options/values.js';
-import { BatchedGenerator } from '../../generators/generator.js';
 import { checkKeys, NUMBER_OPTIONS, numberFormat } from '../../generators/number-format.js';
 import { defineStrategy } from '../../generators/strategy.js';
-import { Snowflake } from './supplier.js';
+import type { TimedIds } from '../timed-ids.js';
 
 /** The IDs of `ordered`, made in memory under a ticket. */
 export const snowflake = defineStrategy({
@@ -29,10 +27,5 @@ export const snowflake = defineStrategy({
     );
   },
   format: (settings, layout, tag) => numberFormat(settings, tag, bitScheme(layout)),
-  create({ maxBorrowMs }, context) {
-    const { store, layout, retryPolicy, monitor } = context;
-    const create = (): Batcher =>
-      context.batcher(new Snowflake(store, layout, maxBorrowMs, retryPolicy, monitor));
-    return new BatchedGenerator(context, context.shared(`snowflake:${maxBorrowMs}`, create));
-  },
+  create: ({ maxBorrowMs }, tag, timed: TimedIds) => timed.snowflake(tag, maxBorrowMs),
 });

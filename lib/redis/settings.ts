@@ -1,7 +1,6 @@
 import { lastHostOf, type Layout } from '../id/layout.js';
 import { invalid } from '../options/values.js';
-import { readTargets } from '../redis/options.js';
-import type { RedisSettings } from '../redis/target.js';
+import { readTargets, type RedisSettings } from './options.js';
 
 interface HostOptions {
   redis?: unknown;
