@@ -88,10 +88,12 @@ export async function play(redis: Redis, seed: number, steps: number, edit?: (so
   const stateFaults = [
     () => (retireOld(), world.load(world.primary, new Map())),
     () => (retireOld(), successor(pick(snapshots))),
+    // A first replica: the same process and state, with another replication ID.
+    () => void (world.primary.replid = new SimServer().replid),
     // Failing over and back: the same process, with older state.
     async () => {
       retireOld();
-      world.primary.replid = new SimServer().replid;
+      [world.primary.replid, world.primary.replid2] = [new SimServer().replid, new SimServer().replid];
       await world.load(world.primary, pick(snapshots));
     },
     async () => {
