@@ -129,6 +129,7 @@ export class Runtime {
     checks.lifetime();
     await checks.remembered();
 
+    if (this.settings.counts) await stores.ledger?.identity.open();
     await setUp.open();
     checks.redis();
     await this.safeguards.open();

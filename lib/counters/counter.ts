@@ -28,6 +28,9 @@ import type { Safeguards } from '../pins/safeguards.js';
 import type { Clock } from '../plumbing/clock.js';
 import { type Deadline, TIMEOUT } from '../plumbing/deadline.js';
 
+/** A mark that was this long on its way is read again. Else a stall of Redis would make the try slow, and cost its numbers. */
+const SLOW_READ_MS = 250;
+
 /** What all counters of one tag share. */
 export interface CounterSetup {
   readonly tag: string;
@@ -175,9 +178,12 @@ export class Counter implements Supplier {
   private async tryOnce(count: number, batch: Batch): Promise<Run[]> {
     const { ledger, rule, clock, safeguards, tag } = this.setup;
     if (!this.isPrepared) await this.prepare();
-    const startedAt = clock.monotonicMs();
     // A mark from before a failover would let the new primary repeat what was issued since, so each try reads its own.
-    const known = this.mark ? await this.readMark() : this.seen;
+    let [known, startedAt] = [this.seen, -Infinity];
+    for (let reads = 0; this.mark && reads < 3 && clock.monotonicMs() > startedAt + SLOW_READ_MS; reads++) {
+      startedAt = clock.monotonicMs();
+      known = await this.readMark();
+    }
     if (!safeguards.pins.isBound(tag)) return safeguards.pins.bind(tag).then(() => []);
     // Redis may have been away for a while. A number that comes after its call's deadline would be a gap.
     const wanted = batch.stillWanted?.(ledger.retryPolicy.marginMs) ?? count;

@@ -49,8 +49,9 @@ export class LedgerIdentity {
   }
 
   /** False if the ledger has lost this process's name. Never rejects. */
-  isStored(): Promise<boolean> {
+  async isStored(): Promise<boolean> {
     const { ledger } = this;
+    if (ledger.ledger.disposable) return true;
     const deadline = ledger.retryPolicy.deadline(ledger.retryPolicy.timeoutMs / 2);
     return ledger.reserveOnce(this.rowOf(), { floor: 0n, size: 0n }, 0, deadline).then(Boolean, () => true);
   }

@@ -59,7 +59,9 @@ export interface Ledger {
    * has yet to create the ledger's storage.
    */
   check?(): Promise<{ exists: boolean }>;
-  /** Called at boot, when a generator needs the ledger, and again if it fails. */
+  /** Set where the rows may vanish under a running app, as in tests. `health()` then does not miss them. */
+  readonly disposable?: boolean;
+  /** Called at boot, and again if it fails. */
   open?(): Promise<void>;
   /** Called at shutdown. */
   close?(): Promise<void>;

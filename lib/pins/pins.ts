@@ -144,6 +144,7 @@ export class Pins {
     await this.migrate();
     await this.store.drop(tags);
     await this.older.drop(tags);
+    await this.older.dropOffsets(tags);
   }
 
   private settings(): Map<string, Setting> {

@@ -63,9 +63,8 @@ export class Safeguards {
 
   /** Once nothing has refused the boot. */
   async open(): Promise<void> {
-    const { ledger, monitor } = this.needs;
+    const { monitor } = this.needs;
     const counts = [...this.declared.values()].some(({ counts }) => counts);
-    if (counts) await ledger?.identity.open();
     await Promise.all([this.pins.open(), this.homes.open(counts)]);
     monitor.onStateLoss = () => this.recheck();
     this.watch();

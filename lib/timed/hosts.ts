@@ -81,6 +81,7 @@ export class Hosts {
   ): Promise<Grant> {
     const errors: IdGenError[] = [];
     let slow: Grant | undefined;
+    let hasFailed = false;
     for (const host of this.inTurn ? this.nextTurn() : this.list) {
       // The ledger covers for an outage, and not for settings that Redis has refused.
       const mismatch = host.isLedger && errors.find(({ code }) => code === 'STATE_MISMATCH');
@@ -89,6 +90,7 @@ export class Hosts {
         errors.push(host.lastError);
         continue;
       }
+      if (hasFailed) this.monitor.counts.retries++;
       try {
         const grant = await host.grant(stream, count, reachedMs, deadline);
         if (host !== this.list[0]) this.checkTime(host, grant.tick * stream.tickMs, reachedMs);
@@ -103,6 +105,7 @@ export class Hosts {
         if (!(error instanceof IdGenError) || error.code === 'STATE_MISMATCH' || (host.isLedger && !slow))
           throw error;
         errors.push(error);
+        hasFailed = true;
       }
     }
     if (slow) return slow;

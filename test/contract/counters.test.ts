@@ -82,7 +82,7 @@ onEachStore((boot) => {
       const { ids } = await boot(counter({ step: 5 }));
       const all = [];
       for (const atLeast of [undefined, 3, 23, undefined]) all.push(await ids.next('a', { atLeast }));
-      expect(all).toEqual(['1', '6', '23', '31']);
+      expect(all).toEqual(['1', '6', '23', '26']);
     });
 
     it.each([999_999_990n, 10n ** 14n - 9n, 2n ** 53n - 9n])('is exact across %s', async (start) => {

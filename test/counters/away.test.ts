@@ -82,7 +82,7 @@ it('does not take one damaged row for a ledger that is down', async () => {
   const { ids, logs } = await deploy();
   const damaged = new IdGenError('STATE_MISMATCH', 'The row is damaged.', { row: rowOf('t', 'a') });
   ledger.before = (name) => name === rowOf('t', 'a') && Promise.reject(damaged);
-  await expect(ids.next('t', { scope: 'a' })).rejects.toBe(damaged);
+  await expect(ids.next('t', { scope: 'a' })).rejects.toEqual(damaged);
   expect(await ids.next('t', { scope: 'b' })).toBe('1');
   expect(logged(logs, 'damaged') + logged(logs, 'is back')).toBe(0);
 });

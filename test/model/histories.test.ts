@@ -78,6 +78,27 @@ it('does the same for the two sides of a split, after any restarts on either', a
   expect(await sample(300, side)).toBeLessThan(1 / 500);
 }, 120_000);
 
+it.each([true, false])(
+  'parts a primary that got its first replica from that replica, restarted (%s)',
+  async (hasGuard) => {
+    if (!hasGuard) world.edit = without('then moved = false end', 'then end');
+    const primary = await start();
+    await shardOn(primary);
+    primary.replid = new SimServer().replid;
+    const promoted = await succeed(primary);
+    await shardOn(promoted);
+    const restarted = await succeed(promoted);
+    const options = { generators: { event: { strategy: 'snowflake' } } };
+    const apps = await world.time.finish(
+      Promise.all([primary, restarted].map((server) => world.boot(options, { server }))),
+    );
+    const shards = [];
+    for (const app of apps)
+      for (const tag of ['order', 'event']) shards.push((await partsOf(app, tag)).shard);
+    expect(new Set(shards).size).toBe(hasGuard ? 4 : 2);
+  },
+);
+
 describe('the shards of the histories before', () => {
   /** Each history begins a whole window after the last, so the time alone would give them all one slot. */
   async function lineage(length: number) {

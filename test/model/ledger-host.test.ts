@@ -179,3 +179,51 @@ it('refuses to boot on a database whose clock is two days ahead', async () => {
   databaseOffsetMs = 48 * HOUR_MS;
   await expect(boot()).rejects.toMatchObject({ code: 'CLOCK_SKEW' });
 });
+
+describe('when a replica that lost commits is promoted', () => {
+  const TAGS = ['order', 'stamp', 'event'];
+  const copyOf = async (ledger: typeof rows) => {
+    const copy = memoryStore().ledger;
+    for (const { name, high } of await ledger.list('', { limit: 1000 }))
+      await copy.reserve(name, { floor: high, size: 0n });
+    return copy;
+  };
+  const partsOf = ({ ids }: { ids: IdGen }) =>
+    time.finish(Promise.all(TAGS.map(async (tag) => ids.parseId(await ids.next(tag), tag))));
+
+  /** Gives the last IDs of the old primary. The replica has all but its last four seconds. */
+  async function failOver(clockMs: number) {
+    const first = await boot(0, { generators });
+    await partsOf(first);
+    const replica = await copyOf(rows);
+    await time.run(4000);
+    const before = await partsOf(await boot(0, { generators }));
+    [rows, databaseOffsetMs] = [replica, clockMs];
+    return before;
+  }
+
+  function expectLater(after: any[], before: any[]) {
+    for (const at of [0, 1]) expect(after[at].timestamp).toBeGreaterThan(before[at].timestamp);
+    expect(after[2].shard).not.toBe(before[2].shard);
+    expect(after[2].timestamp).toBeGreaterThanOrEqual(before[2].timestamp);
+  }
+
+  it.each([0, -3000, -9000, -HOUR_MS])(
+    'a new app goes on above all IDs, with its clock at %i ms',
+    async (clockMs) => {
+      const before = await failOver(clockMs);
+      if (clockMs < -10_000) await time.run(20_000);
+      expectLater(await partsOf(await boot(0, { generators })), before);
+    },
+  );
+
+  it("an idle app does, when the old primary's clock was ahead", async () => {
+    databaseOffsetMs = 5000;
+    const idle = await boot(0, { generators: { stamp: generators.stamp } });
+    const before = await failOver(0);
+    // A step of its own clock makes it read the database's again.
+    idle.wallOffsetMs = -2000;
+    const after = await partsOf(idle);
+    for (const at of [0, 1]) expect(after[at].timestamp).toBeGreaterThan(before[at].timestamp);
+  });
+});

@@ -5,6 +5,7 @@ import { systemClock } from '../../lib/plumbing/clock.js';
 import { memoryStore } from '../../lib/memory/index.js';
 import { checkOptions } from '../../lib/core/settings.js';
 import { ClockScript } from '../../lib/timed/clock-script.js';
+import { LOOK } from '../../lib/timed/stream.js';
 import { IdGen } from '../../lib/core/id-gen.js';
 import { Runtime } from '../../lib/core/runtime.js';
 import { seeded, Timeline } from './timeline.js';
@@ -79,6 +80,8 @@ export class World {
     process.runtime = await Runtime.open(settings, { log: quiet, warn: quiet, debug: quiet });
     process.ids = new IdGen(process.runtime);
     this.runtimes.push(process.runtime);
+    // As the boot does on a real Redis.
+    await process.runtime.stores.memory!.host!.grant(LOOK, 0, 0, { atMs: Infinity });
     return process as SimProcess;
   }
 

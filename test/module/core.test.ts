@@ -38,7 +38,15 @@ it("has the service's methods, and close", async () => {
 
 it('gives IdGenerator every method of the service that takes a tag', () => {
   const methodsOf = (prototype: object) => Object.getOwnPropertyNames(prototype).sort();
-  const all = [...methodsOf(IdGenerator.prototype), 'assign', 'health', 'observe', 'scopeOf', 'stats'].sort();
+  const all = [
+    ...methodsOf(IdGenerator.prototype),
+    'assign',
+    'health',
+    'join',
+    'observe',
+    'scopeOf',
+    'stats',
+  ].sort();
   expect(methodsOf(Object.getPrototypeOf(IdGenService.prototype))).toEqual(all);
 });
 

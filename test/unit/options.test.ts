@@ -50,13 +50,13 @@ it('reads settings as people write them', () => {
 });
 
 it('keeps the spaces of a password', () => {
-  expect(checkOptions({ redis: { host: 'h', password: ' p ' } }).store).toMatchObject({
+  expect(checkOptions({ redis: { host: 'h', password: ' p ' } }).redis).toMatchObject({
     entries: [{ target: { options: { password: ' p ' } } }],
   });
 });
 
 it("gives every Cluster node the credentials and TLS of a node's URL", () => {
-  expect(checkOptions({ redis: { cluster: ['rediss://app:p%40ss@h:1', 'h:2'] } }).store).toMatchObject({
+  expect(checkOptions({ redis: { cluster: ['rediss://app:p%40ss@h:1', 'h:2'] } }).redis).toMatchObject({
     entries: [{ target: { options: { redisOptions: { username: 'app', password: 'p@ss', tls: {} } } } }],
   });
 });

@@ -22,6 +22,7 @@ export function sqlLedger(url: SqlLedgerUrl, options?: SqlLedgerOptions): SqlLed
     now: () => current().now(),
     place: () => current().place(),
     check: () => current().check(),
+    disposable: settings.disposable,
     reserve: (name, reservation) => current().reserve(name, reservation),
     reserveIn: (transaction, reservations, proof) => current().reserveIn(transaction, reservations, proof),
     join: (transaction) => current().join(transaction),

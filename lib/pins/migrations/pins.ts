@@ -32,12 +32,15 @@ export class OlderPins {
     return served;
   }
 
-  /** Once they have been moved, or to unpin. Other tags may be those of another service. */
+  /** Once they have been moved. Other tags may be those of another service. Format 1's fields stay for its apps. */
   async drop(tags: readonly string[]): Promise<void> {
     const { ledger, fields } = this;
     if (ledger && this.notes > 0n) await ledger.raise(ledger.row('notes', 'moved'), this.notes);
     if (ledger) await new RedisPins(fields, true).drop(tags);
-    await Promise.all(tags.map((tag) => fields.ask(offsetField(tag), () => '')));
+  }
+
+  async dropOffsets(tags: readonly string[]): Promise<void> {
+    await Promise.all(tags.map((tag) => this.fields.ask(offsetField(tag), () => '')));
   }
 
   /** Format 1 has a field for each `timestamp` tag's offset. */
