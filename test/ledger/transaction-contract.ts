@@ -26,7 +26,11 @@ export function useTransactions(kind: (typeof ALL_DATABASES)[number]) {
       'proof',
     );
 
-  beforeEach(async () => void (await (context.ledger = db.ledger()).reserve('proof', TEN)));
+  beforeEach(async () => {
+    // On PostgreSQL, the administrator's boot makes the function that draws a single number.
+    await db.ledger(db.server.url).open();
+    await (context.ledger = db.ledger()).reserve('proof', TEN);
+  });
   afterEach(() => Promise.all(opened.splice(0).map((library) => library.end())));
 
   const context = { db, connect, draw, ledger: undefined as unknown as SqlLedger };

@@ -47,13 +47,47 @@ describe.each(ALL_DATABASES)('reserveIn on $name', (kind) => {
       const joined = await context.ledger.join(client);
       const query = client.query.bind(client);
       jest.spyOn(client, 'query').mockImplementation(async (statement: any) => {
-        if (/INSERT/.test(statement.sql ?? statement.text)) await query('ROLLBACK');
+        if (/INSERT|_draw_/.test(statement.sql ?? statement.text)) await query('ROLLBACK');
         return query(statement);
       });
       await expectFailure(() => draw(joined, 'a'), 'INVALID_ARGUMENT', PASSWORD);
     });
     expect(await context.ledger.reserve('a', READ)).toBe(0n);
   });
+
+  if (kind.name === 'PostgreSQL') {
+    const functionName = async () =>
+      (await db.run(`SELECT proname FROM pg_proc WHERE proname ~ '^idgen_ledger_draw_'`))[0].proname;
+
+    test('draws through its function, and without it once that is gone', async () => {
+      const { transact } = await connect();
+      const one = () => transact((client) => draw(client, 'a'));
+      expect(await one()).toEqual([1n]);
+      await db.run(`DROP FUNCTION ${await functionName()}`);
+      expect((await expectFailure(one, 'STATE_MISMATCH', PASSWORD)).message).toContain('function');
+      expect(await one()).toEqual([2n]);
+      await db.run(`DELETE FROM idgen_ledger WHERE name = 'proof'`);
+      expect((await expectFailure(one, 'STATE_MISMATCH', PASSWORD)).message).toContain('another ledger');
+    });
+
+    test('does without a function that not every user may call', async () => {
+      const name = await functionName();
+      await db.run(`REVOKE EXECUTE ON FUNCTION ${name} FROM PUBLIC`);
+      await (context.ledger = db.ledger(db.server.url)).open();
+      const { transact } = await connect(() => driver(db.appUrl()));
+      const drawn = transact((client) => draw(client, 'a'));
+      expect(await drawn.finally(() => db.run(`DROP FUNCTION ${name}`))).toEqual([1n]);
+    });
+
+    test('never uses the function of a schema that was renamed, which names the old one', async () => {
+      await db.run('CREATE SCHEMA before');
+      await db.ledger(db.server.url, { table: 'before.marks' }).reserve('proof', { floor: 0n, size: 1n });
+      await db.run('ALTER SCHEMA before RENAME TO after');
+      await (context.ledger = db.ledger(db.server.url, { table: 'after.marks' })).open();
+      const { transact } = await connect();
+      expect(await transact((client) => draw(client, 'a'))).toEqual([1n]);
+    });
+  }
 
   test('says so when runSql gives no rows', async () => {
     const { transact } = await connect();

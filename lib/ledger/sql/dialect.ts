@@ -99,12 +99,16 @@ export interface Statements {
   readonly dropRoutine: string;
   /** Fails for a user who may not create routines, where that is not the right to create tables. */
   readonly rehearseRoutine?: string;
+  /** Makes a function with which `writeIn` is faster. Undefined if it exists, or this user may not make it. */
+  readonly createFunction?: string;
+  /** Has `writeIn` do without that function from now on. */
+  forgetFunction?(): void;
   /** Gives `name:cell` for each row that meets the condition, in byte order. It takes no lock. */
   select(condition: string, limit: number): string;
   bytes(hex: string): string;
   /** A durable transaction, whatever the server's defaults, that gives a cell for each entry. */
   write(entries: readonly Entry[], lockWaitMs: number): Script;
-  /** As `write`, in a caller's transaction. Writes and gives no row unless `condition` holds and the proof's row exists. */
+  /** As `write`, in a caller's transaction. Writes and gives no cell unless `condition` holds and the proof's row exists. */
   writeIn(entries: readonly Entry[], proofHex: string | undefined, condition: string): string[];
   /** A condition that holds only inside a transaction. Undefined where one statement cannot tell. */
   inTransaction(transaction: CallersTransaction): string | undefined;

@@ -86,7 +86,7 @@ export class Gapless {
     for (const statement of this.parts.sql.writeIn(sorted, proofHex, condition)) {
       rows = await transaction.run(statement);
     }
-    const cells = cellsOf(rows);
+    const cells = cellsOf(rows).filter(Boolean);
     if (cells.length !== entries.length) {
       await this.#check(transaction, condition);
       const { hidesRows } = this.parts.sql;
@@ -144,10 +144,15 @@ export class Gapless {
 
   /** Other errors stay as the driver or ORM made them, so that the caller's retry on a deadlock knows them. */
   readonly #explain = (error: unknown): never => {
-    const { dialect, table } = this.parts;
+    const { dialect, table, sql } = this.parts;
     const failure = classify(dialect, error);
     if (failure === 'NO_TABLE' || failure === 'STATE_MISMATCH') {
-      throw this.#elsewhere('its database has no such table', ` If it was dropped, restore it. ${IN_TESTS}`);
+      // A restore may have brought back the table without the function.
+      sql.forgetFunction?.();
+      throw this.#elsewhere(
+        'its database has no such table or function',
+        ` If the table was dropped, restore it. ${IN_TESTS}`,
+      );
     }
     if (failure !== 'PERMISSION_DENIED') throw error;
     if (/row-level security/.test(reasonOf(error))) throw this.#denied(ROW_SECURITY);

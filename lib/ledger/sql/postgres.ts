@@ -1,4 +1,4 @@
-import { randomUUID } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import {
   BATCH_WAIT_MS,
   ROUTINE_NOTE,
@@ -70,6 +70,19 @@ function upsert(table: string, entries: readonly Entry[], rows = newRows(entries
     : `WITH raised AS (${insert} RETURNING name, high, format) SELECT ${CELL} FROM raised ORDER BY name`;
 }
 
+/**
+ * A function that raises one row in a caller's transaction. PostgreSQL keeps its plan in each session, also behind a
+ * pooler, and would plan the same statement anew for each call. It gives '' if the proof's row is missing.
+ * Its name holds a hash of its text, so that no other version or table is ever mistaken for it.
+ */
+function drawFunction(table: string, tableName: string): { name: string; definition: string } {
+  const row = `SELECT $1, $2, ${FORMAT_VERSION} FROM ${table} AS proof WHERE proof.name = $4`;
+  const definition = `(bytea, numeric, numeric, bytea) RETURNS text LANGUAGE plpgsql AS $$ DECLARE cell text; BEGIN
+    ${raise(table, row, '$3')} RETURNING ${CELL} INTO cell; RETURN coalesce(cell, ''); END $$`;
+  const hash = createHash('sha256').update(definition).digest('hex');
+  return { name: `${tableName.slice(0, 49)}_draw_${hash.slice(0, 8)}`, definition };
+}
+
 /** A script is one transaction. All settings end with it, so a transaction pooler may sit in between. */
 function begin(timeoutMs: number, lockWait: number | 'DEFAULT' = 'DEFAULT'): string {
   return `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = ${timeoutMs};
@@ -86,7 +99,7 @@ function describe({ table, timeoutMs, disposable }: Settings, urlSchema: string 
   // The first schema on the path that has the table or its routine, or else the one in which they would be created.
   // Some hosted PostgreSQL hides the server's identity.
   return `${begin(timeoutMs)}; DO $$ DECLARE ledger record; server text; BEGIN
-      SELECT schema, pg_class.oid, relpersistence, proname INTO ledger
+      SELECT schema, pg_namespace.oid AS namespace, pg_class.oid, relpersistence, proname INTO ledger
         FROM unnest(${path}) WITH ORDINALITY AS path (schema, position)
         LEFT JOIN pg_namespace ON nspname = schema
         LEFT JOIN pg_class ON relnamespace = pg_namespace.oid AND relname = '${name}'
@@ -102,6 +115,9 @@ function describe({ table, timeoutMs, disposable }: Settings, urlSchema: string 
       PERFORM set_config('nestjs_idgen.found', array_remove(ARRAY[
         'server=' || server, 'database=' || current_database(), 'schema=' || quote_ident(ledger.schema),
         CASE ledger.relpersistence WHEN 'p' THEN 'table=safe' WHEN 'u' THEN 'table=unsafe' END,
+        CASE WHEN has_schema_privilege(ledger.namespace, 'CREATE') THEN 'creates=' END,
+        (SELECT 'functions=' || string_agg(proname, ' ') FROM pg_proc WHERE pronamespace = ledger.namespace
+          AND starts_with(proname, '${name?.slice(0, 49)}_draw_') AND has_function_privilege('public', oid, 'EXECUTE')),
         'routine=' || ledger.proname], NULL)::text, true);
     END $$;
     SELECT unnest(current_setting('nestjs_idgen.found')::text[]);
@@ -133,9 +149,14 @@ export const postgres: Dialect = {
   now: `SELECT ${NOW}`,
   describe,
 
-  statements({ table: name, timeoutMs }, { schema, coarse, pglite }) {
+  statements(settings, { schema, creates, functions, coarse, pglite }) {
+    const { timeoutMs } = settings;
+    const name = settings.table.replace(/.*\./, '');
     // With its schema, so that a caller's transaction reaches it whatever its search path.
-    const table = `${schema ? `${schema}.` : ''}"${name.replace(/.*\./, '')}"`;
+    const inSchema = (object: string): string => `${schema ? `${schema}.` : ''}"${object}"`;
+    const table = inSchema(name);
+    const draw = drawFunction(table, name);
+    let canDraw = functions?.includes(draw.name);
     const oneRow: Preparable = {
       statement: `${raise(table, `VALUES (decode($1, 'hex'), $2, ${FORMAT_VERSION})`, '$3')} RETURNING ${CELL}`,
       settings: {
@@ -159,6 +180,11 @@ export const postgres: Dialect = {
         END $$`,
       createRoutine: `CREATE FUNCTION ${table}() RETURNS void LANGUAGE sql AS '-- ${ROUTINE_NOTE}'`,
       dropRoutine: `DROP FUNCTION ${table}()`,
+      createFunction:
+        canDraw || creates === undefined
+          ? undefined
+          : `CREATE FUNCTION ${inSchema(draw.name)} ${draw.definition}`,
+      forgetFunction: () => void (canDraw = false),
       select: (condition, limit) =>
         `${begin(timeoutMs)}; SELECT concat(encode(name, 'hex'), ':', ${CELL})
          FROM ${table} WHERE ${condition} ORDER BY name LIMIT ${limit}`,
@@ -177,6 +203,11 @@ export const postgres: Dialect = {
         };
       },
       writeIn(entries, proofHex, condition) {
+        const [entry] = entries;
+        if (canDraw && entry && entries.length === 1 && proofHex !== undefined) {
+          const values = `${bytes(entry.nameHex)}, '${entry.floor + entry.size}', '${entry.size}', ${bytes(proofHex)}`;
+          return [`SELECT ${inSchema(draw.name)}(${values}) AS cell WHERE ${condition}`];
+        }
         const rows =
           proofHex === undefined
             ? `${newRows(entries)} WHERE`

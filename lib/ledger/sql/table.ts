@@ -20,6 +20,10 @@ interface Described {
   receivedAt: number;
 }
 
+interface Inspected extends Pick<Described, 'dialect' | 'description'> {
+  sql: Statements;
+}
+
 interface Parts {
   reader: Reader;
   writer: Writer;
@@ -134,7 +138,7 @@ export class LedgerTable {
     return described;
   }
 
-  async #inspect(): Promise<{ dialect: Dialect; description: Description; sql: Statements }> {
+  async #inspect(): Promise<Inspected> {
     const { table, disposable } = this.#settings;
     const { dialect, description } = await this.#describe();
     const sql = dialect.statements(this.#settings, description);
@@ -149,21 +153,29 @@ export class LedgerTable {
     return { dialect, description, sql };
   }
 
-  async #prepare(): Promise<Parts> {
-    const [{ table, disposable }, main, spare] = [this.#settings, this.#main, this.#spare];
-    // Looking first spares the user the right to create: IF NOT EXISTS needs it even when the table exists.
-    const { dialect, description, sql } = await this.#inspect();
+  /** Resolves to whether anything was missing. */
+  async #createMissing({ description, sql }: Inspected): Promise<boolean> {
+    const [{ disposable }, main] = [this.#settings, this.#main];
     const lacksRoutine = description.routine === undefined && !disposable;
-    if (disposable) main.remake = spare.remake = sql.create;
     if (!description.table) {
       // A user who can make the table but not its routine could not tell a first boot from a dropped table.
       if (lacksRoutine && sql.rehearseRoutine) await main.run(sql.rehearseRoutine);
       await main.run(sql.create);
-      // On MySQL, whoever creates a table does not gain the right to write to it.
-      await this.#describe();
     }
-    // Another app may have just made it, and a user of an existing table may lack the right.
+    // Another app may have just made them, and a user of an existing table may lack the right.
     if (lacksRoutine) await main.offer(sql.createRoutine);
+    const createFunction = disposable ? undefined : sql.createFunction;
+    if (createFunction) await main.offer(createFunction);
+    return !description.table || createFunction !== undefined;
+  }
+
+  async #prepare(): Promise<Parts> {
+    const [{ table, disposable }, main, spare] = [this.#settings, this.#main, this.#spare];
+    // Looking first spares the user the right to create: IF NOT EXISTS needs it even when the table exists.
+    const found = await this.#inspect();
+    if (disposable) main.remake = spare.remake = found.sql.create;
+    // A second look shows what was made, and whether this user may write to it.
+    const { dialect, sql } = (await this.#createMissing(found)) ? await this.#inspect() : found;
     const reader = new Reader(main, sql);
     const writer = new Writer(main, spare, sql);
     const gapless = new Gapless({ table, disposable, dialect, sql, reader, writer });
