@@ -33,7 +33,7 @@ export interface Ledger {
   list(prefix: string, page: LedgerPage): Promise<LedgerRow[]>;
   /**
    * For gapless numbers: the step of `reserve` inside the caller's transaction, so that a rollback undoes it.
-   * The names are distinct and sorted, and are locked in that order. Returns the new `high` of each.
+   * The names are distinct and sorted, and are locked in that order, also with a `floor` and `size` of 0. Returns the new `high` of each.
    * `proof` names a row that this ledger holds. A transaction that cannot reach that row is refused.
    * It sends its first statement before it awaits anything, and a later one writes only in the same transaction.
    */
@@ -47,6 +47,13 @@ export interface Ledger {
    * before it awaits anything, and rejects if none is. Given the result, `reserveIn` writes in no other transaction.
    */
   join?(transaction: unknown): Promise<unknown>;
+  /**
+   * `list` inside the caller's transaction, given as the result of `join`. It takes no lock, and sees what that
+   * transaction has written. A gapless call with a `series` reads its scope's patterns so. Without it, `list` is used.
+   */
+  listIn?(transaction: unknown, prefix: string, page: LedgerPage): Promise<LedgerRow[]>;
+  /** For `forget`: deletes every row whose name starts with `prefix`, whatever its `high`. */
+  delete?(prefix: string): Promise<void>;
   /**
    * Where the ledger lives, as opaque text: its server, database and table. It stays the same when the database is
    * restored, or dropped and made again, on that server. It creates nothing.

@@ -13,6 +13,9 @@ export function memoryLedger(): Ledger {
   return {
     reserve: async (name, reservation) => reserve(name, reservation),
     reserveIn: async (_transaction, reservations) => reservations.map((one) => reserve(one.name, one)),
+    async delete(prefix) {
+      for (const name of highs.keys()) if (name.startsWith(prefix)) highs.delete(name);
+    },
     list: async (prefix, { after = '', limit }) =>
       [...highs]
         .filter(([name]) => name.startsWith(prefix) && compare(name, after) > 0)
