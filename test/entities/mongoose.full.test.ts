@@ -141,6 +141,17 @@ it('fills subdocuments, as bigints', async () => {
   expect(keys.map(String)).toEqual([ID, ID]);
 });
 
+it('asks once for the keys of many documents, and fails only a document that is wrong', async () => {
+  const schema = new mongoose.Schema({ _id: BigInt, sku: { type: String, required: true } });
+  const Lines = Orders.db.model('Line', withGeneratedIds(schema, Line, ids));
+  const nextMany = jest.spyOn(ids, 'nextMany');
+  const lines = await Lines.insertMany([{ sku }, {}, { sku }], { ordered: false });
+  expect(nextMany.mock.calls.map(([, count]) => count)).toEqual([3]);
+  expect([lines.length, lines[0]._id! < lines[1]._id!]).toEqual([2, true]);
+  const results = await Promise.allSettled([Orders.create({}), Orders.create({ branch })]);
+  expect(results.map(({ status }) => status)).toEqual(['rejected', 'fulfilled']);
+});
+
 it('makes a few Redis calls for 1,000 documents', async () => {
   await Orders.create({ branch });
   const before = ids.stats().storeCalls;

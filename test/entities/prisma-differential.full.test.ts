@@ -146,6 +146,7 @@ const OPERATIONS: Record<string, Operation<any>> = {
   create: (db, { key }) => db.cart.create({ data: { name: 'new', userId: key('user', 2) } }),
   'create with a given key': (db, { key }) =>
     db.cart.create({ data: { ...keyed(key, 'cart', 9), name: 'new' } }),
+  'create with an empty key': (db) => db.cart.create({ data: { id: '', name: 'new' } }),
   'create with Prisma.skip': (db) =>
     db.cart.create({ data: { id: app.Prisma.skip, name: 'new', items: { create: app.Prisma.skip } } }),
   'nested creates': (db, { key }) =>

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Document } from 'mongoose';
+import { Document } from 'mongoose';
 import { fetchIds, fillField, needsId } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
 import { readOptions } from '../../entities/readers.js';
 import type { ReadOptions, Value } from '../../entities/source.js';
-import { asStored, type Found, type Marks } from './marks.js';
+import { asStored, type Found, type Marks, NO_GETTERS } from './marks.js';
 import type { Shape } from './shape.js';
 
 /** An ID that depends on its document, and is not stored yet. */
@@ -20,24 +20,56 @@ const byKey = new Map<string, WeakRef<Document>>();
 const collected = new FinalizationRegistry<string>((key) => byKey.get(key)?.deref() ?? byKey.delete(key));
 
 /** Fills a document and its subdocuments. A number whose scope has changed since it was drawn is drawn again. */
-export async function fillDocument(marks: Marks, document: Document, shape: Shape): Promise<void> {
-  const unstored = (draws.get(document) ?? []).filter(({ ref }) => isNew(ref.object, document));
+export function fillDocument(marks: Marks, document: Document, shape: Shape): Promise<void> | undefined {
+  const unstored = draws.get(document)?.filter(({ ref }) => isNew(ref.object, document)) ?? [];
   for (const { ref } of unstored.filter(isStale)) Reflect.set(ref.object, ref.field.property, undefined);
+  const empty = marks.emptyIn(document, shape).filter((ref) => isWritten(document, ref));
+  if (draws.has(document) || empty.some(({ field }) => field.readsObject))
+    return fillAndRemember(marks, document, empty, unstored);
+  return empty.length > 0 ? fillWithOthers(marks, empty) : undefined;
+}
+
+async function fillAndRemember(
+  marks: Marks,
+  document: Document,
+  empty: Found[],
+  unstored: Draw[],
+): Promise<void> {
   const made = unstored.filter(({ ref }) => !needsId(ref));
   draws.set(document, made);
-
-  const empty = marks.emptyIn(document, shape).filter((ref) => isWritten(document, ref));
   const read = empty.map((ref) => ({ ...ref, options: readOptions(ref.field, asStored(ref.object)) }));
-  for (const [{ options, ...ref }, id] of await fetchIds(marks.source, read)) {
-    if (!needsId(ref)) continue;
-    fillField(ref, id);
-    if (valueOf(ref) !== id) throw refusal(ref.field, 'a setter of the schema changes the ID. Remove it.');
-    if (ref.field.readsObject) made.push({ ref, id, options });
+  for (const [ref, id] of await fetchIds(marks.source, read)) {
+    if (write(ref, id) && ref.field.readsObject) made.push({ ref, id, options: ref.options });
   }
   if (made.length === 0) return;
   const key = String(document._id);
   byKey.set(key, new WeakRef(document));
   collected.register(document, key);
+}
+
+const waiting = new WeakMap<Marks, { refs: Found[]; drawn: Promise<Map<Found, Value>> }>();
+
+/** `insertMany` validates each document by itself. Those that ask at the same moment share one call for each tag. */
+function fillWithOthers(marks: Marks, empty: Found[]): Promise<void> {
+  let batch = waiting.get(marks);
+  if (!batch) {
+    const refs: Found[] = [];
+    const drawn = Promise.resolve().then(async () => {
+      waiting.delete(marks);
+      return new Map(await fetchIds(marks.source, refs));
+    });
+    waiting.set(marks, (batch = { refs, drawn }));
+  }
+  for (const ref of empty) batch.refs.push(ref);
+  return batch.drawn.then((ids) => empty.forEach((ref) => write(ref, ids.get(ref) as Value)));
+}
+
+/** False if a concurrent call has filled the field meanwhile. */
+function write(ref: Found, id: Value): boolean {
+  if (!needsId(ref)) return false;
+  fillField(ref, id);
+  if (valueOf(ref) !== id) throw refusal(ref.field, 'a setter of the schema changes the ID. Remove it.');
+  return true;
 }
 
 /** The last check before a document is sent: a hook may have run after the last fill. */
@@ -70,5 +102,7 @@ function isNew(object: object, document: Document): boolean {
 }
 
 function valueOf({ object, field }: Found): unknown {
-  return Reflect.get(asStored(object), field.property);
+  return object instanceof Document
+    ? object.get(field.property, null, NO_GETTERS)
+    : Reflect.get(object, field.property);
 }

@@ -50,7 +50,7 @@ export function withGeneratedIds<S extends Schema>(
     });
   }
 
-  function fill(this: Document): Promise<void> {
+  function fill(this: Document): Promise<void> | undefined {
     const model = this.constructor as Model<unknown>;
     // A subdocument has no model.
     return fillDocument(marks, this, model.modelName ? watch(model) : shapeOf(this.schema));

@@ -1,7 +1,7 @@
 // Finds the empty marked fields in a document, or in the plain data that stands for one.
 import { types } from 'node:util';
 import { Document, type Schema } from 'mongoose';
-import { emptyFieldsOf, type FieldRef } from '../../entities/fill.js';
+import { emptyFieldsOf, type FieldRef, needsId } from '../../entities/fill.js';
 import {
   type GeneratedField,
   generatedFieldsOf,
@@ -13,6 +13,8 @@ import type { IdService } from '../../entities/source.js';
 import { Shape } from './shape.js';
 
 const SCHEMA_TYPES = { string: 'String', bigint: 'BigInt', number: 'Number' };
+
+export const NO_GETTERS = { getters: false };
 
 export interface Found extends FieldRef {
   shape: Shape;
@@ -27,19 +29,19 @@ export class Marks {
   constructor(readonly source: IdService) {}
 
   /** In the order of the document, parents first. */
-  emptyIn(value: unknown, shape: Shape | undefined): Found[] {
-    if (!shape || typeof value !== 'object' || value === null) return [];
-    if (Array.isArray(value)) return Array.from(value).flatMap((element) => this.emptyIn(element, shape));
-    if (shape.isMap) {
-      return this.emptyIn(types.isMap(value) ? [...value.values()] : Object.values(value), shape.at(['']));
+  emptyIn(value: unknown, shape: Shape | undefined, found: Found[] = []): Found[] {
+    if (!shape || typeof value !== 'object' || value === null) return found;
+    if (Array.isArray(value)) {
+      for (const element of value) this.emptyIn(element, shape, found);
+    } else if (shape.isMap) {
+      this.emptyIn(types.isMap(value) ? [...value.values()] : Object.values(value), shape.at(['']), found);
+    } else if (!shape.inner || Object.values(value).some((part) => part !== undefined)) {
+      // The test is needed because a document shows a nested object even where it will store none.
+      const variant = shape.variantFor(value);
+      this.addEmpty(value, variant, found);
+      for (const [key, child] of variant.children) this.emptyIn(Reflect.get(value, key), child, found);
     }
-    // A document shows a nested object even where it will store none.
-    if (shape.inner && Object.values(value).every((part) => part === undefined)) return [];
-    const variant = shape.variantFor(value);
-    const inside = [...variant.children].flatMap(([key, child]) =>
-      this.emptyIn(Reflect.get(value, key), child),
-    );
-    return [...this.emptyAt(value, variant), ...inside];
+    return found;
   }
 
   /** Refuses a mark that the schema cannot keep. */
@@ -66,18 +68,21 @@ export class Marks {
     }
   }
 
-  private emptyAt(object: object, shape: Shape): Found[] {
+  private addEmpty(object: object, shape: Shape, found: Found[]): void {
     let unnamed = this.unnamed.get(shape);
     if (!unnamed) {
       this.check(shape);
       this.unnamed.set(shape, (unnamed = unnamedFieldsOf(shape)));
     }
-    const [lost] = emptyFieldsOf(object, unnamed);
+    const lost = unnamed.length > 0 && emptyFieldsOf(object, unnamed)[0];
     if (lost) {
       const entry = `'${shape.name}': ${lost.field.label.replace(/\..*/, '')}`;
       throw refusal(lost.field, `name its class, as in withGeneratedIds(schema, Class, ids, { ${entry} }).`);
     }
-    return emptyFieldsOf(object, shape.fields).map((ref) => ({ ...ref, shape, row: asStored(object) }));
+    for (const field of shape.fields) {
+      const ref = { object, field, shape, row: field.readsObject ? asStored(object) : object };
+      if (needsId(ref)) found.push(ref);
+    }
   }
 }
 
@@ -87,7 +92,7 @@ export function asStored(object: object): object {
   return new Proxy(object, {
     get: (document, key): unknown =>
       typeof key === 'string' && ['real', 'nested'].includes(document.schema.pathType(key))
-        ? document.get(key, null, { getters: false })
+        ? document.get(key, null, NO_GETTERS)
         : Reflect.get(document, key),
   });
 }

@@ -23,11 +23,12 @@ export interface Write {
 
 export function preparationsOf(marks: Marks, root: Shape): Preparations {
   function fill(writes: Write[]): Promise<void> | undefined {
-    const empty = writes.flatMap((write) => emptyFieldsIn(marks, root, write));
+    const empty: FieldRef[] = [];
+    for (const write of writes) for (const ref of emptyFieldsIn(marks, root, write)) empty.push(ref);
     return empty.length > 0 ? fillFields(marks.source, empty) : undefined;
   }
   const insert: Preparations[string] = ([given]) =>
-    fill(([given].flat() as object[]).map((document) => ({ document })));
+    fill((Array.isArray(given) ? given : [given]).map((document: object) => ({ document })));
   const changing = (part: 'update' | 'replacement') => async (args: unknown[]) => {
     const [filter, change, options] = args as [Write['filter'], object, Write | undefined];
     const write: Write = { filter, [part]: change, upsert: options?.upsert };

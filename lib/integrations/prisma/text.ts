@@ -60,7 +60,7 @@ export class IdTexts {
 
   /** The value of an ID field, or its filter, such as `{ not: { in: [...] } }`. */
   private numbersIn(value: unknown, mark: Mark): unknown {
-    if (typeof value === 'string') return this.numberOf(value, mark);
+    if (typeof value === 'string') return value && this.numberOf(value, mark);
     if (Array.isArray(value)) return value.map((part) => this.numbersIn(part, mark));
     // One with a `modelName` names another field, as in `{ equals: prisma.order.fields.id }`.
     for (const filter of objectsOf(value).filter((object) => !('modelName' in object)))
