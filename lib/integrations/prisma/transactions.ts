@@ -1,7 +1,7 @@
 // Follows interactive transactions and their savepoints, to refuse a commit that would leave a gap.
 import { UnstoredNumbers } from '../../entities/unstored.js';
 import { IdGenError } from '../../errors.js';
-import { withTimeout } from '../../plumbing/clock.js';
+import { withTimeout } from '../../plumbing/deadline.js';
 import { type Client, engineOf, watchTransactions } from './internals.js';
 
 /** nestjs-cls nests a transaction with these statements. One that is not recognised can only get a commit refused. */
