@@ -1,4 +1,5 @@
 // The URLs that apps give their ORMs.
+import { randomUUID } from 'node:crypto';
 import { chmodSync, chownSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -47,6 +48,8 @@ const CHECKING = [
   'sslmode=disable&sslaccept=strict',
   'ssl-mode=VERIFY_IDENTITY',
   'ssl_mode=%20verify_identity%20',
+  'sslmode=verify-full&ssl={"rejectUnauthorized":false}',
+  'ssl=Amazon%20RDS',
   'useSSL=true',
   'tls=true',
   'channel_binding=require',
@@ -73,9 +76,11 @@ describe.each(DATABASES)('a URL for $name with TLS', (kind) => {
   async function traffic(query: string, hostname = '127.0.0.1') {
     const proxy = await TcpProxy.start(db.server.port);
     let seen = 'encrypted';
-    proxy.onRequest = (request) => request.includes('idgen_ledger') && (seen = 'clear');
+    // A name of its own, since a client of a server that had the proxy's port may call too.
+    const name = randomUUID();
+    proxy.onRequest = (request) => request.includes(Buffer.from(name).toString('hex')) && (seen = 'clear');
     const ledger = db.ledger(`${Object.assign(new URL(proxy.route(db.appUrl())), { hostname })}?${query}`);
-    await ledger.reserve('a', TEN).finally(() => Promise.all([ledger.close(), proxy.stop()]));
+    await ledger.reserve(name, TEN).finally(() => Promise.all([ledger.close(), proxy.stop()]));
     return seen;
   }
   const refusal = async (query: string, host?: string) =>
@@ -151,6 +156,11 @@ describe.each(DATABASES)('a URL for $name without TLS', (kind) => {
   });
 
   if (kind.name === 'MariaDB') {
+    test("refuses Prisma's sslidentity, which the driver would ignore", async () => {
+      const { open } = db.ledger(`${db.appUrl()}?sslidentity=${cert}`);
+      expect((await expectFailure(open, 'INVALID_OPTIONS', PASSWORD)).message).toContain('ssl-key');
+    });
+
     test.each(['socketPath=%s', 'socket=%s', 'socket=(%s)'])('reaches a Unix socket by %s', async (query) => {
       const [{ path }] = await db.run('SELECT @@socket AS path');
       const url = `mysql://root@localhost:1/idgen?${query.replace('%s', path)}`;

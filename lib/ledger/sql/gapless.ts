@@ -62,7 +62,7 @@ export class Gapless {
     const missing = sql.createsRowsFirst ? entries.filter(({ nameHex }) => !this.#known.has(nameHex)) : [];
     const inTransaction =
       joined || disposable || missing.length > 0 ? undefined : sql.inTransaction(transaction);
-    if (inTransaction) return this.#write(transaction, entries, proof, inTransaction);
+    if (inTransaction) return await this.#write(transaction, entries, proof, inTransaction);
 
     const { condition, connection, hasEnded } = joined?.identity ?? (await sql.identify(transaction));
     if (disposable) await this.#ensureTable(transaction);

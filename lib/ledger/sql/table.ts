@@ -70,13 +70,13 @@ export class LedgerTable {
     return writer.write(entry, this.#settings.timeoutMs);
   }
 
-  async reserveIn(
+  reserveIn(
     transaction: unknown,
     reservations: readonly NamedReservation[],
     proof: string,
   ): Promise<bigint[]> {
-    const { gapless } = this.#parts ?? (await this.open());
-    return gapless.reserve(transaction, reservations, proof);
+    const draw = ({ gapless }: Parts): Promise<bigint[]> => gapless.reserve(transaction, reservations, proof);
+    return this.#parts ? draw(this.#parts) : this.open().then(draw);
   }
 
   async join(transaction: unknown): Promise<unknown> {

@@ -73,9 +73,9 @@ function adapt(run: (sql: string) => unknown, isOpen = (): unknown => true): Cal
         if (!isOpen()) throw notInTransaction();
         const result = run(sql);
         // Prisma, Knex and Drizzle send nothing until `then` is called, which `await` would do only later.
-        if (has(result, 'then')) result.then(resolve, reject);
-        else resolve(result);
-      }).then(rowsOf),
+        if (has(result, 'then')) result.then((reply: unknown) => resolve(rowsOf(reply)), reject);
+        else resolve(rowsOf(result));
+      }),
   };
 }
 

@@ -118,5 +118,6 @@ export function readTls(url: string): Tls | false | undefined {
     ...(given.sslidentity && { pfx: readFile(given.sslidentity) }),
     ...(given.sslpassword && { passphrase: given.sslpassword }),
     ...(ssl.startsWith('{') ? readJson(ssl) : !modeOf([plain(ssl)]) && { profile: ssl }),
+    ...(mode === 'checkHost' && { rejectUnauthorized: true, verifyIdentity: true }),
   };
 }
