@@ -32,7 +32,9 @@ async function embedLua(): Promise<void> {
     lua[basename(file, '.lua')] = await readFile(join(root, 'lua', file), 'utf8');
   }
   const source = `// Built from lua/ by scripts/build.ts.\nexport const LUA = ${JSON.stringify(lua, null, 2)};\n`;
-  await writeFile(join(root, 'lib/redis/lua.generated.ts'), source);
+  // Tests may be reading it, while another command builds.
+  const file = join(root, 'lib/redis/lua.generated.ts');
+  if (!existsSync(file) || (await readFile(file, 'utf8')) !== source) await writeFile(file, source);
 }
 
 async function compile(folder: string, type: string, flags: string[]): Promise<void> {

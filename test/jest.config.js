@@ -29,7 +29,8 @@ const shared = {
 export default {
   rootDir: shared.rootDir,
   testTimeout: 60_000,
-  maxWorkers: 2,
+  // Most tests wait for servers more than they compute.
+  maxWorkers: 6,
   workerIdleMemoryLimit: '1GB',
   projects: [
     { ...shared, displayName: 'quick', testRegex: '(?<!\\.full|\\.peers)\\.test\\.ts$' },

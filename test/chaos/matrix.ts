@@ -8,7 +8,7 @@ import { CHANGES } from './changes/changes.js';
 import { runChanges } from './changes/play.js';
 import type { Row } from './row.js';
 import { FAILOVERS, GAP_CONTROL, GAPLESS, SETUPS } from './setups.js';
-import { runTrial } from './trials.js';
+import { DEFAULT_TIMEOUT, runTrial } from './trials.js';
 
 const ALL = Infinity;
 const AUTOMATIC = 'automatic failover with lost writes';
@@ -30,18 +30,27 @@ const TOPOLOGIES = {
   },
   'independent hosts': {
     start: (engine: Engine) => startHosts({ engine, fakeClock: true }),
-    always: ['restart, empty', 'frozen server'],
+    always: ['restart, empty', 'frozen server', 'Redis clock back 1 s', 'Redis clock back 1 h + flush'],
   },
   Sentinel: {
     start: (engine: Engine) => startSentinel({ engine }),
-    always: [AUTOMATIC, 'SENTINEL FAILOVER'],
+    always: [AUTOMATIC, 'SENTINEL FAILOVER', 'frozen primary replaced, then thawed'],
   },
-  Cluster: { start: (engine: Engine) => startCluster({ engine }), always: [AUTOMATIC, 'resharding'] },
+  Cluster: {
+    start: (engine: Engine) => startCluster({ engine }),
+    always: [AUTOMATIC, 'resharding', 'CLUSTER FAILOVER TAKEOVER', 'script flush + flush'],
+  },
 };
 
 function faultRow(topology: keyof typeof TOPOLOGIES, engine: Engine, others: number, pairs: number): Row {
   const { start, always } = TOPOLOGIES[topology];
-  const setup = { start: () => start(engine), fakeAppClocks: topology === 'one Redis', withControls: true };
+  const setup = {
+    start: () => start(engine),
+    fakeAppClocks: topology === 'one Redis',
+    withControls: true,
+    // test/faults runs one Redis with the default timeout.
+    ...(!topology.startsWith('one Redis') && DEFAULT_TIMEOUT),
+  };
   const run: Row['run'] = (seed, log) => runTrial(setup, { always, others, pairs }, seed, log);
   return { group: 'faults', name: `${topology} on ${engine}`, run };
 }
@@ -55,7 +64,7 @@ function setupRows(group: Row['group'], entries: typeof SETUPS, others: number, 
 }
 
 /** One row, so that the changes share their processes. `only` narrows it to the changes with that in their name. */
-function changeRows(pairs: number, only: string): Row[] {
+function changeRows(pairs: number, controls: number, only: string): Row[] {
   const named = CHANGES.filter(({ name }) => name.includes(only));
   const isNarrowed = named.length > 0 && named.length < CHANGES.length;
   const name = isNarrowed ? `operator changes: ${only}` : 'operator changes';
@@ -63,20 +72,20 @@ function changeRows(pairs: number, only: string): Row[] {
     {
       group: 'changes',
       name,
-      run: (seed, log) => runChanges(isNarrowed ? named : CHANGES, pairs, seed, log),
+      run: (seed, log) => runChanges(isNarrowed ? named : CHANGES, { pairs, controls }, seed, log),
     },
   ];
 }
 
 export const shortMatrix = (only: string): Row[] => [
-  faultRow('one Redis', 'redis-8', 5, 3),
-  faultRow('one Redis, TLS', 'redis-7.0', 1, 1),
-  faultRow('independent hosts', 'valkey', 2, 1),
-  faultRow('Sentinel', 'redis-6.2', 1, 0),
-  faultRow('Cluster', 'redis-8', 1, 1),
-  ...setupRows('setups', SETUPS, 0, 1),
-  ...changeRows(4, only),
-  ...setupRows('gapless', GAPLESS, 0, 1),
+  faultRow('one Redis', 'redis-8', 0, 3),
+  faultRow('one Redis, TLS', 'redis-7.0', 0, 1),
+  faultRow('independent hosts', 'valkey', 0, 1),
+  faultRow('Sentinel', 'redis-6.2', 0, 0),
+  faultRow('Cluster', 'redis-8', 0, 0),
+  ...setupRows('setups', SETUPS, 0, 0),
+  ...changeRows(3, 3, only),
+  ...setupRows('gapless', GAPLESS, 0, 0),
   ...setupRows('failovers', FAILOVERS, 0, 0),
   ...setupRows('faults', [GAP_CONTROL], 0, 0),
 ];
@@ -91,7 +100,7 @@ export const longMatrix = (only: string): Row[] => [
   faultRow('Cluster', 'redis-8', ALL, 2),
   faultRow('Cluster', 'redis-7.0', 1, 1),
   ...setupRows('setups', SETUPS, 3, 2),
-  ...changeRows(12, only),
+  ...changeRows(12, ALL, only),
   ...setupRows('gapless', GAPLESS, 3, 2),
   ...setupRows('failovers', FAILOVERS, ALL, 6),
   ...setupRows('faults', [GAP_CONTROL], 0, 0),

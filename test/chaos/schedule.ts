@@ -1,8 +1,8 @@
 import fc from 'fast-check';
-import { canPair, type Fault } from '../support/faults/fault.js';
+import { canPair, faultNamed, type Fault } from '../support/faults/fault.js';
 
 export interface Plan {
-  /** The faults that are always caused alone. */
+  /** The faults that are always caused. `a + b` is two at once. */
   always: string[];
   /** How many of the other faults are, and how many pairs of any. */
   others: number;
@@ -25,14 +25,13 @@ export function sample<T>(items: T[], count: number, seed: number): T[] {
 
 /** Faults alone and in pairs, in an order and for times that follow from the seed. */
 export function schedule(faults: Fault[], plan: Plan, seed: number): Episode[] {
-  const fixed = faults.filter(({ name }) => plan.always.includes(name));
-  if (fixed.length < plan.always.length) throw new Error(`This row lacks one of: ${plan.always.join('; ')}.`);
-  const rest = faults.filter((fault) => !fixed.includes(fault));
-  const singles = [...fixed, ...sample(rest, plan.others, seed)].map((fault) => [fault]);
+  const fixed = plan.always.map((names) => names.split(' + ').map((name) => faultNamed(faults, name)));
+  const rest = faults.filter(({ name }) => !plan.always.includes(name));
+  const singles = sample(rest, plan.others, seed).map((fault) => [fault]);
   const pairs = faults.flatMap((first) =>
     faults.filter((second) => canPair(first, second)).map((second) => [first, second]),
   );
-  const groups = sample([...singles, ...sample(pairs, plan.pairs, seed)], Infinity, seed);
+  const groups = sample([...fixed, ...singles, ...sample(pairs, plan.pairs, seed)], Infinity, seed);
   const holds = draw(fc.integer({ min: 200, max: 1500 }), seed, groups.length);
   const rank = ([{ traits }]: Fault[]) => Number(traits.includes('last'));
   return groups.sort((a, b) => rank(a) - rank(b)).map((group, at) => ({ faults: group, holdMs: holds[at] }));

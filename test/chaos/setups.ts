@@ -11,7 +11,7 @@ import { startSingle } from '../support/topologies/single.js';
 import type { Trial } from '../support/trial.js';
 import { until } from '../support/wait.js';
 import type { Outcome } from './row.js';
-import { TIMEOUT_MS, type Setup } from './trials.js';
+import { DEFAULT_TIMEOUT, TIMEOUT_MS, type Setup } from './trials.js';
 
 type Entry = [name: string, setup: Setup, always: string[]];
 
@@ -76,19 +76,30 @@ export const SETUPS: Entry[] = [
 
 /** Redis stays up, because only it knows the numbers that the database loses. */
 const failingOver: Setup = {
+  ...DEFAULT_TIMEOUT,
   start: () => startSingle({}),
   tags: COUNTED_TAGS,
   covers: ({ name, traits }) =>
-    traits.includes('database') || ['all apps restart', 'script flush'].includes(name),
+    traits.includes('database') ||
+    name.startsWith('database:') ||
+    ['all apps restart', 'script flush'].includes(name),
 };
 
 export const FAILOVERS: Entry[] = [
-  ['PostgreSQL with a standby', { ...failingOver, startDatabase: startWithStandby }, [LOST_COMMITS]],
+  [
+    'PostgreSQL with a standby',
+    { ...failingOver, startDatabase: startWithStandby, faultyLedger: true },
+    [
+      LOST_COMMITS,
+      `${LOST_COMMITS} + all apps restart`,
+      `database: slow network + ${LOST_COMMITS}`,
+      'database: silent connections',
+    ],
+  ],
   [
     'PgBouncer in transaction mode',
-    // The default timeout, so that calls outlast the failover.
-    { ...failingOver, startDatabase: startBehindPgBouncer, job: { options: { timeoutMs: 5000 } } },
-    [LOST_COMMITS, 'PgBouncer down'],
+    { ...failingOver, startDatabase: startBehindPgBouncer },
+    [LOST_COMMITS, 'database down', 'PgBouncer down'],
   ],
 ];
 

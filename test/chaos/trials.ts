@@ -9,6 +9,9 @@ import { schedule, type Plan } from './schedule.js';
 /** Shorter than many of the faults, so that calls do reach their deadline. */
 export const TIMEOUT_MS = 1000;
 
+/** Calls outlast most faults. */
+export const DEFAULT_TIMEOUT = { job: { options: { timeoutMs: 5000 } } };
+
 export interface Setup extends TrialOptions {
   start(): Promise<Topology>;
   /** Which faults the promises of this set-up cover. By default, all. */

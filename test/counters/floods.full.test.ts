@@ -49,7 +49,9 @@ it('serves 2,000 calls a second over 20,000 scopes, with the ledger 200 ms away'
   proxy.latencyMs = 200;
   const calls: Promise<string>[] = [];
   for (const startMs = nowMs(); calls.length < 22_000; await sleep(5)) {
-    while (calls.length < Math.min(22_000, 2 * (nowMs() - startMs))) {
+    // A process that is kept waiting for the CPU does not make up for it in one burst.
+    const due = Math.min(22_000, 2 * (nowMs() - startMs), calls.length + 20);
+    while (calls.length < due) {
       calls.push(ids.next('t', { scope: calls.length % 20_000 }).catch(({ code }) => code));
     }
   }

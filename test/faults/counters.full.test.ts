@@ -1,23 +1,20 @@
-// Counters while their database fails. Redis's faults are in single.full.test.ts and topologies.full.test.ts.
+// Counters in several processes. The fault matrix has their database's failovers, and PgBouncer.
 import { jest } from '@jest/globals';
 import { sqlLedger } from 'nestjs-idgen/sql';
 import { startPostgres, startRedis } from '../../scripts/servers/index.js';
 import { TcpProxy } from '../../scripts/servers/proxy.js';
 import { bootApp } from '../support/app.js';
-import { startBehindPgBouncer, startWithStandby } from '../support/databases.js';
 import { seriesOf } from '../support/gaps.js';
 import { startAll, stopAll } from '../support/parts.js';
-import { COUNTED_TAGS } from '../support/tags.js';
 import { noRedis } from '../support/topologies/others.js';
 import { startSingle } from '../support/topologies/single.js';
 import { Trial } from '../support/trial.js';
 import { nowMs, sleep } from '../support/wait.js';
-import { survives, withTrial } from './survives.js';
+import { withTrial } from './survives.js';
 
 jest.setTimeout(240_000);
 
 const DAY_MS = 86_400_000;
-const FAILOVER = 'database failover with lost commits';
 
 it('leaves no gap when six apps start together', async () => {
   // Nothing may fail here, so no call may run out of time on a busy machine.
@@ -33,31 +30,6 @@ it('leaves no gap when six apps start together', async () => {
     expect(ids).toBeGreaterThan(1000);
     expect(ids).toBe(Number(highest));
   });
-});
-
-describe('on PostgreSQL with a standby', () => {
-  survives(
-    () =>
-      Trial.start(startSingle({}), {
-        tags: COUNTED_TAGS,
-        startDatabase: startWithStandby,
-        faultyLedger: true,
-      }),
-    [
-      FAILOVER,
-      `${FAILOVER} + all apps restart`,
-      `database: slow network + ${FAILOVER}`,
-      'database: lost replies',
-      'database: silent connections',
-    ],
-  );
-});
-
-describe('behind PgBouncer in transaction mode', () => {
-  survives(
-    () => Trial.start(startSingle({}), { tags: COUNTED_TAGS, startDatabase: startBehindPgBouncer }),
-    ['flush', 'database down', 'PgBouncer down', FAILOVER],
-  );
 });
 
 it('keeps its high-water mark when an old command reaches Redis again', async () => {

@@ -1,3 +1,4 @@
+// Each fault of one Redis, and the pairs that matter most. The fault matrix has the other topologies.
 import { startSingle } from '../support/topologies/single.js';
 import { Trial } from '../support/trial.js';
 import { survives } from './survives.js';

@@ -2,10 +2,15 @@ import { existsSync } from 'node:fs';
 import { jest } from '@jest/globals';
 import { Redis } from 'ioredis';
 import { freePort, startRedis } from '../../scripts/servers/index.js';
-import { type App, checkout, cleanUp, launch, placeOrder } from './launch.js';
+import { usePostgres } from '../support/use-database.js';
+import { type App, checkout, cleanUp, launch, ORDER_ID_KEYS, placeOrder } from './launch.js';
 
 jest.setTimeout(180_000);
 afterEach(cleanUp);
+
+const postgres = usePostgres();
+/** PGlite takes longer to start than the app does. */
+const withDatabase = (variables = {}) => ({ DATABASE_URL: postgres.url, ORDER_ID_KEYS, ...variables });
 
 async function ask(url: string, ...[command, ...args]: string[]): Promise<any> {
   const client = new Redis(url, { retryStrategy: () => null }).on('error', () => undefined);
@@ -40,7 +45,7 @@ it('uses the REDIS_URL of a .env file, and leaves that Redis running', async () 
     expect((await app.signalGroup('SIGINT')).output).not.toMatch(/private|hunter2/);
     expect(await ask(url, 'KEYS', '*')).toContain('sample:clock');
 
-    const refused = await launch({ REDIS_URL: url.replace('hunter2', 'hunter3') }).ended;
+    const refused = await launch(withDatabase({ REDIS_URL: url.replace('hunter2', 'hunter3') })).ended;
     expect(refused).toMatchObject({ code: 1, output: expect.stringMatching(/did not start: .*password/) });
     expect(refused.output).not.toContain('hunter3');
   } finally {
@@ -50,14 +55,19 @@ it('uses the REDIS_URL of a .env file, and leaves that Redis running', async () 
 
 it('uses the memory store where no Redis can be had, and says so', async () => {
   const command = [process.execPath, '--import', 'tsx', 'scripts/start.ts'];
-  const app = await launch({ PATH: '/nonexistent' }, checkout({ hasServers: false }), command).ready();
+  const app = await launch(
+    withDatabase({ PATH: '/nonexistent' }),
+    checkout({ hasServers: false }),
+    command,
+  ).ready();
   expect(app.output).toMatch(/no Redis could be started.*apt-get install.*memory store, not Redis/s);
   expect(await placeOrder(app)).toMatchObject({ invoice: expect.stringMatching(/-000001$/) });
   expect((await app.http.get('/health').expect(200)).body.info.ids.hosts ?? []).toEqual([]);
 });
 
 it('fails when the given Redis is down, instead of using another store', async () => {
-  const { code, output } = await launch({ REDIS_URL: `redis://127.0.0.1:${await freePort()}` }).ended;
+  const { code, output } = await launch(withDatabase({ REDIS_URL: `redis://127.0.0.1:${await freePort()}` }))
+    .ended;
   expect(code).toBe(1);
   expect(output).toMatch(/did not start: .*Redis/);
 });
@@ -68,7 +78,7 @@ it('names a wrong setting, and a port that is taken', async () => {
     output: expect.stringContaining('did not start: PORT must be a whole number'),
   });
   const holder = await startRedis();
-  expect(await launch({ PORT: String(holder.port) }).ended.finally(holder.stop)).toMatchObject({
+  expect(await launch(withDatabase({ PORT: String(holder.port) })).ended.finally(holder.stop)).toMatchObject({
     code: 1,
     output: expect.stringContaining('Choose another PORT'),
   });

@@ -13,7 +13,7 @@ export interface FleetOptions {
   fakeClock?: FakedClocks;
 }
 
-const DEFAULT_JOB = { options: {}, everyMs: 25, maxBatch: 600 };
+const DEFAULT_JOB = { options: {}, everyMs: 50, maxBatch: 600 };
 
 /** Several app processes, and the history of all their calls. */
 export class Fleet {

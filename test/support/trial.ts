@@ -2,7 +2,7 @@ import { startPostgres, type DatabaseServer } from '../../scripts/servers/index.
 import { TcpProxy } from '../../scripts/servers/proxy.js';
 import { appClockFaults, appFaults, killFault } from './faults/apps.js';
 import { ledgerFault, ledgerNetworkFaults } from './faults/database.js';
-import type { Fault } from './faults/fault.js';
+import { faultNamed, type Fault } from './faults/fault.js';
 import { Fleet } from './fleet.js';
 import { History } from './history.js';
 import { startAll, stopAll } from './parts.js';
@@ -84,9 +84,7 @@ export class Trial {
   }
 
   fault(name: string): Fault {
-    const fault = this.faults.find((candidate) => candidate.name === name);
-    if (!fault) throw new Error(`There is no fault "${name}" here.`);
-    return fault;
+    return faultNamed(this.faults, name);
   }
 
   /**

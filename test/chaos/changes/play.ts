@@ -18,6 +18,8 @@ import { OTHER_DATABASE, Site } from './site.js';
 const OLD = [0, 1];
 const NEW = [2, 3];
 const [RUN_MS, TOGETHER_MS, HOLD_MS] = [200, 500, 600];
+/** Two histories repeat an ID only if both are called in one millisecond. */
+const DENSE_MS = 25;
 
 interface Stage {
   fleet: Fleet;
@@ -83,7 +85,12 @@ async function play({ fleet, database }: Stage, change: Change, { release, fault
   fleet.history = new History(change.isUpgrade ? UPGRADE_TAGS : TAGS);
   // Apps with different settings promise each other no order.
   fleet.history.split(0);
-  const site = await Site.start(fleet, database, { tags: change.tags, release }, change.fakeClock);
+  const site = await Site.start(
+    fleet,
+    database,
+    { tags: change.tags, release, ...(change.hasOdds && { everyMs: DENSE_MS }) },
+    change.fakeClock,
+  );
   const fault = faultSeed === undefined ? undefined : chooseFault(site, change, faultSeed);
   const names = [change.name, ...(fault ? [fault.name] : [])];
   try {
@@ -117,8 +124,12 @@ async function playControl(stage: Stage, change: Change, outcome: Outcome): Prom
   return `  the release at commit ${RELEASES[0]}: ${repeats} repeats`;
 }
 
-/** Each change alone, and `pairs` of them once more with a fault. */
-export async function runChanges(changes: Change[], pairs: number, ...[seed, log]: Parameters<Row['run']>) {
+/** Each change alone, `pairs` of them once more with a fault, and the control for up to `controls` of them. */
+export async function runChanges(
+  changes: Change[],
+  { pairs, controls }: { pairs: number; controls: number },
+  ...[seed, log]: Parameters<Row['run']>
+) {
   for (const release of RELEASES) await buildReleased(release);
   const [database, fleet] = await startAll([
     startPostgres(),
@@ -129,11 +140,16 @@ export async function runChanges(changes: Change[], pairs: number, ...[seed, log
   const attempt = (playing: Promise<string>) =>
     playing.then(log, (error) => outcome.failures.push(error.message));
   const paired = sample(changes, pairs, seed);
+  // The control repeats only by chance where a change has odds.
+  const controlled = changes
+    .filter(({ hasControl }) => hasControl)
+    .toSorted((a, b) => Number(!!a.hasOdds) - Number(!!b.hasOdds))
+    .slice(0, controls);
   try {
     await runSql(database.url, `CREATE DATABASE ${OTHER_DATABASE}`);
     for (const [index, change] of changes.entries()) {
       await attempt(playProduct(stage, change, {}, outcome));
-      if (change.hasControl) await attempt(playControl(stage, change, outcome));
+      if (controlled.includes(change)) await attempt(playControl(stage, change, outcome));
       if (paired.includes(change))
         await attempt(playProduct(stage, change, { faultSeed: seed * 100 + index }, outcome));
     }

@@ -16,6 +16,12 @@ export interface Fault {
   start(): Promise<(() => unknown) | void>;
 }
 
+export function faultNamed(faults: Fault[], name: string): Fault {
+  const fault = faults.find((candidate) => candidate.name === name);
+  if (!fault) throw new Error(`There is no fault "${name}" here.`);
+  return fault;
+}
+
 const EXCLUSIVE: Trait[] = ['moves', 'stops', 'clock', 'app', 'database'];
 
 /** Whether the two can be caused together, `first` first, and stay inside the promises. */

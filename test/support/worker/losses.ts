@@ -4,8 +4,8 @@ import type { Call } from '../history.js';
 import { nowMs } from '../wait.js';
 import { send } from './job.js';
 
-/** The product distrusts a try that took over a second. A try begins a little before its reservation. */
-const SLOW_MS = 900;
+/** The product distrusts a try that took over a second. Up to 250 ms of that go to the read of its mark. */
+const SLOW_MS = 700;
 /** A statement that was given up can still run for this long. */
 const AFTERMATH_MS = 1000;
 /** A reply and a deadline that are this close may be handled in either order. */

@@ -18,6 +18,7 @@ export interface Source {
 }
 
 const GRACE_MS = 250;
+const MAX_COUNTED_BATCH = 50;
 const ONE_AT_LEAST_IN = 30;
 const ONE_RAISE_IN = 15;
 /** A skip goes up to this many batches past the caller's last number, so other apps have passed some of them. */
@@ -77,7 +78,8 @@ class Caller {
   private chooseSkip({ series }: Choice, oneIn: number) {
     const { job, tag } = this;
     if (!job.asksToSkip || !TAGS[tag].takesSkips || !series || randomInt(oneIn) > 0) return undefined;
-    const count = (this.counts.get(BigInt(series)) ?? 0n) + BigInt(randomInt(1, SKIP_BATCHES * job.maxBatch));
+    const count =
+      (this.counts.get(BigInt(series)) ?? 0n) + BigInt(randomInt(1, SKIP_BATCHES * MAX_COUNTED_BATCH));
     return { count, number: numbered(series, String(count)) };
   }
 
@@ -106,11 +108,13 @@ export async function drive(job: Job, tag: string, source: Source, signal: Abort
   const caller = new Caller(job, tag, source);
   let reported: Promise<unknown> = Promise.resolve();
   let isBatchPending = false;
+  // A large batch makes timed IDs meet. For a counter it is only more work.
+  const maxBatch = TAGS[tag].isCounter ? Math.min(job.maxBatch, MAX_COUNTED_BATCH) : job.maxBatch;
   while (!signal.aborted) {
     const calls = [...Array.from({ length: randomInt(1, 3) }, () => caller.next(1)), ...caller.raises()];
-    if (!isBatchPending && job.maxBatch > 1) {
+    if (!isBatchPending && maxBatch > 1) {
       isBatchPending = true;
-      calls.push(caller.next(randomInt(2, job.maxBatch + 1)).finally(() => (isBatchPending = false)));
+      calls.push(caller.next(randomInt(2, maxBatch + 1)).finally(() => (isBatchPending = false)));
     }
     reported = Promise.all([reported, ...calls]).then(([, ...calls]) => send({ app: job.app, calls }));
     await pause(job, signal);

@@ -1,6 +1,7 @@
 import { existsSync, mkdtempSync, readFileSync, rmSync, cpSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { useRedis } from '../support/use-redis.js';
 import { COMMAND_TIMEOUT_MS, copyProject, entries, manifest, readJson, root, shell } from './workspace.js';
 
 describe('the lockfile', () => {
@@ -30,7 +31,17 @@ describe('the manifest', () => {
   });
 });
 
+const APP = `
+  import { NestFactory } from '@nestjs/core';
+  import { IdGenModule, IdGenService } from 'nestjs-idgen';
+
+  const imports = [IdGenModule.forRoot({ redis: process.env.REDIS_URL })];
+  const app = await NestFactory.createApplicationContext({ module: class {}, imports }, { logger: false });
+  console.log(await app.get(IdGenService).next());
+  await app.close();`;
+
 describe('the tarball', () => {
+  const redis = useRedis();
   const copy = mkdtempSync(join(tmpdir(), 'idgen-manifest-'));
   let packed: string[];
   let tarball: string;
@@ -53,6 +64,25 @@ describe('the tarball', () => {
     expect(targets.filter((target) => !packed.includes(join(target)))).toEqual([]);
     expect(manifest.files.filter((path: string) => !existsSync(join(root, path)))).toEqual([]);
   });
+
+  // `npm run test:peers` does much more with it, at both ends of every peer's range.
+  it(
+    'installs in a new app, where Nest and the idgen command issue IDs from Redis',
+    async () => {
+      const app = mkdtempSync(join(tmpdir(), 'idgen-app-'));
+      writeFileSync(join(app, 'package.json'), '{ "type": "module" }');
+      writeFileSync(join(app, 'main.js'), APP);
+      const output = await shell(
+        app,
+        `npm install -s "${tarball}" ioredis && node main.js && npx idgen next`,
+        {
+          REDIS_URL: redis.server.url,
+        },
+      ).finally(() => rmSync(app, { recursive: true }));
+      expect(output).toMatch(/^\d{19}\n\d{19}\n$/);
+    },
+    COMMAND_TIMEOUT_MS,
+  );
 
   it('passes publint', async () => {
     expect(await shell(root, `npx publint --strict "${tarball}"`)).not.toContain('Errors');
