@@ -1,7 +1,7 @@
 // The rules that every ORM applies to the column of a marked field.
-import { IdGenError } from '../errors.js';
+import { IdGenError, quote } from '../errors.js';
 import { type GeneratedField, misuse } from './generated-id.decorator.js';
-import type { TagFacts } from './source.js';
+import type { IdService, TagFacts } from './source.js';
 
 const INTEGER = /^(?:unsigned big int|(?:big|small|tiny|medium)?int(?:eger|\d+)?|numeric|decimal|number)\b/i;
 const UUID = /^(?:uuid|uniqueidentifier)\b/i;
@@ -70,3 +70,60 @@ export function exact<T>(label: string, value: T): T {
     { field: label },
   );
 }
+
+/** Whether a value is the text of one of the field's IDs, and differs from what a number or uuid column stores. */
+export function isTextOf(ids: IdService, { tag }: GeneratedField, value: unknown): boolean {
+  if (typeof value !== 'string' || !value.startsWith(ids.describe(tag).prefix ?? '') || /^\d*$/.test(value))
+    return false;
+  try {
+    return ids.decode(value, tag) !== value;
+  } catch {
+    return false;
+  }
+}
+
+/** For an ID's text in SQL that the ORM does not convert. MySQL would read it as the number 0. */
+export function unconverted({ label, tag }: GeneratedField, advice: string): IdGenError {
+  return new IdGenError(
+    'INVALID_ARGUMENT',
+    `This SQL has the text of an ID where it is not converted, and ${label} stores no text. ` +
+      `${advice}, or give it ids.decode(id${tag === undefined ? '' : `, '${tag}'`}).`,
+    { field: label },
+  );
+}
+
+/** Checks the argument of `idTransformer` and its like, which declare a column that holds a tag's IDs. */
+export function checkColumnTag(declaration: string, tag: unknown): void {
+  if (typeof tag === 'string' && tag !== '') return;
+  throw new IdGenError(
+    'INVALID_OPTIONS',
+    `${declaration} takes the tag of the column's IDs, not ${quote(tag)}.`,
+  );
+}
+
+/** Such a column cannot convert anything until its ORM has been given the service. */
+export function notConnected(declaration: string, tag: string): never {
+  throw new IdGenError(
+    'NOT_READY',
+    `A column with ${declaration}(${quote(tag)}) was used before its ORM had the service. Call fillGeneratedIds first.`,
+  );
+}
+
+/** A number or a UUID, as a column holds it. */
+export const STORED_FORM = /^(?:0|[1-9]\d{0,18}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})$/i;
+
+/**
+ * Whether this is what the column stores, and not the tag's text. With no prefix, a base32 or base62 text can be all
+ * digits. Read as text it is above 10^17, which only a timed ID reaches. Read as a number it is below 10^13, which only
+ * a counter is.
+ */
+export function isStoredForm(ids: IdService, { tag }: GeneratedField, text: string): boolean {
+  if (!STORED_FORM.test(text)) return false;
+  if (text.length !== 11 && text.length !== 13) return true;
+  const { prefix, encoding, strategy } = ids.describe(tag);
+  const couldBeText = !prefix && encoding === (text.length === 11 ? 'base62' : 'base32');
+  return !couldBeText || strategy === 'counter' || strategy === 'segment';
+}
+
+/** Where one condition of a statement ends and the next may begin. */
+export const BETWEEN_CONDITIONS = /\b(?:AND|OR|SELECT|FROM|WHERE|HAVING|ON|SET|ORDER BY|GROUP BY)\b/i;

@@ -1,5 +1,4 @@
 // Runs the same operations on tables with plain keys and on tables with opaque, prefixed keys, and compares them.
-import { IdGenError } from 'nestjs-idgen';
 import { createIdGen } from 'nestjs-idgen/core';
 import { memoryStore } from 'nestjs-idgen/memory';
 
@@ -23,7 +22,7 @@ export type Operation<Db> =
   | Run<Db>
   | {
       run: Run<Db>;
-      /** With opaque keys, the call fails with an `IdGenError` whose message matches. */
+      /** With opaque keys, the call fails with one of our codes, and a message that matches. An ORM may wrap the error. */
       refused?: RegExp;
       /** The result is raw, and is documented to hold the stored numbers. */
       raw?: boolean;
@@ -58,11 +57,15 @@ export function differential<Db>(tables: Tables<Db>, operations: Record<string, 
       const result = decoded(await run(db, side), raw);
       return { result, stored: decoded(await tables.dump(db, side), true) };
     };
-    const plain = await outcomeOf(sides[0]);
+    const plain = await outcomeOf(sides[0]).catch((cause) => {
+      throw new Error(`With plain keys: ${cause.message}`, { cause });
+    });
     if (!refused) return expect(await outcomeOf(sides[1])).toEqual(plain);
     const error = await outcomeOf(sides[1]).catch((error) => error);
-    expect(error).toBeInstanceOf(IdGenError);
-    expect(error.message).toMatch(refused);
+    expect(error).toMatchObject({
+      code: expect.stringMatching(/^INVALID_/),
+      message: expect.stringMatching(refused),
+    });
   });
 }
 

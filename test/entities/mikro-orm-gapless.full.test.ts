@@ -1,3 +1,4 @@
+import { setTimeout } from 'node:timers/promises';
 import { BigIntType } from '@mikro-orm/core';
 import { GeneratedId } from 'nestjs-idgen/core';
 import { fillGeneratedIds } from 'nestjs-idgen/mikro-orm';
@@ -5,7 +6,7 @@ import { gaplessIds, statementsOf } from './gapless.js';
 import { decorators, useDatabase } from './mikro-orm.js';
 import { failure, times } from './support.js';
 
-const { Entity, PrimaryKey, Property } = decorators;
+const { BeforeCreate, Entity, PrimaryKey, Property } = decorators;
 
 @Entity({ abstract: true })
 abstract class Numbered {
@@ -24,11 +25,27 @@ class Bill extends Numbered {}
 @Entity()
 class Refund extends Numbered {}
 
+/** Their hooks choose the scope. */
+@Entity({ abstract: true })
+abstract class Moved extends Numbered {
+  moves = 0;
+  @BeforeCreate() move() {
+    this.moves++;
+    this.branch = this.branch.toLowerCase();
+  }
+}
+
+@Entity()
+class Debit extends Moved {}
+
+@Entity()
+class Credit extends Moved {}
+
 describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
   const { open, url } = useDatabase(database);
   let ids, orm;
   beforeEach(async () => {
-    const bare = await open([Numbered, Bill, Refund]);
+    const bare = await open([Numbered, Bill, Refund, Moved, Debit, Credit]);
     ids = await gaplessIds(url());
     orm = fillGeneratedIds(bare, ids);
   });
@@ -89,6 +106,31 @@ describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
       times(8, (i) => flush([bill(`s${i}`, branches(i)[0]), bill(`s${i}`, branches(i)[1], Refund)])),
     );
     expect(await stored()).toEqual([...upTo(9), ...upTo(9, 'b')]);
+  });
+
+  it('runs the hooks of several classes once, before one statement, and so does not deadlock', async () => {
+    const pair = (i): any[] => [bill(`s${i}`, 'AB'[i % 2], Debit), bill(`s${i}`, 'BA'[i % 2], Credit)];
+    const pairs = times(9, pair);
+    expect(await statementsOf(() => flush(pairs[0]))).toEqual([[1n, 1n]]);
+    await Promise.all(pairs.slice(1).map((entities) => flush(entities)));
+    expect(pairs.flat().map(({ moves }) => moves)).toEqual(times(18, () => 1));
+    const rows = await orm.em.execute(
+      'SELECT invoice, branch FROM debit UNION ALL SELECT invoice, branch FROM credit ORDER BY 1',
+    );
+    expect(rows).toEqual(
+      [...'ab'].flatMap((branch) => upTo(9, branch).map((invoice) => ({ invoice, branch }))),
+    );
+  });
+
+  it.each<[string, (em: any) => Promise<unknown>]>([
+    ['flush', (em) => flush([bill('a'), bill('b', 'a', Debit)], em)],
+    ['insert', (em) => em.insert(Bill, row('a'))],
+  ])('takes no lock until the keys of a %s have come', async (_, write) => {
+    const { nextMany } = ids;
+    ids.nextMany = (tag, ...rest) =>
+      tag ? nextMany.call(ids, tag, ...rest) : setTimeout(50).then(() => Promise.reject(new Error('down')));
+    const failed = () => expect(orm.em.fork().transactional(write)).rejects.toThrow('down');
+    expect(await statementsOf(failed)).toEqual([]);
   });
 
   it('numbers plain inserts in a transaction, and refuses them outside one', async () => {

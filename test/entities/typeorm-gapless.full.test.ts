@@ -1,8 +1,10 @@
+import { setTimeout } from 'node:timers/promises';
 import { jest } from '@jest/globals';
 import { GeneratedId } from 'nestjs-idgen';
 import { createIdGen } from 'nestjs-idgen/core';
 import * as orm from 'typeorm';
 import { statementsOf, watchedLedger } from './gapless.js';
+import { transactionHost } from './nestjs-cls.js';
 import { times } from './support.js';
 import { connect, useServers } from './typeorm-databases.js';
 
@@ -15,6 +17,7 @@ class Bill {
   @PrimaryColumn() @GeneratedId('key') id: string;
   @Column({ unique: true }) @GeneratedId('bill', { scope: (bill) => bill.branch }) number: string;
   @Column() branch: string;
+  @Column() @GeneratedId('trace') trace: string;
   @Column({ nullable: true, unique: true }) sku: string;
   @orm.OneToMany(() => Credit, (credit) => credit.bill, { cascade: true }) credits: any;
 }
@@ -49,6 +52,7 @@ describe.each(['postgres', 'mariadb'])('gapless numbers on %s', (type) => {
   beforeAll(async () => {
     const generators = {
       key: { strategy: 'uuid' },
+      trace: { strategy: 'uuid' },
       bill: { strategy: 'serial', pattern: '{scope}-{seq:4}', timeZone: 'UTC', gapless: true },
       voucher: {
         strategy: 'serial',
@@ -139,6 +143,77 @@ describe.each(['postgres', 'mariadb'])('gapless numbers on %s', (type) => {
     logQuery.mockRestore();
     expect(statements.filter((sql) => /INSERT|UPDATE/i.test(sql))).toHaveLength(1);
     expect(await numbers()).toEqual(upTo(100));
+  });
+
+  describe.each([{ chunk: 1 }, { listeners: false }, { chunk: 2, listeners: false }])(
+    'save with %j',
+    (options) => {
+      it('takes all numbers in one statement, and so does not deadlock', async () => {
+        const other = `${branch}x`;
+        const save = (first, second) =>
+          bills.save(
+            [{ branch: first, credits: [{ branch: second }] }, { branch: second }, { branch: first }],
+            options,
+          );
+        expect(await statementsOf(() => save(branch, other))).toEqual([[2n, 2n]]);
+        await Promise.all(times(12, (i) => (i % 2 ? save(branch, other) : save(other, branch))));
+        const credits = (await db.manager.findBy(Credit, { branch })).map(({ number }) => number);
+        expect([...(await numbers()), ...credits].sort()).toEqual(upTo(26));
+      });
+
+      it('numbers new rows with given keys, and no stored row', async () => {
+        const { id } = await bills.save({ branch });
+        const rows: any[] = [{ id, branch, sku: branch }, { id: branch, branch }, { branch }];
+        await bills.save(rows, options);
+        expect(rows.map(({ number }) => number)).toEqual([undefined, ...upTo(3).slice(1)]);
+        expect(await numbers()).toEqual(upTo(3));
+      });
+    },
+  );
+
+  it('runs the listeners of a save in chunks once, and counts in the scope that they set', async () => {
+    const seen: unknown[] = [];
+    const beforeInsert = async ({ entity, queryRunner }) => {
+      await Promise.resolve(seen.push(entity.sku));
+      entity.branch = queryRunner.data.branch;
+    };
+    db.subscribers.push({ beforeInsert });
+    const rows = times(3, (i) => ({ sku: branch + i }));
+    await bills.save(rows, { chunk: 1, data: { branch } }).finally(() => db.subscribers.pop());
+    expect([seen, await numbers()]).toEqual([rows.map(({ sku }) => sku), upTo(3)]);
+  });
+
+  it("takes no lock until the write's other IDs have come", async () => {
+    const { nextMany } = ids;
+    const spy = jest
+      .spyOn(ids, 'nextMany')
+      .mockImplementation((tag, ...rest) =>
+        tag === 'trace'
+          ? setTimeout(50).then(() => Promise.reject(new Error('down')))
+          : nextMany.call(ids, tag, ...rest),
+      );
+    const write = () => expect(bills.save({ branch })).rejects.toThrow('down');
+    expect(await statementsOf(write).finally(() => spy.mockRestore())).toEqual([]);
+  });
+
+  it("numbers concurrent requests in nestjs-cls's transactions, nested ones too", async () => {
+    const { host, close } = await transactionHost(db, async (dataSourceToken) => {
+      const { TransactionalAdapterTypeOrm } = await import('@nestjs-cls/transactional-adapter-typeorm');
+      return new TransactionalAdapterTypeOrm({ dataSourceToken });
+    });
+    const { Propagation } = await import('@nestjs-cls/transactional');
+    const { sku } = await bills.save({ branch, sku: branch });
+    const request = (i) =>
+      host.withTransaction(async () => {
+        const nested = host.withTransaction(Propagation.Nested, () => host.tx.save(Bill, { branch, sku }));
+        await expect(nested).rejects.toThrow(/duplicate/i);
+        await host.tx[i % 2 ? 'save' : 'insert'](Bill, { branch });
+        if (i % 5 === 0) throw new Error('undo');
+      });
+    const outcomes = await Promise.allSettled(times(10, request));
+    await close();
+    expect(outcomes.flatMap((outcome: any) => outcome.reason?.message ?? [])).toEqual(['undo', 'undo']);
+    expect(await numbers()).toEqual(upTo(9));
   });
 
   it('does not deadlock on scopes in opposite orders, across cascades', async () => {

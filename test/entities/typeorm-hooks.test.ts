@@ -48,7 +48,7 @@ it('patches nothing in an app that marks no entity', async () => {
 
 it('stops the boot when the insert builder keeps its state elsewhere', async () => {
   jest.spyOn(InsertQueryBuilder.prototype, 'orUpdate').mockReturnThis();
-  await expect(connect(ids, options)).rejects.toMatchObject(broken(/its insert builder has changed/));
+  await expect(connect(ids, options)).rejects.toMatchObject(broken(/has another insert builder/));
 });
 
 it.each(['before', 'after'])('keeps stored keys with typeorm-transactional added %s', async (name) => {
@@ -76,7 +76,7 @@ it.each([true, false])('writes nothing once its hook is replaced (listeners: %s)
   const db = await connect(ids, options);
   jest.spyOn(InsertQueryBuilder.prototype, 'execute').mockImplementation(originalExecute);
   const saved = db.manager.save(Item, { id: 'mine', sku: 'a' }, { listeners });
-  await expect(saved).rejects.toMatchObject(broken(/execute was replaced/));
+  await expect(saved).rejects.toMatchObject(broken(/execute replaced by another library/));
   expect(await db.manager.count(Item)).toBe(0);
 });
 
@@ -113,10 +113,12 @@ it('fills the rows of a migration', async () => {
 it('refuses inserts that it cannot fill', async () => {
   const db = await connect(ids, options);
   const insert = () => db.createQueryBuilder().insert().into(Item, ['id', 'sku']);
-  const inCte = (row) => db.createQueryBuilder().addCommonTableExpression(insert().values(row), 'made');
+  const inCte = (row) =>
+    db
+      .createQueryBuilder(Item, 'i')
+      .addCommonTableExpression(insert().values(row), 'made')
+      .getQueryAndParameters();
   expect(() => inCte({ sku: 'a' })).toThrow(/Item.id: an insert inside a CTE/);
-  const assigned = await ids.assign({ sku: 'a' }, Item);
-  expect(inCte(assigned).expressionMap.commonTableExpressions).toHaveLength(1);
   // With no `values`, as after `valuesFromSelect`, which TypeORM 0.3 lacks.
   await expect(insert().execute()).rejects.toThrow(/Item.ticket: an insert from a SELECT/);
 });

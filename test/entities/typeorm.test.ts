@@ -64,6 +64,13 @@ it('reports stored IDs when an unchanged row is skipped', async () => {
   expect(rows.map(({ id }) => id)).toEqual([old.id, (await orders.findOneByOrFail({ sku: 'fresh' })).id]);
 });
 
+it('runs an insert inside a CTE once its rows are assigned', async () => {
+  const row = await main.ids.assign({}, Label);
+  const insert = mainDb().createQueryBuilder().insert().into(Label).values(row).returning('id');
+  const select = mainDb().createQueryBuilder().addCommonTableExpression(insert, 'made').select('id::text');
+  expect(await select.from('made', 'm').getRawMany()).toEqual([row]);
+});
+
 describe('wiring', () => {
   const apps: any[] = [];
   const start = async (...imports) => apps[apps.push(await boot(...imports)) - 1];

@@ -3,7 +3,8 @@ import { checkCollation, MYSQL_COLLATION, needsCase } from '../../entities/colum
 import { misuse } from '../../entities/generated-id.decorator.js';
 import type { IdService } from '../../entities/source.js';
 import { sqlTypeOf } from './columns.js';
-import { entitiesOf, type Mark, marksOf } from './marks.js';
+import { entitiesOf } from './internals.js';
+import { type Mark, marksOf } from './marks.js';
 
 export type CheckTable = (meta: EntityMetadata, options: { ctx?: object; schema?: string }) => Promise<void>;
 

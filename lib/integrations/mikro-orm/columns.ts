@@ -1,38 +1,87 @@
 import {
   BigIntType,
+  type Dictionary,
   type EntityMetadata,
   type EntityProperty,
+  helper,
   type MikroORM,
   type Type,
+  Utils,
   UuidType,
 } from '@mikro-orm/core';
-import { columnKindOf, showsText } from '../../entities/columns.js';
-import { misuse } from '../../entities/generated-id.decorator.js';
+import { BETWEEN_CONDITIONS, columnKindOf, exact, showsText, unconverted } from '../../entities/columns.js';
+import { generatedField, misuse } from '../../entities/generated-id.decorator.js';
 import type { IdService } from '../../entities/source.js';
-import { entitiesOf, type Mark, marksOf } from './marks.js';
-import { around } from './patch.js';
-import { exactly, ExactType, TextType } from './types.js';
+import { type Convert, entitiesOf, hookConversions, hookResults, type Rows } from './internals.js';
+import { type Mark, marksOf } from './marks.js';
+import { CompositeType, ExactType, IdColumnType, PivotType, TextType } from './types.js';
 
-type Row = Record<string, unknown>;
+/** A column of a table, with the type that shows its text if it has one. */
+interface Column {
+  table: string;
+  name: string;
+  type?: TextType;
+}
 
-/** Makes each marked column, and each foreign key to one, load exactly or fail. */
+/** Makes each column of IDs, foreign keys included, show its tag's text, and load exactly or fail. */
 export function mapColumns(orm: MikroORM, source: IdService): void {
   const entities = entitiesOf(orm);
-  const marked = new Map(entities.flatMap(marksOf).map((mark) => [mark.prop, mark]));
+  const marked = new Map(
+    [...entities.flatMap(declaredIn), ...entities.flatMap(marksOf)].map((mark) => [mark.prop, mark]),
+  );
   const types = new Map([...marked].map(([prop, mark]) => [prop, typeFor(mark, source)]));
   const labels = new Map<string, string>();
-  for (const prop of entities.flatMap((meta) => Object.values(meta.properties))) {
-    const keys = keysBehind(prop);
-    keys.forEach((key, index) => {
-      const [mark, type] = [marked.get(key), types.get(key)];
-      const column = prop.fieldNames?.[index];
-      if (mark && column && columnKindOf(sqlTypeOf(mark)) === 'number') labels.set(column, mark.label);
-      if (type && keys.length === 1) prop.customType = type;
-      else if (type && prop.customTypes) prop.customTypes[index] = type;
-    });
+  const columns: Column[] = [];
+  for (const meta of entities) {
+    for (const prop of Object.values(meta.properties)) {
+      const keys = keysBehind(prop);
+      keys.forEach((key, index) => {
+        const [mark, type] = [marked.get(key), types.get(key)];
+        if (type && keys.length === 1) prop.customType = type;
+        else if (type && prop.customTypes) prop.customTypes[index] = type;
+        const name = prop.fieldNames?.[index];
+        if (!name) return;
+        if (mark && columnKindOf(sqlTypeOf(mark)) === 'number') labels.set(name, mark.label);
+        if (meta.tableName)
+          columns.push({ table: meta.tableName, name, type: type instanceof TextType ? type : undefined });
+      });
+      const texts = keys.map((key) => types.get(key)).filter((type) => type instanceof TextType);
+      if (texts[0] && keys.length > 1) prop.customType = new CompositeType(texts);
+      else if (texts[0] && prop.kind === 'm:n' && orm.em.getPlatform().usesPivotTable())
+        prop.customType = new PivotType(texts[0]);
+    }
   }
-  if (labels.size > 0) checkResults(orm, labels);
-  if ([...types.values()].some(Boolean)) decodeLookups(orm);
+  if (labels.size > 0) hookResults(orm, (rows) => checkRows(rows, labels));
+  if (!columns.some(({ type }) => type)) return;
+  hookConversions(orm, toStored);
+  const onQuery = orm.config.get('onQuery');
+  const platform = orm.em.getPlatform();
+  orm.config.set('onQuery', (sql: string, params: unknown[]) => {
+    if (!sql.startsWith('insert')) refuseTexts(platform.formatQuery(sql, params), columns);
+    return onQuery(sql, params);
+  });
+}
+
+/** MikroORM writes the key of a composite relation as it is given. */
+export function withStoredRelations(rows: Rows, meta: EntityMetadata | undefined): Rows {
+  const names = meta?.relations
+    .filter(({ customType }) => customType instanceof CompositeType)
+    .map(({ name }) => name);
+  if (!meta || !names?.length) return rows;
+  const convert = (row: Dictionary): Dictionary => {
+    const keys = Object.entries(row).filter(([name, key]) => names.includes(name) && key);
+    return { ...row, ...(toStored(Object.fromEntries(keys), meta, 'key') as Dictionary) };
+  };
+  return Array.isArray(rows) ? rows.map(convert) : convert(rows);
+}
+
+/** The properties that have an `IdColumnType`. */
+function declaredIn(meta: EntityMetadata): Mark[] {
+  return Object.values<EntityProperty>(meta.properties).flatMap((prop) => {
+    if (prop.kind !== 'scalar' || !(prop.customType instanceof IdColumnType)) return [];
+    const place = { label: `${meta.className}.${prop.name}`, property: prop.name, type: String };
+    return [{ ...generatedField(place, prop.customType.tag, {}), prop }];
+  });
 }
 
 export function sqlTypeOf({ prop }: Mark): string {
@@ -42,9 +91,12 @@ export function sqlTypeOf({ prop }: Mark): string {
 function typeFor(mark: Mark, source: IdService): Type<unknown, unknown> | undefined {
   const { prop } = mark;
   // MySQL has no column type for a UUID.
-  const isUuid = prop.type === 'uuid' || prop.customType instanceof UuidType;
-  const isText = showsText(mark, source.describe(mark.tag), isUuid ? 'uuid' : sqlTypeOf(mark));
   const declared: Type<unknown, unknown> | undefined = prop.customType;
+  const isUuid =
+    prop.type === 'uuid' ||
+    declared instanceof UuidType ||
+    (declared instanceof IdColumnType && declared.stored === 'uuid');
+  const isText = showsText(mark, source.describe(mark.tag), isUuid ? 'uuid' : sqlTypeOf(mark));
   if (!declared) {
     if (!isText) return undefined;
     // MikroORM has compiled its conversions by now, and left out the properties that have no type.
@@ -53,7 +105,8 @@ function typeFor(mark: Mark, source: IdService): Type<unknown, unknown> | undefi
   }
   // A type of the user's own decides what is stored.
   const replaceable: unknown[] = isText ? [BigIntType, UuidType] : [BigIntType];
-  if (!replaceable.includes(declared.constructor)) return undefined;
+  const isDeclared = declared instanceof IdColumnType;
+  if (!isDeclared && !replaceable.includes(declared.constructor)) return undefined;
   const type = isText ? new TextType(source, mark, sqlTypeOf(mark)) : new ExactType(mark);
   return Object.assign(type, { platform: declared.platform, meta: declared.meta, prop });
 }
@@ -65,52 +118,65 @@ function keysBehind(prop: EntityProperty): EntityProperty[] {
   return target && prop.kind !== 'embedded' ? target.getPrimaryProps().flatMap(keysBehind) : [];
 }
 
-/** After an upsert, MikroORM may look its rows up, and convert neither the condition nor what it finds. */
-function decodeLookups(orm: MikroORM): void {
-  type Find = [entity: string, where: Row, options?: Row];
-  const decoded = (where: Row, meta: EntityMetadata | undefined): Row =>
-    Object.fromEntries(
-      Object.entries(where).map(([name, value]) => {
-        if (name === '$or') return [name, (value as Row[]).map((part) => decoded(part, meta))];
-        const type = meta?.properties[name]?.customType;
-        return [name, type instanceof TextType ? type.toStored(value) : value];
-      }),
-    );
-  const lookedUp = new WeakSet<object>();
-  around<Find, Promise<Row[]>>(orm.em.getDriver(), 'find', async (find, entity, where, options) => {
-    if (options?.convertCustomTypes !== true || options.connectionType !== 'write')
-      return find(entity, where, options);
-    const rows = await find(entity, decoded(where, orm.getMetadata().find(entity)), options);
-    if (!options.populate) for (const row of rows) lookedUp.add(row);
-    return rows;
-  });
-  around<unknown[], void>(orm.em.getHydrator(), 'hydrate', (hydrate, ...args) => {
-    // The third argument is the row, and the seventh says whether to convert it.
-    if (lookedUp.has(args[2] as object)) args[6] = true;
-    hydrate(...args);
-  });
+/** Converts a condition on an entity, or its key. */
+function toStored(value: unknown, meta: EntityMetadata, kind: Parameters<Convert>[2]): unknown {
+  const convert = (
+    value: unknown,
+    properties: Dictionary<EntityProperty | undefined>,
+    keys: EntityProperty[],
+  ): unknown => {
+    if (Array.isArray(value)) {
+      const isKey = keys.length > 1 && value.every((part) => typeof part !== 'object');
+      return value.map((part, at) => convert(part, properties, isKey ? keys.slice(at, at + 1) : keys));
+    }
+    if (!Utils.isPlainObject(value)) {
+      const type = keys[0]?.customType;
+      if (!(type instanceof TextType) || typeof value === 'object') return value;
+      return kind === 'text'
+        ? type.convertToDatabaseValue(value)
+        : type.toStored(value, kind === 'condition');
+    }
+    const entries = Object.entries(value as Dictionary).map(([name, part]): [string, unknown] => {
+      if (name.startsWith('$')) return [name, convert(part, properties, keys)];
+      // A composite key has the names of its parts, joined.
+      const props = Utils.splitPrimaryKeys(name).flatMap((each) => properties[each] ?? []);
+      // The dataloader compares a column of a pivot table with an entity.
+      if (!props[0]) return [name, Utils.isEntity(part) ? helper(part).getPrimaryKey(true) : part];
+      const inner = props[0].embeddedProps ?? props[0].targetMeta?.properties ?? {};
+      return [name, convert(part, inner, props.flatMap(keysBehind))];
+    });
+    // A raw fragment may be a key, as a symbol.
+    return { ...value, ...Object.fromEntries(entries) };
+  };
+  return convert(value, meta.properties, meta.getPrimaryProps().flatMap(keysBehind));
 }
 
-/** The query builder and raw SQL give rows that no type converts. */
-function checkResults(orm: MikroORM, labels: ReadonlyMap<string, string>): void {
-  const checked = new WeakSet<object>();
-  const checkRows = (rows: Row[]): void => {
-    for (const name of Object.keys(rows[0] ?? {})) {
-      // A joined column is named `alias__column`.
-      const label = labels.get(name) ?? labels.get(name.replace(/^.*?__/, ''));
-      if (label) for (const row of rows) exactly(row[name], label);
+/**
+ * No type converts a value in a raw fragment, or in a condition that is written as SQL. So an ID's text is refused
+ * in a condition that names its column, unless a table of the statement has a text column of that name too.
+ */
+function refuseTexts(sql: string, columns: Column[]): void {
+  const start = sql.search(/\b(?:where|on|having)\b/i);
+  if (start < 0) return;
+  for (const condition of sql.slice(start).split(BETWEEN_CONDITIONS)) {
+    const parts = condition.split("'");
+    const texts = parts.filter((part, at) => at % 2 === 1 && /\D/.test(part));
+    if (texts.length === 0) continue;
+    const words = new Set(parts.flatMap((part, at) => (at % 2 === 0 ? part.split(/[^\w$]+/) : [])));
+    const named = columns.filter(({ table, name }) => words.has(name) && sql.includes(table));
+    for (const { name, type } of named) {
+      if (!type || named.some((other) => other.name === name && !other.type)) continue;
+      if (texts.some((text) => type.isText(text))) {
+        throw unconverted(type.mark, 'Write the condition as an object, such as { id }');
+      }
     }
-  };
-  // Each read replica has a connection of its own.
-  around<unknown[], object>(orm.em.getDriver(), 'getConnection', (getConnection, ...args) => {
-    const connection = getConnection(...args);
-    if (checked.has(connection)) return connection;
-    checked.add(connection);
-    around<unknown[], Promise<Row | Row[] | undefined>>(connection, 'execute', async (execute, ...query) => {
-      const result = await execute(...query);
-      if (result) checkRows([query[2] === 'run' ? ((result as Row).rows ?? []) : result].flat() as Row[]);
-      return result;
-    });
-    return connection;
-  });
+  }
+}
+
+function checkRows(rows: Dictionary[], labels: ReadonlyMap<string, string>): void {
+  for (const name of Object.keys(rows[0] ?? {})) {
+    // A joined column is named `alias__column`.
+    const label = labels.get(name) ?? labels.get(name.replace(/^.*?__/, ''));
+    if (label) for (const row of rows) exact(label, row[name]);
+  }
 }

@@ -1,84 +1,125 @@
 import {
-  type ChangeSet,
   ChangeSetType,
-  type EntityMetadata,
+  type EntityManager,
   type EventSubscriber,
   EventType,
   type FlushEventArgs,
-  helper,
+  type MikroORM,
   type Platform,
+  type UnitOfWork,
 } from '@mikro-orm/core';
-import { fillFields, isEmpty } from '../../entities/fill.js';
+import { fillFields, fillKeys, gaplessOf, isEmpty, takeBack } from '../../entities/fill.js';
 import { readOptions } from '../../entities/readers.js';
 import type { IdService } from '../../entities/source.js';
-import { emptyMarksOf, isInTable, type Mark, type MarkRef, marksOf, toDatabase } from './marks.js';
-import { around } from './patch.js';
-import type { Transactions } from './transactions.js';
-
-type Created = ChangeSet<object>;
-/** Stands for a key in the rows that refer to it, until the key is known. */
-type Identifier = { setValue(key: unknown): void };
-type Insert = [changeSets: Created[], options?: { ctx?: object }, withSchema?: boolean];
+import {
+  announceKey,
+  type Created,
+  type FlushInsert,
+  hasParentTable,
+  hookFlush,
+  isInTable,
+} from './internals.js';
+import { emptyMarksOf, type MarkRef, marksInTable, toDatabase } from './marks.js';
+import type { UnstoredIn } from './transactions.js';
 
 /**
- * Fills entities just before their rows are inserted: after every `beforeCreate` hook, and inside the flush's
- * transaction. No event comes that late. Were this hook not run, the driver would refuse the empty fields.
+ * Fills entities just before their rows are inserted: after their `beforeCreate` hooks, and inside the flush's
+ * transaction. Were this not run, the driver's hook would refuse the empty fields.
  */
 export class FlushSubscriber implements EventSubscriber {
-  private readonly watched = new WeakSet<object>();
+  private readonly hooked = new WeakSet<UnitOfWork>();
+  private readonly platform: Platform;
 
   constructor(
+    orm: MikroORM,
     private readonly source: IdService,
-    private readonly transactions: Transactions,
-  ) {}
+    private readonly unstoredIn: UnstoredIn,
+  ) {
+    this.platform = orm.em.getPlatform();
+    // Each fork has a unit of work of its own. This one shows at boot that they can be hooked.
+    const em = orm.em.fork();
+    this.onFlush({ em, uow: em.getUnitOfWork() });
+  }
 
   onFlush({ em, uow }: FlushEventArgs): void {
-    const persister = uow.getChangeSetPersister();
-    if (this.watched.has(persister)) return;
-    this.watched.add(persister);
-    around<Insert, Promise<void>>(persister, 'executeInserts', async (insert, ...args) => {
-      const [changeSets, options, withSchema] = args;
-      const all = uow.getChangeSets() as Created[];
-      // It calls itself again for each schema, and `em.insert` calls it outside a flush.
-      if (withSchema || !all.some(({ entity }) => entity === changeSets[0]?.entity)) return insert(...args);
-      const platform = em.getPlatform();
-      const emptyIn = ({ entity, meta }: Created): MarkRef[] =>
-        emptyMarksOf(entity, meta, platform).filter(({ field }) => isDrawnFor(meta, field));
-      const refs = changeSets.flatMap(emptyIn);
-      if (refs.length > 0) {
-        // The flush's other entities join the batch, unless a hook may still change them.
-        const current = new Set(changeSets);
-        const others = all.filter(
-          (other) =>
-            other.type === ChangeSetType.CREATE &&
-            !current.has(other) &&
-            !em.getEventManager().hasListeners(EventType.beforeCreate, other.meta),
-        );
-        await this.fill([...refs, ...others.flatMap(emptyIn).filter(isReady)], options?.ctx);
+    if (this.hooked.has(uow)) return;
+    this.hooked.add(uow);
+    hookFlush(uow, (insert) => this.insert(em, uow.getChangeSets() as Created[], insert));
+  }
+
+  private async insert(em: EntityManager, all: Created[], insert: FlushInsert): Promise<void> {
+    const { changeSets, ctx, run } = insert;
+    const [first] = changeSets;
+    // `em.insert` comes here too, outside a flush.
+    if (!first || !all.some(({ entity }) => entity === first.entity)) return run();
+    const own = changeSets.flatMap((changeSet) => this.emptyIn(changeSet));
+    const unstored = this.unstoredIn(ctx);
+    if (own.length > 0) {
+      const refs = [...own, ...(await this.joining(em, all, insert, own))];
+      await fillFields(this.source, refs, { transaction: ctx, unstored });
+      // The next try may be in another scope.
+      for (const ref of refs.filter(({ field }) => field.readsObject)) {
+        const id: unknown = Reflect.get(ref.object, ref.field.property);
+        unstored?.onRollback(() => takeBack(ref, id));
       }
-      for (const changeSet of changeSets) copyIds(changeSet, platform);
-      await insert(...args);
-      this.transactions
-        .unstoredIn(options?.ctx)
-        .stored(
-          changeSets.flatMap(({ entity, meta }) => marksOf(meta).map((field) => ({ object: entity, field }))),
-        );
-    });
+    }
+    for (const changeSet of changeSets) this.copyIds(changeSet);
+    await run();
+    unstored?.stored(
+      changeSets.flatMap(({ entity, meta }) =>
+        marksInTable(meta).map((field) => ({ object: entity, field })),
+      ),
+    );
   }
 
-  private async fill(refs: MarkRef[], ctx: object | undefined): Promise<void> {
-    await fillFields(this.source, refs, { transaction: ctx, unstored: this.transactions.unstoredIn(ctx) });
-    // A rollback gives a gapless number back, and the next try may be in another scope.
-    const bound = refs.filter(({ field }) => field.readsObject || this.source.describe(field.tag).gapless);
-    this.transactions.onRollback(ctx, () => {
-      for (const { object, field } of bound) Reflect.set(object, field.property, undefined);
-    });
+  /**
+   * The fields of the flush's other classes that are filled in the same batch. Those of an entity with hooks wait for
+   * its own insert, unless gapless numbers are due: class by class, two flushes could lock counters in opposite orders.
+   */
+  private async joining(
+    em: EntityManager,
+    all: Created[],
+    insert: FlushInsert,
+    own: MarkRef[],
+  ): Promise<MarkRef[]> {
+    const current = new Set(insert.changeSets);
+    const others = all.filter((other) => other.type === ChangeSetType.CREATE && !current.has(other));
+    const emptyIn = (changeSets: Created[]): MarkRef[] => changeSets.flatMap((other) => this.emptyIn(other));
+    const isGapless = (refs: MarkRef[]): boolean => gaplessOf(this.source, refs).length > 0;
+    if (!isGapless(own)) {
+      const events = em.getEventManager();
+      const free = emptyIn(others.filter(({ meta }) => !events.hasListeners(EventType.beforeCreate, meta)));
+      const gapless = new Set(gaplessOf(this.source, free));
+      return free.filter((ref) => !gapless.has(ref) && isReady(ref));
+    }
+    await fillKeys(this.source, own);
+    const numbered = new Set(gaplessOf(this.source, emptyIn(others)).map(({ object }) => object));
+    for (const other of others) if (numbered.has(other.entity)) await insert.runHooksEarly(other);
+    await fillKeys(this.source, emptyIn(others));
+    const mayChange = ({ entity, meta }: Created): boolean =>
+      !numbered.has(entity) && em.getEventManager().hasListeners(EventType.beforeCreate, meta);
+    return others.flatMap((other) =>
+      this.emptyIn(other).filter((ref) => !ref.field.readsObject || (!mayChange(other) && isReady(ref))),
+    );
   }
-}
 
-/** An entity with several tables has a change set for each, and they share its key. */
-function isDrawnFor(meta: EntityMetadata, mark: Mark): boolean {
-  return isInTable(meta, mark) && !(mark.prop.primary && Reflect.get(meta, 'tptParent'));
+  /** An entity with several tables has a change set for each, and they share its key. */
+  private emptyIn({ entity, meta }: Created): MarkRef[] {
+    return emptyMarksOf(entity, meta, this.platform).filter(
+      ({ field: { prop } }) => isInTable(meta, prop) && !(prop.primary && hasParentTable(meta)),
+    );
+  }
+
+  /** Puts an entity's new IDs in its row. */
+  private copyIds(changeSet: Created): void {
+    const { entity, meta, payload } = changeSet;
+    for (const { property, prop } of marksInTable(meta)) {
+      if (!isEmpty(Reflect.get(payload, property))) continue;
+      const stored = toDatabase(prop, Reflect.get(entity, property), this.platform);
+      Reflect.set(payload, property, stored);
+      announceKey(changeSet, property, stored);
+    }
+  }
 }
 
 /** A scope may be the key of a parent that has none yet. Such a field waits for its own insert. */
@@ -88,16 +129,5 @@ function isReady({ field, row, object }: MarkRef): boolean {
     return true;
   } catch {
     return false;
-  }
-}
-
-/** Puts an entity's new IDs in its row, and passes a new key on to the rows that refer to it. */
-function copyIds({ entity, meta, payload }: Created, platform: Platform): void {
-  for (const { property, prop } of marksOf(meta).filter((mark) => isInTable(meta, mark))) {
-    if (!isEmpty(Reflect.get(payload, property))) continue;
-    const stored = toDatabase(prop, Reflect.get(entity, property), platform);
-    Object.assign(payload, { [property]: stored });
-    const identifiers: (Identifier | undefined)[] = [helper(entity).__identifier].flat();
-    identifiers[meta.primaryKeys.findIndex((key) => key === property)]?.setValue(stored);
   }
 }

@@ -4,10 +4,12 @@ import type { IdService } from '../../entities/source.js';
 import { checkCollations } from './collations.js';
 import { mapColumns } from './columns.js';
 import { FlushSubscriber } from './flush.js';
-import { entitiesOf, marksOf } from './marks.js';
-import { NativeWrites } from './native.js';
-import { watchQueryBuilders } from './query-builder.js';
-import { Transactions } from './transactions.js';
+import { entitiesOf, hookQueryBuilders, hookWrites } from './internals.js';
+import { marksOf } from './marks.js';
+import { builderChecksFor, NativeWrites } from './native.js';
+import { followTransactions } from './transactions.js';
+
+export { IdColumnType } from './types.js';
 
 /** Makes an initialised MikroORM fill `@GeneratedId()` fields, in every fork of its entity manager. */
 export function fillGeneratedIds<Orm extends MikroORM>(orm: Orm, ids: IdService): Orm {
@@ -22,12 +24,13 @@ export function fillGeneratedIds<Orm extends MikroORM>(orm: Orm, ids: IdService)
   }
   const checkTable = checkCollations(orm, ids);
   mapColumns(orm, ids);
-  const transactions = new Transactions(orm);
-  const subscriber = new FlushSubscriber(ids, transactions);
+  const unstoredIn = followTransactions(orm);
+  const subscriber = new FlushSubscriber(orm, ids, unstoredIn);
   orm.em.getEventManager().registerSubscriber(subscriber);
   // Forks with `freshEventManager` start from the configuration.
   orm.config.set('subscribers', [...orm.config.get('subscribers'), subscriber]);
-  new NativeWrites(orm, ids, checkTable, transactions).watch();
-  watchQueryBuilders(orm);
+  hookWrites(orm, new NativeWrites(orm, ids, checkTable, unstoredIn));
+  const marked = entitiesOf(orm).find((meta) => marksOf(meta).length > 0);
+  if (marked) hookQueryBuilders(orm, marked, builderChecksFor);
   return orm;
 }

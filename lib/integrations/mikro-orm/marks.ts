@@ -1,6 +1,7 @@
-import type { EntityMetadata, EntityProperty, MikroORM, Platform } from '@mikro-orm/core';
-import { emptyFieldsOf, type FieldRef } from '../../entities/fill.js';
+import type { EntityMetadata, EntityProperty, Platform } from '@mikro-orm/core';
+import { type FieldRef, needsId } from '../../entities/fill.js';
 import { type GeneratedField, generatedFieldsOf, refusal } from '../../entities/generated-id.decorator.js';
+import { isInTable } from './internals.js';
 
 type Properties = Partial<Record<string, EntityProperty>>;
 
@@ -15,23 +16,15 @@ export interface MarkRef extends FieldRef {
 
 const marks = new WeakMap<EntityMetadata, Mark[]>();
 
-/** MikroORM 6 lists its entities in an object, and 7 in a map. */
-export function entitiesOf(orm: MikroORM): EntityMetadata[] {
-  const all: object = orm.getMetadata().getAll();
-  return (
-    Symbol.iterator in all ? [...(all as Map<unknown, unknown>).values()] : Object.values(all)
-  ) as EntityMetadata[];
-}
-
 /** The marked fields that MikroORM maps. Pivot tables have no class. */
 export function marksOf(meta: EntityMetadata | undefined): Mark[] {
   if (!meta) return [];
-  const found =
-    marks.get(meta) ??
-    generatedFieldsOf(meta.prototype as object | undefined).flatMap((field) => {
-      const prop = meta.properties[field.property];
-      return prop ? [{ ...field, prop }] : [];
-    });
+  const known = marks.get(meta);
+  if (known) return known;
+  const found = generatedFieldsOf(meta.prototype as object | undefined).flatMap((field) => {
+    const prop = meta.properties[field.property];
+    return prop ? [{ ...field, prop }] : [];
+  });
   marks.set(meta, found);
   return found;
 }
@@ -44,11 +37,10 @@ export function emptyMarksOf(
   isConverted = false,
 ): MarkRef[] {
   return marksOf(meta)
-    .filter((field) => emptyFieldsOf(object, [field]).length > 0)
+    .filter((field) => needsId({ object, field }))
     .map((field) => {
-      const row = field.readsObject
-        ? asStored(object, meta.properties, { field, platform, isConverted })
-        : object;
+      if (!field.readsObject) return { object, field, isKey: field.prop.primary };
+      const row = asStored(object, meta.properties, { field, platform, isConverted });
       return { object, field, row, dayOf: (date) => refuseDateAsDay(field, row, meta, date) };
     });
 }
@@ -61,10 +53,9 @@ function refuseDateAsDay(field: Mark, row: object, meta: EntityMetadata, date: D
   throw refusal(field, 'its date is a Date in a date column, whose day is not known. Give the day as text.');
 }
 
-/** In MikroORM 7 a subclass may have a table of its own, without the columns that it inherits. */
-export function isInTable(meta: EntityMetadata, { prop }: Mark): boolean {
-  const own = Reflect.get(meta, 'ownProps') as EntityProperty[] | undefined;
-  return !own || prop.primary === true || own.some(({ name }) => name === prop.name);
+/** The marked fields whose columns are in this entity's own table. */
+export function marksInTable(meta: EntityMetadata): Mark[] {
+  return marksOf(meta).filter(({ prop }) => isInTable(meta, prop));
 }
 
 export function toDatabase({ customType }: EntityProperty, value: unknown, platform: Platform): unknown {

@@ -1,89 +1,78 @@
-// `em.insert` has no hooks, and `beforeUpsert` cannot keep a stored key. The driver sees both statements whole.
+// The writes that go past the unit of work: `insert`, `upsert`, `clone` and the query builder.
 import {
   type Dictionary,
   type EntityMetadata,
   getOnConflictFields,
   type MikroORM,
+  type Platform,
   type QueryResult,
   Utils,
 } from '@mikro-orm/core';
-import { fetchIds } from '../../entities/fill.js';
+import { emptyFieldsOf, fetchIds } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
 import type { IdService } from '../../entities/source.js';
+import { IdGenError } from '../../errors.js';
 import type { CheckTable } from './collations.js';
-import { emptyMarksOf, isInTable, type MarkRef, marksOf, toDatabase } from './marks.js';
-import { around } from './patch.js';
-import { isSqlDriver, storedRows } from './stored.js';
-import type { Transactions } from './transactions.js';
-
-type Rows = Dictionary | Dictionary[];
-
-interface Options {
-  ctx?: object;
-  schema?: string;
-  upsert?: boolean;
-  /** False where the rows were copied from entities, and so hold database values. */
-  convertCustomTypes?: boolean;
-  onConflictAction?: 'merge' | 'ignore';
-  onConflictFields?: string[];
-  onConflictMergeFields?: string[];
-}
-
-type Insert = [entity: string, rows: Rows, options?: Options, ...rest: unknown[]];
-type Update = [entity: string, where: unknown, rows: Rows, options?: Options, ...rest: unknown[]];
+import { withStoredRelations } from './columns.js';
+import {
+  type BuilderChecks,
+  type Insert,
+  isInTable,
+  isSqlDriver,
+  type Options,
+  type Rows,
+  type SqlDriver,
+  type Update,
+  type Write,
+} from './internals.js';
+import { emptyMarksOf, type MarkRef, marksInTable, marksOf, toDatabase } from './marks.js';
+import type { UnstoredIn } from './transactions.js';
 
 export class NativeWrites {
   constructor(
     private readonly orm: MikroORM,
     private readonly source: IdService,
     private readonly checkTable: CheckTable,
-    private readonly transactions: Transactions,
+    private readonly unstoredIn: UnstoredIn,
   ) {}
 
-  watch(): void {
-    const driver = this.orm.em.getDriver();
-    for (const name of ['nativeInsert', 'nativeInsertMany']) around(driver, name, this.insert.bind(this));
-    for (const name of ['nativeUpdate', 'nativeUpdateMany']) around(driver, name, this.update.bind(this));
-    // MikroORM 7 copies a row inside the database.
-    if ('nativeClone' in driver) around(driver, 'nativeClone', this.clone.bind(this));
-  }
-
-  private async insert(
-    insert: (...args: Insert) => Promise<QueryResult>,
-    ...args: Insert
-  ): Promise<QueryResult> {
-    const [entity, rows, options = {}, ...rest] = args;
+  async insert(insert: Write<Insert>, args: Insert): Promise<QueryResult> {
+    const [entity, given, options = {}, ...rest] = args;
+    const rows = withStoredRelations(given, this.orm.getMetadata().find(entity));
     const meta = this.markedMeta(entity);
-    if (!meta) return insert(...args);
+    if (!meta) return insert(entity, rows, options, ...rest);
     await this.checkTable(meta, options);
     if (options.convertCustomTypes === false) {
-      const empty = this.emptyIn(meta, rows).find(({ field }) => isInTable(meta, field));
+      const empty = this.emptyIn(meta, rows).find(({ field }) => isInTable(meta, field.prop));
       if (empty)
         throw refusal(empty.field, 'em.insert(entity) runs no hooks. Call ids.assign(entity) first.');
-      return insert(...args);
+      return insert(entity, rows, options, ...rest);
     }
-    const filled = await this.filled(meta, rows, options);
-    const result = await insert(entity, filled, options, ...rest);
-    this.transactions
-      .unstoredIn(options.ctx)
-      .stored(
-        listOf(filled).flatMap((object) =>
-          marksOf(classOf(this.orm, meta, object)).map((field) => ({ object, field })),
-        ),
-      );
+    const filled = await this.filled(meta, given, options);
+    const result = await insert(entity, withStoredRelations(filled, meta), options, ...rest);
+    this.unstoredIn(options.ctx)?.stored(
+      listOf(filled).flatMap((object) =>
+        marksOf(classOf(this.orm, meta, object)).map((field) => ({ object, field })),
+      ),
+    );
     // The database reports only keys that it made itself, or else a row number.
     const key = marksOf(meta).find(({ prop }) => prop.primary && !meta.compositePK);
     const insertedIds = key && listOf(filled).map((row) => row[key.property] as never);
     return insertedIds ? Object.assign(result, { insertId: insertedIds[0], insertedIds }) : result;
   }
 
-  private async update(
-    update: (...args: Update) => Promise<QueryResult>,
-    ...args: Update
-  ): Promise<QueryResult> {
+  async update(update: Write<Update>, args: Update): Promise<QueryResult> {
     const [entity, where, rows, options, ...rest] = args;
     const meta = this.markedMeta(entity);
-    if (!options?.upsert || !meta) return update(...args);
+    if (!options?.upsert || !meta) {
+      return update(
+        entity,
+        where,
+        withStoredRelations(rows, this.orm.getMetadata().find(entity)),
+        options,
+        ...rest,
+      );
+    }
     await this.checkTable(meta, options);
 
     const marked = marksOf(meta).map(({ property }) => property);
@@ -115,7 +104,7 @@ export class NativeWrites {
     const result = await update(
       entity,
       where,
-      filled,
+      withStoredRelations(filled, meta),
       { ...options, onConflictMergeFields, onConflictAction },
       ...rest,
     );
@@ -125,7 +114,11 @@ export class NativeWrites {
     const driver = this.orm.em.getDriver();
     const isConverted = options.convertCustomTypes === false;
     if (isSqlDriver(driver) && (options.onConflictMergeFields || (isConverted && Array.isArray(rows)))) {
-      const stored = await storedRows(driver, meta, listOf(filled), { ...options, matched, isConverted });
+      const stored = await storedRows(driver, driver.getPlatform(), meta, listOf(filled), {
+        ...options,
+        matched,
+        isConverted,
+      });
       return { ...result, row: stored[0], rows: stored };
     }
     // MikroORM would pair the returned rows with entities by position. It looks up what the rows lack.
@@ -135,10 +128,7 @@ export class NativeWrites {
     return { ...result, row: undefined, rows: [] };
   }
 
-  private async clone(
-    clone: (...args: Update) => Promise<QueryResult>,
-    ...args: Update
-  ): Promise<QueryResult> {
+  async clone(clone: Write<Update>, args: Update): Promise<QueryResult> {
     const [entity, , overrides] = args;
     const meta = this.markedMeta(entity);
     const [empty] = meta ? this.emptyIn(meta, overrides ?? {}) : [];
@@ -170,7 +160,7 @@ export class NativeWrites {
     const copies = listOf(rows).map((row) => ({ ...row }));
     const isConverted = convertCustomTypes === false;
     const refs = this.emptyIn(meta, copies, isConverted);
-    const unstored = this.transactions.unstoredIn(ctx);
+    const unstored = this.unstoredIn(ctx);
     const drawn = await fetchIds(this.source, refs, { transaction: ctx, unstored });
     for (const [{ object, field }, id] of drawn) {
       Reflect.set(
@@ -181,6 +171,28 @@ export class NativeWrites {
     }
     return Array.isArray(rows) ? copies : (copies[0] ?? rows);
   }
+}
+
+/** The query builder makes its SQL without waiting, so its inserts are checked and not filled. */
+export function builderChecksFor(meta: EntityMetadata): BuilderChecks | undefined {
+  const marks = marksInTable(meta);
+  if (marks.length === 0) return undefined;
+  return {
+    insert(rows) {
+      for (const row of listOf(rows)) {
+        const byName = marks.filter(
+          ({ prop }) => !prop.fieldNames.some((name) => name !== prop.name && name in row),
+        );
+        const [empty] = emptyFieldsOf(row, byName);
+        if (empty)
+          throw refusal(empty.field, 'the query builder runs no hooks. Call ids.assign(rows, Class) first.');
+      }
+    },
+    mergeAll(matched) {
+      const lost = marks.find(({ property }) => !matched.includes(property));
+      if (lost) throw refusal(lost, 'merge() would overwrite the stored one. List the fields to merge.');
+    },
+  };
 }
 
 function listOf(rows: Rows): Dictionary[] {
@@ -200,4 +212,54 @@ function matchedFields(meta: EntityMetadata, where: unknown, { onConflictFields 
   const [first] = [where].flat();
   const keys = Utils.isPlainObject(first) ? Object.keys(first) : [];
   return keys.length > 0 ? keys.flatMap((key) => Utils.splitPrimaryKeys(key)) : meta.primaryKeys;
+}
+
+/** The stored row for each row that an upsert was given, as `RETURNING` would give it. */
+async function storedRows(
+  driver: SqlDriver,
+  platform: Platform,
+  meta: EntityMetadata,
+  rows: Dictionary[],
+  {
+    matched,
+    isConverted,
+    ctx,
+    schema,
+  }: { matched: string[]; isConverted: boolean; ctx?: object; schema?: string },
+): Promise<Dictionary[]> {
+  const find = (where: object): Promise<Dictionary[]> =>
+    driver
+      .createQueryBuilder(meta.class, ctx, 'write', false)
+      .withSchema(schema)
+      .select('*')
+      .where(where)
+      .execute('all', false);
+  const conditionOf = (row: Dictionary): Dictionary => {
+    // NULL matches no row, so this one was inserted with its own key.
+    const names = matched.every((name) => row[name] !== null && row[name] !== undefined)
+      ? matched
+      : meta.primaryKeys;
+    const valueOf = (name: string, prop = meta.properties[name]): unknown =>
+      isConverted || !prop ? row[name] : toDatabase(prop, row[name], platform);
+    return Object.fromEntries(names.map((name) => [name, valueOf(name)]));
+  };
+  const keyOf = (values: unknown[]): string => JSON.stringify(values.map(String));
+  const columns = matched.map((name) => meta.properties[name]?.fieldNames[0] ?? name);
+  const found = await find({ $or: rows.map(conditionOf) });
+  const byKey = new Map(found.map((row) => [keyOf(columns.map((column) => row[column])), row]));
+
+  const stored: Dictionary[] = [];
+  for (const row of rows) {
+    const condition = conditionOf(row);
+    // Only the database can say which row equals a value that is spelt another way.
+    const match = byKey.get(keyOf(Object.values(condition))) ?? (await find(condition))[0];
+    if (!match) {
+      throw new IdGenError(
+        'INVALID_ARGUMENT',
+        `An upsert of ${meta.className} met a row by another unique key than ${matched.join(', ')}, so its IDs are unknown.`,
+      );
+    }
+    stored.push(match);
+  }
+  return stored;
 }

@@ -1,30 +1,75 @@
-import { BigIntType, Type } from '@mikro-orm/core';
+import { BigIntType, type EntityProperty, type Platform, Type, type TransformContext } from '@mikro-orm/core';
+import { checkColumnTag, exact, isStoredForm, isTextOf, notConnected } from '../../entities/columns.js';
 import type { IdService } from '../../entities/source.js';
-import { IdGenError } from '../../errors.js';
+import type { IdTag } from '../../options/tags.js';
 import type { Mark } from './marks.js';
 
-/** A number or a UUID, as a column holds it. */
-const STORED = /^(0|[1-9]\d*|[\da-f-]{36})$/;
+/**
+ * The type of a column that holds a tag's IDs, and is neither marked nor a relation: a virtual entity's column, or an
+ * ID that names a row elsewhere. It stores the number or the UUID, and shows the tag's text.
+ */
+export class IdColumnType extends Type<string, string> {
+  constructor(
+    readonly tag: IdTag,
+    readonly stored: 'bigint' | 'uuid' = 'bigint',
+  ) {
+    super();
+    checkColumnTag('IdColumnType', tag);
+  }
+
+  // `fillGeneratedIds` puts a type that has the service in this one's place.
+  override convertToDatabaseValue(): never {
+    return notConnected('IdColumnType', this.tag);
+  }
+
+  override convertToJSValue(): never {
+    return notConnected('IdColumnType', this.tag);
+  }
+
+  override compareAsType(): string {
+    return 'string';
+  }
+
+  override getColumnType(prop: EntityProperty, platform: Platform): string {
+    return this.stored === 'uuid'
+      ? platform.getUuidTypeDeclarationSQL(prop)
+      : platform.getBigIntTypeDeclarationSQL({});
+  }
+}
 
 /** Stores the number or the UUID of an ID, and shows the tag's text. */
 export class TextType extends Type<unknown, unknown> {
+  private readonly holdsUuid: boolean;
+
   constructor(
     private readonly source: IdService,
-    private readonly mark: Mark,
+    readonly mark: Mark,
     private readonly sqlType: string,
   ) {
     super();
+    this.holdsUuid = source.describe(mark.tag).stored === 'uuid';
   }
 
-  override convertToDatabaseValue(text: unknown): unknown {
-    return text === null || text === undefined || text === ''
-      ? text
-      : this.source.decode(text as string, this.mark.tag);
+  /**
+   * MikroORM converts some values twice, but a bare number from a request must find no row. So in a condition the
+   * number is given as a bigint, which no request holds, and a bigint is taken as it is.
+   */
+  override convertToDatabaseValue(text: unknown, _?: Platform, context?: TransformContext): unknown {
+    if (text === null || text === undefined || text === '' || typeof text === 'bigint') return text;
+    const mayBeStored = context?.mode === 'hydration' || (context?.fromQuery && this.holdsUuid);
+    if (mayBeStored && this.isStored(text)) return String(text);
+    const stored = this.source.decode(text as string, this.mark.tag);
+    return context?.fromQuery && !this.holdsUuid ? BigInt(stored) : stored;
+  }
+
+  /** MikroORM 7 reads the values of a cursor so. They are text already. */
+  fromJSON(text: unknown): unknown {
+    return text;
   }
 
   override convertToJSValue(stored: unknown): unknown {
     if (stored === null || stored === undefined) return stored;
-    return this.source.encode(String(exactly(stored, this.mark.label)), this.mark.tag);
+    return this.source.encode(String(exact(this.mark.label, stored)), this.mark.tag);
   }
 
   override compareAsType(): string {
@@ -36,12 +81,43 @@ export class TextType extends Type<unknown, unknown> {
   }
 
   /** For the few places where MikroORM gives either form. */
-  toStored(value: unknown): unknown {
-    return typeof value === 'string' && !STORED.test(value) ? this.convertToDatabaseValue(value) : value;
+  toStored(value: unknown, fromQuery = false): unknown {
+    return this.isStored(value) ? value : this.convertToDatabaseValue(value, undefined, { fromQuery });
+  }
+
+  isText(value: unknown): boolean {
+    return isTextOf(this.source, this.mark, value);
+  }
+
+  private isStored(value: unknown): boolean {
+    return typeof value !== 'string' || isStoredForm(this.source, this.mark, value);
   }
 
   override getColumnType(): string {
     return this.sqlType;
+  }
+}
+
+/** For conditions on a relation with a composite key. MikroORM may give a part alone, and does not say which it is. */
+export class CompositeType extends Type<unknown, unknown> {
+  constructor(private readonly parts: TextType[]) {
+    super();
+  }
+
+  override convertToDatabaseValue(value: unknown): unknown {
+    if (Array.isArray(value)) return value.map((part) => this.convertToDatabaseValue(part));
+    return this.parts.find((part) => part.isText(value))?.toStored(value, true) ?? value;
+  }
+}
+
+/** For conditions on a many-to-many relation. MikroORM 6 passes the keys of its owners through this type too. */
+export class PivotType extends Type<unknown, unknown> {
+  constructor(private readonly target: TextType) {
+    super();
+  }
+
+  override convertToDatabaseValue(value: unknown, platform: Platform, context?: TransformContext): unknown {
+    return context?.fromQuery ? this.target.convertToDatabaseValue(value, platform, context) : value;
   }
 }
 
@@ -53,16 +129,6 @@ export class ExactType extends BigIntType<'string'> {
 
   override convertToJSValue(stored: string): string {
     const { label } = this.mark;
-    return exactly(super.convertToJSValue(exactly(stored, label)), label) as string;
+    return exact(label, super.convertToJSValue(exact(label, stored))) as string;
   }
-}
-
-export function exactly<T>(value: T, label: string): T {
-  if (typeof value !== 'number' || Math.abs(value) <= Number.MAX_SAFE_INTEGER) return value;
-  throw new IdGenError(
-    'UNSAFE_NUMBER',
-    `${label} was loaded as a JavaScript number, which rounds it. Type the field as a string, and have the ` +
-      'driver give big integers exactly, or use a text column.',
-    { field: label },
-  );
 }

@@ -1,41 +1,58 @@
 // A condition that is written as text, such as `order.id = :id`, passes through no transformer. Apps write such
 // conditions, and so does TypeORM for relations. MySQL would read `ord_...` in one as the number 0.
+// So a plain comparison is converted, and an ID's text anywhere else is refused.
 import type { ObjectLiteral } from 'typeorm';
-import type { IdColumn } from './id-columns.js';
+import { BETWEEN_CONDITIONS, isTextOf, unconverted } from '../../entities/columns.js';
+import type { IdColumn } from './columns.js';
+import type { Link } from './link.js';
 
 const NAME = '["`[]?([\\w$]+)["`\\]]?';
 const PARAMETER = ':(?:\\.\\.\\.)?[\\w.]+';
-const PARAMETERS = `${PARAMETER}(?:\\s*(?:,|AND)\\s*${PARAMETER})*`;
-const OPERATOR = '(?:[<>!]?=|<>?|>|(?:NOT\\s+)?(?:IN|BETWEEN)\\b)\\s*(?:ANY\\s*)?\\(?';
-/** Captures the alias, the column, and the parameters that it is compared with. */
-const COMPARISON = new RegExp(`(?<![\\w$:])(?:${NAME}\\.)?${NAME}\\s*${OPERATOR}\\s*(${PARAMETERS})`, 'gi');
+const OPERANDS = [
+  `(?:[<>!]?=|<>?|>|(?:NOT\\s+)?I?LIKE)\\s*(?:(?:ANY|ALL)\\s*)?\\(?\\s*${PARAMETER}`,
+  `(?:NOT\\s+)?IN\\s*\\(\\s*${PARAMETER}(?:\\s*,\\s*${PARAMETER})*`,
+  `(?:NOT\\s+)?BETWEEN\\s+${PARAMETER}\\s+AND\\s+${PARAMETER}`,
+];
+/** Captures the alias, the column, and the operator with its parameters. */
+const COMPARISON = new RegExp(`(?<![\\w$:])(?:${NAME}\\.)?${NAME}\\s*(${OPERANDS.join('|')})`, 'gi');
+/** Captures a parameter's name, or a quoted text. */
+const VALUE = /(?<!:):(?:\.\.\.)?(\w[\w.]*)|'([^']*)'/g;
+/** TypeORM names the parameters that it makes itself so. Those of an insert have passed their transformers. */
+const OWN_PARAMETER = 'orm_param_';
 /** Captures a schema, a table, and the word after it, which may be its alias. */
 const TABLE = `\\s*(?:${NAME}\\.)*${NAME}(?=(?:\\s+(?:AS\\s+)?${NAME})?)`;
 const ANY_TABLE = new RegExp(`(?:\\b(?:FROM|JOIN|UPDATE)\\s|,)${TABLE}`, 'gi');
 const MAIN_TABLE_OR_BRACKET = new RegExp(`[()]|\\b(?:FROM|UPDATE)\\s${TABLE}`, 'gi');
 
 /** Gives each parameter that the statement compares with one of these columns its stored form. */
-export function storeParameters(
-  sql: string,
-  parameters: ObjectLiteral,
-  columns: readonly IdColumn[],
-): [string, ObjectLiteral] {
+export function storeParameters(sql: string, parameters: ObjectLiteral, link: Link): [string, ObjectLiteral] {
+  const isPlainInsert = sql.startsWith('INSERT') && !sql.includes('SELECT') && !hasAppParameter(parameters);
+  if (isPlainInsert) return [sql, parameters];
+  const columns = link.columns.filter(
+    (each) => each.mayShowText() && sql.includes(each.column.entityMetadata.tableName),
+  );
+  if (columns.length === 0) return [sql, parameters];
   const added: ObjectLiteral = {};
   const tables = new Tables(sql);
+  const entities = link.dataSource.entityMetadatas;
+  let [rest, end] = ['', 0];
   const convert = (
     comparison: string,
     alias: string | undefined,
     name: string,
-    list: string,
+    operands: string,
     at: number,
   ): string => {
-    const column = columns.find(
-      ({ column }) =>
-        column.databaseName === name && tables.of(alias, at).includes(column.entityMetadata.tableName),
+    const names = tables.of(alias, at);
+    const found = entities.flatMap((entity) =>
+      names.includes(entity.tableName) ? (entity.findColumnWithDatabaseName(name) ?? []) : [],
     );
+    if (found.length === 0) return comparison;
+    [rest, end] = [rest + sql.slice(end, at), at + comparison.length];
+    const column = columns.find(({ column }) => found.includes(column));
     if (!column) return comparison;
     // Under a new name, because the same parameter may be compared with a text column too.
-    const renamed = list.replace(/(?<=:(?:\.\.\.)?)\w[\w.]*/g, (key) => {
+    const renamed = operands.replace(/(?<=:(?:\.\.\.)?)\w[\w.]*/g, (key) => {
       const value: unknown = parameters[key];
       const stored = Array.isArray(value) ? value.map((each) => column.store(each)) : column.store(value);
       if (stored === value) return key;
@@ -43,10 +60,39 @@ export function storeParameters(
       added[newKey] = stored;
       return newKey;
     });
-    return comparison.slice(0, -list.length) + renamed;
+    return comparison.slice(0, -operands.length) + renamed;
   };
   const converted = sql.replace(COMPARISON, convert);
+  if (link.service.now()) refuseOtherTexts(rest + sql.slice(end), parameters, columns, link);
   return [converted, converted === sql ? parameters : { ...parameters, ...added }];
+}
+
+function hasAppParameter(parameters: ObjectLiteral): boolean {
+  for (const name in parameters) if (!name.startsWith(OWN_PARAMETER)) return true;
+  return false;
+}
+
+/**
+ * `sql` is what is left of a statement without its plain comparisons. An ID's text is refused in a condition that
+ * names a column of its tag, or no known column at all. A search such as `LOWER(name) = LOWER(:text)` takes any text.
+ */
+function refuseOtherTexts(sql: string, parameters: ObjectLiteral, columns: IdColumn[], link: Link): void {
+  for (const condition of sql.split(BETWEEN_CONDITIONS)) {
+    const values = [...condition.matchAll(VALUE)].flatMap(([, name, text]): unknown =>
+      name === undefined ? text : name.startsWith(OWN_PARAMETER) ? [] : parameters[name],
+    );
+    if (!values.some((value) => typeof value === 'string')) continue;
+    const words = new Set(condition.replace(VALUE, '').split(/[^\w$]+/));
+    const namesColumn = link.dataSource.entityMetadatas.some(({ columns }) =>
+      columns.some(({ databaseName }) => words.has(databaseName)),
+    );
+    for (const { column, field } of columns.filter((column) => column.showsText())) {
+      const isSuspect = namesColumn ? words.has(column.databaseName) : link.ids.describe(field.tag).prefix;
+      if (isSuspect && values.some((value) => isTextOf(link.ids, field, value))) {
+        throw unconverted(field, 'Write the condition as `column = :id`, with the column alone on the left');
+      }
+    }
+  }
 }
 
 /** Which table a column of a statement belongs to. */

@@ -1,7 +1,11 @@
-import type { DataSource } from 'typeorm';
+import type { DataSource, ValueTransformer } from 'typeorm';
 import type { IdService } from '../../entities/source.js';
+import { checkColumnTag, notConnected } from '../../entities/columns.js';
 import { IdGenError, quote } from '../../errors.js';
-import { attach, isDataSource } from './attach.js';
+import type { IdTag } from '../../options/tags.js';
+import { attach } from './attach.js';
+import { isDataSource } from './internals.js';
+import type { Declaration } from './marks.js';
 
 /**
  * Makes a DataSource fill `@GeneratedId()` fields from `IdGenService`, or from what `createIdGen` gives. Only one
@@ -22,4 +26,15 @@ export function fillGeneratedIds(dataSource: DataSource, ids: IdService): DataSo
   }
   attach(dataSource, { now: () => ids, made: Promise.resolve() });
   return dataSource;
+}
+
+/**
+ * The transformer of a column that holds a tag's IDs, and is neither marked nor part of a relation: a view's column,
+ * or an ID that names a row elsewhere. It stores the number or the UUID, and shows the tag's text.
+ */
+export function idTransformer(tag: IdTag): ValueTransformer {
+  checkColumnTag('idTransformer', tag);
+  const fail = (): never => notConnected('idTransformer', tag);
+  const declaration: Declaration = { idTag: tag, to: fail, from: fail };
+  return declaration;
 }

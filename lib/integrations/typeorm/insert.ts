@@ -1,15 +1,14 @@
 // Listeners see rows but not statements. What depends on the statement is done here, around the builder.
-import type { InsertResult, ObjectLiteral, QueryRunner } from 'typeorm';
-import { gaplessOf, isEmpty, needsId, takeBack } from '../../entities/fill.js';
+import type { InsertResult } from 'typeorm';
+import { gaplessOf, needsId } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
-import { insertMarkedColumns, keepStoredValues, mayConflict } from './conflict.js';
+import { IdColumn } from './columns.js';
+import { keepStoredValues, type Lookup, lookupOf, mayConflict, readStored } from './conflict.js';
 import { fillCells } from './fill.js';
+import { type Builder, checkInsertHook, type Insert, runnerOf, setRunner, unsupported } from './internals.js';
 import type { Link } from './link.js';
-import { type Cell, cellsOf, type Insert, rowsOf, type Table } from './marks.js';
-import { checkFit } from './fit.js';
-import { type Lookup, lookupOf, readStored } from './stored.js';
+import { type Cell, cellsOf, type Mark, rowsOf, type Table, tableOf } from './marks.js';
 import { listedColumns } from './stored-view.js';
-import { brokenHook } from './wrap.js';
 
 /** One row, as the statement holds it. */
 interface Sent {
@@ -21,18 +20,57 @@ interface Sent {
 type Run = () => Promise<InsertResult>;
 
 /** For each builder that `execute` is running, what to do as it makes its statement. */
-export const onStatement = new WeakMap<Insert, () => void>();
-/** For each map of generated values, what to do with the entity that `save` copies it to. */
-export const onMerge = new WeakMap<object, (entity: ObjectLiteral) => void>();
+const running = new WeakMap<Builder, () => void>();
+
+/** A builder of any kind is about to make its statement. */
+export function onStatement(link: Link, builder: Builder): void {
+  running.get(builder)?.();
+  if (isInsert(builder) && tableOf(builder)) checkInsertHook(builder);
+  prepareCommonTables(link, builder);
+}
+
+/** An insert in a common table expression is never executed itself, so nothing can wait for its IDs. */
+function prepareCommonTables(link: Link, builder: Builder): void {
+  for (const { queryBuilder: inner } of builder.expressionMap.commonTableExpressions) {
+    if (typeof inner === 'string') continue;
+    prepareCommonTables(link, inner);
+    const table = isInsert(inner) && tableOf(inner);
+    if (!table) continue;
+    const empty = rowsOf(inner)
+      .flatMap((row) => cellsOf(table.metadata, row))
+      .find(needsId);
+    if (empty) throw refusal(empty.field, 'an insert inside a CTE is not filled. Call ids.assign() first.');
+    insertMarkedColumns(inner, table.marks);
+    keepStoredValues(link.dataSource, inner, table);
+  }
+}
+
+function isInsert(builder: Builder): builder is Insert {
+  return builder.expressionMap.queryType === 'insert';
+}
+
+/** `into(Order, ['note'])` would leave the ID on the object and out of the table. */
+function insertMarkedColumns({ expressionMap }: Insert, marks: Mark[]): void {
+  const { insertColumns, valuesSet } = expressionMap;
+  if (insertColumns.length === 0) return;
+  const missing = marks.filter(({ column }) => !insertColumns.includes(column.propertyPath));
+  if (missing[0] && !valuesSet) {
+    throw refusal(missing[0].field, 'an insert from a SELECT has no objects to fill. Select a value for it.');
+  }
+  expressionMap.insertColumns = [
+    ...new Set([...insertColumns, ...missing.map(({ column }) => column.propertyPath)]),
+  ];
+}
 
 /** `save`, `insert` and `upsert` all end here. */
 export async function execute(link: Link, builder: Insert, table: Table, run: Run): Promise<InsertResult> {
   insertMarkedColumns(builder, table.marks);
   keepStoredValues(link.dataSource, builder, table);
-  const runner: QueryRunner | undefined = builder['queryRunner'];
-  await link.check(runner);
-  const empty = rowsOf(builder).flatMap((row) => cellsOf(table.metadata, row).filter(needsId));
-  const [gapless] = gaplessOf(link.ids, empty);
+  const runner = runnerOf(builder);
+  if (!link.isChecked) await link.check(runner);
+  const given = rowsOf(builder).map((row) => cellsOf(table.metadata, row));
+  const empty = given.map((cells) => cells.filter(needsId));
+  const [gapless] = gaplessOf(link.ids, table.marks).length > 0 ? gaplessOf(link.ids, empty.flat()) : [];
   if (gapless && mayConflict(builder)) {
     throw refusal(
       gapless.field,
@@ -45,65 +83,67 @@ export async function execute(link: Link, builder: Insert, table: Table, run: Ru
   try {
     if (!gapless || runner) return await send(link, builder, table, empty, run);
     return await link.dataSource.transaction(({ queryRunner }) => {
-      builder['queryRunner'] = queryRunner;
+      setRunner(builder, queryRunner);
       return send(link, builder, table, empty, run);
     });
   } finally {
-    builder['queryRunner'] = runner;
+    setRunner(builder, runner);
+    running.delete(builder);
     for (const row of narrowed) listedColumns.delete(row);
   }
 }
 
+/** `empty` has, for each row, the cells that had no ID when the insert began. */
 async function send(
   link: Link,
   builder: Insert,
   table: Table,
-  empty: Cell[],
+  empty: Cell[][],
   run: Run,
 ): Promise<InsertResult> {
   const { dataSource } = link;
-  const runner: QueryRunner | undefined = builder['queryRunner'];
+  const runner = runnerOf(builder);
   const { callListeners } = builder.expressionMap;
-  if (!callListeners) await fillCells(link, runner, empty);
+  if (!callListeners) await fillCells(link, runner, empty.flat());
 
   // This is the one moment when the objects equal the statement: listeners have run, and TypeORM has not yet
   // merged the results into them. It does that by position, which is wrong once a row is skipped or reordered.
   const rows = rowsOf(builder);
   const conflicts = mayConflict(builder);
   let sent: Sent[] = [];
-  onStatement.set(builder, () => {
+  running.set(builder, () => {
     sent = rows.map((row) => {
       const cells = cellsOf(table.metadata, row);
       const lookup = conflicts ? lookupOf(dataSource, builder, table.metadata, row, cells) : undefined;
       return { cells, values: cells.map(valueToSend), lookup };
     });
   });
-  const result = await run().finally(() => onStatement.delete(builder));
-  if (sent.length !== rows.length) throw brokenHook('an insert made its statement unseen');
+  const result = await run();
+  if (sent.length !== rows.length) throw unsupported('made the statement of an insert in another way');
 
-  const lookups = sent.flatMap(({ lookup }) => lookup ?? []);
-  const stored = await readStored(dataSource, builder, table.metadata, lookups);
-  const wasEmpty = (cell: Cell): boolean => emptyIn.get(cell.object)?.includes(cell.column) ?? false;
-  const emptyIn = new Map<object, Cell['column'][]>();
-  for (const { object, column } of empty) emptyIn.set(object, [...(emptyIn.get(object) ?? []), column]);
+  const lookups = conflicts ? sent.flatMap(({ lookup }) => lookup ?? []) : [];
+  const stored = conflicts ? await readStored(dataSource, builder, table.metadata, lookups) : undefined;
+  const unstored =
+    runner?.isTransactionActive && !conflicts ? link.transactions.unstoredIn(runner) : undefined;
   sent.forEach(({ cells, values, lookup }, index) => {
-    const found = lookup ? stored.get(lookup) : values;
+    const found = lookup ? stored?.get(lookup) : values;
     cells.forEach((cell, at) => {
+      const wasEmpty = empty[index]?.some(({ column }) => column === cell.column);
       // An ID that was drawn for a row that was skipped names nothing.
-      const value = found ? found[at] : wasEmpty(cell) ? undefined : values[at];
+      const value = found ? found[at] : wasEmpty ? undefined : values[at];
       // Under `save` with no listeners, these maps are the only way from here to the entities.
-      if (!callListeners && wasEmpty(cell)) result.generatedMaps[index] ??= {};
+      if (!callListeners && wasEmpty) result.generatedMaps[index] ??= {};
       report(result, index, cell, value);
     });
+    unstored?.stored(cells);
   });
-  if (runner && !conflicts) noteGapless(link, runner, sent, result, callListeners ? () => false : wasEmpty);
   return result;
 }
 
 function valueToSend(cell: Cell): unknown {
+  if (needsId(cell)) throw unsupported(`inserts a row while ${cell.field.label} is still empty`);
   const value: unknown = cell.object[cell.field.property];
-  if (isEmpty(value)) throw brokenHook(`${cell.field.label} is still empty as its row is inserted`);
-  checkFit(cell, value);
+  IdColumn.of(cell.column)?.checkFit(value);
   return value;
 }
 
@@ -121,35 +161,4 @@ function report(result: InsertResult, index: number, { object, field, column }: 
     generated,
     isConverted ? column.getEntityValue(column.createValueMap(value), true) : value,
   );
-}
-
-function noteGapless(
-  link: Link,
-  runner: QueryRunner,
-  sent: Sent[],
-  result: InsertResult,
-  reachesEntityLater: (cell: Cell) => boolean,
-): void {
-  const gapless = new Set(
-    gaplessOf(
-      link.ids,
-      sent.flatMap(({ cells }) => cells),
-    ),
-  );
-  if (gapless.size === 0) return;
-  sent.forEach(({ cells, values }, index) => {
-    const numbers = cells
-      .map((cell, at) => ({ cell, id: values[at] }))
-      .filter(({ cell }) => gapless.has(cell));
-    link.gapless.in(runner).stored(numbers.map(({ cell }) => cell));
-    const later = numbers.filter(({ cell }) => reachesEntityLater(cell));
-    const generated = result.generatedMaps[index];
-    if (later.length === 0 || !generated) return;
-    onMerge.set(generated, (row) => {
-      for (const { cell, id } of later) {
-        const own = cellsOf(cell.metadata, row).find(({ column }) => column === cell.column);
-        if (own) link.gapless.in(runner).onRollback(() => takeBack(own, id));
-      }
-    });
-  });
 }

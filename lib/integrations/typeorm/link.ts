@@ -1,9 +1,9 @@
-import type { DataSource, QueryRunner } from 'typeorm';
+import type { DataSource, EntitySubscriberInterface, QueryRunner } from 'typeorm';
 import type { IdService } from '../../entities/source.js';
+import { UnstoredNumbers } from '../../entities/unstored.js';
 import { IdGenError } from '../../errors.js';
-import { checkCollations } from './collation.js';
-import { GaplessNumbers } from './gapless.js';
-import { type IdColumn, idColumnsOf } from './id-columns.js';
+import { type IdColumn, idColumnsOf } from './columns.js';
+import type { Builder } from './internals.js';
 
 const LINK = Symbol.for('nestjs-idgen:link');
 const WAIT_MS = 30_000;
@@ -18,10 +18,11 @@ export interface LateService {
 
 /** What the hooks know of one DataSource that has marked entities. */
 export class Link {
-  readonly gapless = new GaplessNumbers();
-  /** The marked columns, and the foreign keys that refer to them. */
+  readonly transactions = new Transactions();
+  /** The columns that hold IDs, foreign keys included. */
   columns: IdColumn[] = [];
-  private isChecked = false;
+  /** Whether the service is made, and every column is known to fit its tag. */
+  isChecked = false;
 
   static of(dataSource: DataSource): Link | undefined {
     return Reflect.get(dataSource, LINK);
@@ -47,7 +48,7 @@ export class Link {
 
   subscribe(): void {
     const { subscribers } = this.dataSource;
-    if (!subscribers.includes(this.gapless)) subscribers.push(this.gapless);
+    if (!subscribers.includes(this.transactions)) subscribers.push(this.transactions);
   }
 
   async waitForService(): Promise<void> {
@@ -58,8 +59,13 @@ export class Link {
     if (!this.service.now()) notReady();
   }
 
-  /** Only the service knows how to show a number or a UUID. A read that it may be waiting for gets the stored form. */
-  async waitToRead(): Promise<void> {
+  /**
+   * Only the service knows how to show a number or a UUID. The factory of its options may be waiting for this query,
+   * so once the options are overdue, the query goes on and gives the stored form.
+   */
+  async waitToRead({ expressionMap: { aliases } }: Builder): Promise<void> {
+    const read = aliases.flatMap((alias) => (alias.hasMetadata ? alias.metadata.columns : []));
+    if (!this.columns.some(({ column, holdsText }) => !holdsText && read.includes(column))) return;
     if ((await this.service.hasOptions?.()) !== false) await this.waitForService();
   }
 
@@ -68,7 +74,47 @@ export class Link {
     if (this.isChecked) return;
     await this.waitForService();
     for (const column of this.columns) column.check();
-    this.isChecked = await checkCollations(this.dataSource, this.columns, this.ids, runner);
+    let sawAll = true;
+    for (const column of this.columns) sawAll = (await column.checkCollation(runner)) && sawAll;
+    this.isChecked = sawAll;
+  }
+}
+
+interface TransactionEvent {
+  queryRunner: QueryRunner;
+}
+
+/** Follows the transactions and savepoints of each query runner. */
+class Transactions implements EntitySubscriberInterface {
+  private readonly innermost = new WeakMap<QueryRunner, UnstoredNumbers | undefined>();
+
+  unstoredIn(runner: QueryRunner): UnstoredNumbers {
+    const unstored = this.innermost.get(runner) ?? new UnstoredNumbers();
+    if (runner.isTransactionActive) this.innermost.set(runner, unstored);
+    return unstored;
+  }
+
+  afterTransactionStart({ queryRunner }: TransactionEvent): void {
+    this.innermost.set(queryRunner, new UnstoredNumbers(this.innermost.get(queryRunner)));
+  }
+
+  beforeTransactionCommit({ queryRunner }: TransactionEvent): void {
+    this.innermost.get(queryRunner)?.checkCommit();
+  }
+
+  afterTransactionCommit({ queryRunner }: TransactionEvent): void {
+    this.end(queryRunner)?.committed();
+  }
+
+  /** Before, because the rollback itself fails on a lost connection. */
+  beforeTransactionRollback({ queryRunner }: TransactionEvent): void {
+    this.end(queryRunner)?.rolledBack();
+  }
+
+  private end(runner: QueryRunner): UnstoredNumbers | undefined {
+    const ended = this.innermost.get(runner);
+    this.innermost.set(runner, ended?.outer);
+    return ended;
   }
 }
 

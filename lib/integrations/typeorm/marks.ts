@@ -1,9 +1,8 @@
-import type { DataSource, EntityMetadata, InsertQueryBuilder, ObjectLiteral } from 'typeorm';
+import type { DataSource, EntityMetadata, ObjectLiteral, ValueTransformer } from 'typeorm';
 import type { FieldRef } from '../../entities/fill.js';
+import type { IdTag } from '../../options/tags.js';
+import type { Column, Insert } from './internals.js';
 import { type GeneratedField, generatedFieldsOf, misuse } from '../../entities/generated-id.decorator.js';
-
-export type Column = EntityMetadata['columns'][number];
-export type Insert = InsertQueryBuilder<ObjectLiteral>;
 
 /** A column whose property carries `@GeneratedId()`. */
 export interface Mark {
@@ -21,6 +20,21 @@ export interface Cell extends FieldRef, Mark {
 export interface Table {
   metadata: EntityMetadata;
   marks: Mark[];
+}
+
+/** What `idTransformer` gives. Each DataSource puts an `IdColumn` in its place. */
+export interface Declaration extends ValueTransformer {
+  idTag: IdTag;
+}
+
+export function declarationOf({ transformer }: Column): Declaration | undefined {
+  return [transformer].flat().find((each): each is Declaration => each !== undefined && 'idTag' in each);
+}
+
+export function hasIdColumns({ entityMetadatas }: DataSource): boolean {
+  return entityMetadatas.some(
+    (metadata) => marksOf(metadata).length > 0 || metadata.columns.some(declarationOf),
+  );
 }
 
 const MARKS = Symbol.for('nestjs-idgen:marks');

@@ -1,5 +1,6 @@
 import type { DataSource, EntityMetadata, ObjectLiteral } from 'typeorm';
-import type { Cell, Column } from './marks.js';
+import type { Column } from './internals.js';
+import type { Cell } from './marks.js';
 
 /** The columns that a row's insert lists, as in `into(Order, ['note'])`. */
 export const listedColumns = new WeakMap<object, string[]>();

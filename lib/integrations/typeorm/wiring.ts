@@ -2,7 +2,8 @@ import { setTimeout } from 'node:timers/promises';
 import type { InjectionToken, OnModuleInit, Provider } from '@nestjs/common';
 import { DiscoveryService } from '@nestjs/core';
 import type { IdService } from '../../entities/source.js';
-import { attach, isDataSource } from './attach.js';
+import { attach } from './attach.js';
+import { isDataSource } from './internals.js';
 import { type LateService, Link } from './link.js';
 
 type Wrapper = ReturnType<DiscoveryService['getProviders']>[number];

@@ -1,0 +1,327 @@
+// All that this folder needs of TypeORM beyond its public API. `installHooks` fails if any of it has changed.
+// TypeORM is an optional peer of the main entry, so the folder imports its types only.
+import type {
+  DataSource,
+  EntityManager,
+  EntityMetadata,
+  EntityTarget,
+  FindOperator,
+  InsertQueryBuilder,
+  InsertResult,
+  ObjectLiteral,
+  QueryBuilder,
+  QueryRunner,
+  SaveOptions,
+} from 'typeorm';
+import { type Around, replaceMethod, unsupportedOrm } from '../../entities/internals.js';
+import type { IdGenError } from '../../errors.js';
+
+export type Column = EntityMetadata['columns'][number];
+export type Builder = QueryBuilder<ObjectLiteral>;
+export type Insert = InsertQueryBuilder<ObjectLiteral>;
+export type Row = [metadata: EntityMetadata, entity: ObjectLiteral];
+
+/** TypeORM's `BroadcasterResult`: what the listeners of one write have returned. */
+export interface Announcement {
+  count: number;
+  promises: Promise<unknown>[];
+}
+
+export interface Save {
+  manager: EntityManager;
+  target?: EntityTarget<ObjectLiteral>;
+  entities: ObjectLiteral[];
+  options: SaveOptions;
+  /** Saves, with this manager or with that of a new transaction. */
+  run(manager: EntityManager): Promise<unknown>;
+}
+
+/** What is done for one DataSource. Each `run` does what TypeORM would have done. */
+export interface Hooks {
+  /** The `@BeforeInsert` listeners and subscribers of a row are due. */
+  announce(runner: QueryRunner, announcement: Announcement, row: Row, run: () => void): void;
+  /** A `save` that TypeORM splits into several writes: one with `chunk` or `listeners: false`. */
+  saveInParts(save: Save): Promise<unknown>;
+  insert(builder: Insert, run: () => Promise<InsertResult>): Promise<InsertResult>;
+  /** MongoDB has no builders, and its `insert` calls no listeners. */
+  beforeMongoInsert(rows: Row[]): Promise<void>;
+  /** Any builder makes its statement. Gives the SQL and its named parameters. */
+  statement(builder: Builder): [string, ObjectLiteral];
+  select(builder: Builder, run: () => Promise<ObjectLiteral[]>): Promise<ObjectLiteral[]>;
+  /** TypeORM copies what RETURNING gives to the objects, through no transformer. */
+  returned(metadata: EntityMetadata, row: ObjectLiteral): ObjectLiteral;
+}
+
+const HOOKS = Symbol.for('nestjs-idgen:hooks');
+const HOOKED = Symbol.for('nestjs-idgen:hooked');
+
+export function unsupported(finding: string): IdGenError {
+  return unsupportedOrm('TypeORM', finding);
+}
+
+function replace<Self, Args extends unknown[], Result>(
+  owner: object,
+  name: string,
+  around: Around<Self, Args, Result>,
+): void {
+  replaceMethod('TypeORM', owner, name, around);
+}
+
+export function isDataSource(value: unknown): value is DataSource {
+  // An own property, read without a getter: some providers are proxies that answer to any name.
+  return Object.getOwnPropertyDescriptor(Object(value), '@instanceof')?.value === Symbol.for('DataSource');
+}
+
+/** Each `initialize()` reads the entities before its migrations run, and has its tables only after them. */
+export function watchInitialisation(
+  dataSource: DataSource,
+  onEntities: () => void,
+  onTables: () => Promise<void>,
+): void {
+  replace(dataSource, 'buildMetadatas', (run: () => Promise<void>) => run().then(onEntities));
+  replace(dataSource, 'initialize', (run: () => Promise<DataSource>) =>
+    run()
+      .then(onTables)
+      .then(() => dataSource),
+  );
+}
+
+/**
+ * The methods are replaced on TypeORM's classes, because libraries such as typeorm-transactional replace those of a
+ * DataSource. They do nothing for a DataSource that has no hooks.
+ */
+export function installHooks(dataSource: DataSource, hooks: Hooks): void {
+  Object.defineProperty(dataSource, HOOKS, { value: hooks, configurable: true });
+  const runner = dataSource.createQueryRunner();
+  once(Object.getPrototypeOf(runner.broadcaster), hookListeners);
+  // It has not connected, so there is nothing to fail or to wait for.
+  void runner.release();
+  if (dataSource.options.type === 'mongodb')
+    return once(Object.getPrototypeOf(dataSource.manager), hookMongo);
+  const select = dataSource.createQueryBuilder();
+  const selects: object = Object.getPrototypeOf(select);
+  const inserts: object = Object.getPrototypeOf(select.insert());
+  if (!Object.hasOwn(inserts, HOOKED)) checkBuilder(dataSource);
+  once(inserts, hookInserts);
+  once(selects, hookSelects);
+  once(Object.getPrototypeOf(selects), hookBuilders);
+  once(ownerOf(dataSource.manager, 'save'), hookSave);
+  once(dataSource.driver, (driver) =>
+    replace(
+      driver,
+      'createGeneratedMap',
+      (run, [metadata, row, ...rest]: [EntityMetadata, unknown, ...unknown[]]) =>
+        run(metadata, typeof row === 'object' && row ? hooks.returned(metadata, row) : row, ...rest),
+    ),
+  );
+}
+
+function once(owner: object, hook: (owner: object) => void): void {
+  if (Object.hasOwn(owner, HOOKED)) return;
+  hook(owner);
+  Object.defineProperty(owner, HOOKED, { value: true });
+}
+
+function ownerOf(object: object, method: string): object {
+  const parent: object | null = Object.getPrototypeOf(object);
+  return parent && method in parent ? ownerOf(parent, method) : object;
+}
+
+/** TypeORM 0.3 calls the DataSource `connection`. */
+function dataSourceOf(owner: object): DataSource & { [HOOKS]?: Hooks } {
+  return Reflect.get(owner, 'dataSource') ?? Reflect.get(owner, 'connection');
+}
+
+function hooksOf(owner: object): Hooks | undefined {
+  return dataSourceOf(owner)?.[HOOKS];
+}
+
+/** This folder reads and changes these parts of a builder. */
+function checkBuilder(dataSource: DataSource): void {
+  const row = {};
+  const builder = dataSource.createQueryBuilder().insert().into('probe table', ['a']).values(row);
+  builder.orUpdate(['b'], ['c']).orIgnore().callListeners(false).addCommonTableExpression('d', 'e');
+  const { insertColumns, valuesSet, onUpdate, onIgnore, callListeners, commonTableExpressions } =
+    builder.expressionMap;
+  const found = [
+    insertColumns,
+    onUpdate?.overwrite,
+    onUpdate?.conflict,
+    commonTableExpressions?.[0]?.queryBuilder,
+    onIgnore,
+    callListeners,
+    valuesSet === row,
+    'queryRunner' in builder && 'getInsertedColumns' in builder,
+    dataSourceOf(builder) === dataSource,
+  ];
+  if (found.join() !== 'a,b,c,d,true,false,true,true,true') throw unsupported('has another insert builder');
+}
+
+/** A subscriber would do, but it cannot wait for the listeners, nor tell which rows belong to one write. */
+function hookListeners(broadcasters: object): void {
+  type Args = [Announcement, EntityMetadata, ObjectLiteral | undefined];
+  replace(
+    broadcasters,
+    'broadcastBeforeInsertEvent',
+    (run, args: Args, { queryRunner }: { queryRunner: QueryRunner }) => {
+      const [announcement, metadata, entity] = args;
+      const hooks = hooksOf(queryRunner);
+      if (hooks && entity) hooks.announce(queryRunner, announcement, [metadata, entity], () => run(...args));
+      else run(...args);
+    },
+  );
+}
+
+/** Runs the `@BeforeInsert` listeners and subscribers of these rows, as one write. */
+export async function announce(runner: QueryRunner, rows: Row[]): Promise<void> {
+  const announcement: Announcement = { count: 0, promises: [] };
+  for (const row of rows) runner.broadcaster.broadcastBeforeInsertEvent(announcement as never, ...row);
+  await Promise.all(announcement.promises);
+}
+
+function hookSave(managers: object): void {
+  replace(managers, 'save', (run: (...args: unknown[]) => Promise<unknown>, args, manager: EntityManager) => {
+    const [first] = args;
+    const isSchema = Object(first)['@instanceof'] === Symbol.for('EntitySchema');
+    const hasTarget = args.length > 1 && (typeof first !== 'object' || isSchema);
+    const [target, given, options] = (hasTarget ? args : [undefined, ...args]) as [
+      Save['target'],
+      object,
+      SaveOptions?,
+    ];
+    const hooks = options && (options.chunk || options.listeners === false) ? hooksOf(manager) : undefined;
+    if (!hooks || !options) return run(...args);
+    const again = (other: EntityManager): Promise<unknown> =>
+      other === manager ? run(...args) : other.save(...(args as [object]));
+    return hooks.saveInParts({ manager, target, entities: [given].flat(), options, run: again });
+  });
+}
+
+function hookMongo(managers: object): void {
+  type Args = [EntityTarget<ObjectLiteral>, ObjectLiteral | ObjectLiteral[]];
+  replace(
+    managers,
+    'insert',
+    async (run: (...args: Args) => Promise<unknown>, args, manager: EntityManager) => {
+      const metadata = dataSourceOf(manager).getMetadata(args[0]);
+      await hooksOf(manager)?.beforeMongoInsert([args[1]].flat().map((entity) => [metadata, entity]));
+      return run(...args);
+    },
+  );
+}
+
+/** The functions that are known to lead to our `execute`. Another library may wrap it in its turn. */
+const leadToHook = new WeakSet<object>();
+
+function hookInserts(inserts: object): void {
+  replace(inserts, 'execute', (run: () => Promise<InsertResult>, _, builder: Insert) => {
+    leadToHook.add(builder.execute);
+    return hooksOf(builder)?.insert(builder, run) ?? run();
+  });
+  leadToHook.add(Reflect.get(inserts, 'execute'));
+}
+
+export function checkInsertHook(builder: Insert): void {
+  if (!leadToHook.has(builder.execute))
+    throw unsupported('had InsertQueryBuilder.execute replaced by another library');
+}
+
+function hookSelects(selects: object): void {
+  replace(selects, 'buildWhere', copyOperators);
+  replace(
+    selects,
+    'loadRawResults',
+    (run: (...args: unknown[]) => Promise<ObjectLiteral[]>, args, builder: Builder) =>
+      hooksOf(builder)?.select(builder, () => run(...args)) ?? run(...args),
+  );
+}
+
+function hookBuilders(builders: object): void {
+  replace(builders, 'getWhereCondition', copyOperators);
+  replace(builders, 'getQueryAndParameters', (run: () => [string, unknown[]], _, builder: Builder) => {
+    const hooks = hooksOf(builder);
+    if (!hooks) return run();
+    // TypeORM 0.3 has native parameters too.
+    const native: unknown = Reflect.get(builder.expressionMap, 'nativeParameters');
+    const args = [...hooks.statement(builder), native] as unknown as [string, ObjectLiteral];
+    return dataSourceOf(builder).driver.escapeQueryWithParameters(...args);
+  });
+}
+
+/** TypeORM converts an operator's values in place, and apps use one `where` for several queries and columns. */
+function copyOperators(
+  run: (...args: unknown[]) => unknown,
+  [where, ...rest]: unknown[],
+  builder: Builder,
+): unknown {
+  return run(hooksOf(builder) ? withOwnOperators(where) : where, ...rest);
+}
+
+function withOwnOperators(where: unknown): unknown {
+  if (isOperator(where)) return mapOperands(where, (operand) => operand);
+  if (Array.isArray(where)) return where.map(withOwnOperators);
+  if (typeof where !== 'object' || where === null) return where;
+  // An entity may refer to itself, and holds its operators at the top.
+  const isPlain = where.constructor?.name === 'Object';
+  const entries = Object.entries(where).filter(([, value]) => isPlain || isOperator(value));
+  const changed = entries
+    .map(([key, value]) => [key, withOwnOperators(value)] as const)
+    .filter(([key, value]) => value !== Reflect.get(where, key));
+  if (changed.length === 0) return where;
+  return Object.assign(Object.create(Object.getPrototypeOf(where)), where, Object.fromEntries(changed));
+}
+
+function isOperator(value: unknown): value is FindOperator<unknown> {
+  if (typeof value !== 'object' || value === null) return false;
+  const kind: unknown = Reflect.get(value, '@instanceof');
+  return kind === Symbol.for('FindOperator') || kind === Symbol.for('EqualOperator');
+}
+
+/** Converts a value, or each value in an array or in an operator such as `In`. The original is left as it is. */
+export function mapOperands(value: unknown, convert: (operand: unknown) => unknown): unknown {
+  if (Array.isArray(value)) return value.map((each) => mapOperands(each, convert));
+  if (!isOperator(value)) return convert(value);
+  if (!Object.hasOwn(value, '_value')) throw unsupported('has other find operators');
+  const copy = Object.assign(Object.create(Object.getPrototypeOf(value)), value);
+  // `Raw` holds SQL, not a value.
+  if (value['_type'] === 'raw') return Object.assign(copy, { transformValue: () => {} });
+  return Object.assign(copy, { _value: mapOperands(value['_value'], convert) });
+}
+
+/** TypeORM compares keys in two places where it calls no transformer. */
+export function hookComparisons(
+  column: Column,
+  loaded: (stored: unknown) => unknown,
+  usualSpelling?: (entity: object, text: string) => string,
+): void {
+  // TypeORM 0.3 compares entities with raw rows under `relationLoadStrategy: 'query'`.
+  replace(column, 'compareEntityValue', (run, [entity, value]: [object, unknown]) =>
+    run(entity, loaded(value)),
+  );
+  if (!usualSpelling) return;
+  // `save` matches objects with loaded rows by these maps, and would take another spelling for another row.
+  replace(column, 'getEntityValueMap', (run: (entity: object) => ObjectLiteral | undefined, args) => {
+    const map = run(...args);
+    const text: unknown = map?.[column.propertyName];
+    if (map && typeof text === 'string') map[column.propertyName] = usualSpelling(args[0], text);
+    return map;
+  });
+}
+
+/** The query runner that a builder was given, if any. */
+export function runnerOf(builder: Insert): QueryRunner | undefined {
+  return builder['queryRunner'];
+}
+
+export function setRunner(builder: Insert, runner: QueryRunner | undefined): void {
+  builder['queryRunner'] = runner;
+}
+
+export function insertedColumnsOf(builder: Insert): Column[] {
+  return builder['getInsertedColumns']();
+}
+
+/** The SQL that TypeORM 0.3's `onConflict()` takes. */
+export function rawConflictOf({ expressionMap }: Insert): string {
+  return String(Reflect.get(expressionMap, 'onConflict') ?? '');
+}
