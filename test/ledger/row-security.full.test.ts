@@ -36,3 +36,9 @@ describe.each([
     expect(await db.run(`SELECT 1 FROM idgen_ledger WHERE name = ''`)).toEqual([]);
   });
 });
+
+test('a delete that row-level security ignores is refused', async () => {
+  await db.run(`GRANT DELETE ON idgen_ledger TO app; CREATE POLICY all_rows ON idgen_ledger USING (true);
+    CREATE POLICY keep_rows ON idgen_ledger AS RESTRICTIVE FOR DELETE USING (false)`);
+  await expectFailure(() => db.ledger().delete('['), 'PERMISSION_DENIED', PASSWORD);
+});

@@ -56,6 +56,18 @@ export function transactionContract(context: ReturnType<typeof useTransactions>,
     expect(await transact((transaction) => draw(transaction, '😀'))).toEqual([7n]);
   });
 
+  test("lists the transaction's own rows, which nobody else sees", async () => {
+    const { transact } = await connect(library);
+    await transact(async (transaction) => {
+      const joined = await context.ledger.join(transaction);
+      await draw(joined, 'a?', 'a😀', 'b');
+      const rows = ['a?', 'a😀'].map((name) => ({ name, high: 1n }));
+      expect(await context.ledger.listIn(joined, 'a', { limit: 9 })).toEqual(rows);
+      expect(await context.ledger.listIn(joined, 'a', { after: 'a?', limit: 9 })).toEqual([rows[1]]);
+      expect(await context.ledger.list('a', { limit: 9 })).toEqual([]);
+    });
+  });
+
   test('refuses what is not an open transaction, and takes no number', async () => {
     const { transact, outside } = await connect(library);
     await transact((transaction) => draw(transaction, 'known'));

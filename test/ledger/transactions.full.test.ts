@@ -1,5 +1,5 @@
 import { describe, expect, jest, test } from '@jest/globals';
-import { sleep } from '../support/wait.js';
+import { sleep, until } from '../support/wait.js';
 import { READ } from './contract.js';
 import { ALL_DATABASES, PASSWORD } from './databases.js';
 import { expectFailure } from './failure.js';
@@ -88,6 +88,45 @@ describe.each(ALL_DATABASES)('reserveIn on $name', (kind) => {
       expect(await transact((client) => draw(client, 'a'))).toEqual([1n]);
     });
   }
+
+  test('a size of 0 locks a row, also a new one, and gives its latest number; a list waits for no lock', async () => {
+    const [first, second] = [await connect(), await connect()];
+    const lock = (transaction: unknown) =>
+      context.ledger.reserveIn(transaction, [{ name: 'a', ...READ }], 'proof');
+    for (const high of [0n, 1n]) {
+      const events: string[] = [];
+      const { waiting } = await first.transact(async (holder) => {
+        expect(await lock(holder)).toEqual([high]);
+        const waiting = second.transact(async (transaction) => {
+          const joined = await context.ledger.join(transaction);
+          await context.ledger.listIn(joined, 'a', { limit: 9 });
+          events.push('listed');
+          return lock(joined).finally(() => events.push('locked'));
+        });
+        await until('the other has listed', () => events.length);
+        await sleep(150);
+        expect(events).toEqual(['listed']);
+        await draw(holder, 'a');
+        return { waiting };
+      });
+      expect(await waiting).toEqual([high + 1n]);
+    }
+  });
+
+  test('deletes the rows of a prefix, given the right, and waits for no locked neighbour', async () => {
+    const [{ ledger }, { transact }] = [context, await connect()];
+    await Promise.all(
+      Array.from({ length: 250 }, (_, i) => ledger.reserve(`b${i}`, { floor: 0n, size: 1n })),
+    );
+    await transact((transaction) => ledger.reserveIn(transaction, [{ name: 'b', ...READ }], 'proof'));
+    const { message } = await expectFailure(() => ledger.delete('b'), 'PERMISSION_DENIED', PASSWORD);
+    expect(message).toContain('GRANT DELETE ON idgen_ledger');
+    await db.run('GRANT DELETE ON idgen_ledger TO app');
+    await transact((transaction) => draw(transaction, 'a', 'c').then(() => ledger.delete('b')));
+    const left = await db.run('SELECT name FROM idgen_ledger ORDER BY name');
+    expect(left.map(({ name }) => String(name))).toEqual(['a', 'c', 'proof']);
+    expect(await transact((transaction) => draw(transaction, 'b'))).toEqual([1n]);
+  });
 
   test('says so when runSql gives no rows', async () => {
     const { transact } = await connect();

@@ -103,9 +103,13 @@ export interface Statements {
   readonly createFunction?: string;
   /** Has `writeIn` do without that function from now on. */
   forgetFunction?(): void;
+  /** Goes before a `select` on the ledger's own connection. */
+  readonly beginRead: string;
   /** Gives `name:cell` for each row that meets the condition, in byte order. It takes no lock. */
   select(condition: string, limit: number): string;
   bytes(hex: string): string;
+  /** A durable transaction that deletes the rows of these names, and locks no other. */
+  delete(nameHexes: readonly string[]): string;
   /** A durable transaction, whatever the server's defaults, that gives a cell for each entry. */
   write(entries: readonly Entry[], lockWaitMs: number): Script;
   /** As `write`, in a caller's transaction. Writes and gives no cell unless `condition` holds and the proof's row exists. */

@@ -1,5 +1,5 @@
 import { IdGenError, reasonOf } from '../../errors.js';
-import type { NamedReservation } from '../ledger.js';
+import type { LedgerPage, LedgerRow, NamedReservation } from '../ledger.js';
 import {
   type CallersTransaction,
   classify,
@@ -71,6 +71,17 @@ export class Gapless {
       if (await hasEnded?.()) throw notInTransaction();
       return this.#write(transaction, entries, proof, condition);
     });
+  }
+
+  async list(given: unknown, prefix: string, page: LedgerPage): Promise<LedgerRow[]> {
+    const transaction = given instanceof Joined ? given.transaction : this.#read(given);
+    if (this.parts.disposable) await this.#ensureTable(transaction);
+    return this.parts.reader.list(prefix, page, (select) => transaction.run(select).then(cellsOf));
+  }
+
+  /** For when rows have been deleted. */
+  forgetRows(): void {
+    this.#known.clear();
   }
 
   async #write(

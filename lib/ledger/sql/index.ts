@@ -27,6 +27,8 @@ export function sqlLedger(url: SqlLedgerUrl, options?: SqlLedgerOptions): SqlLed
     reserveIn: (transaction, reservations, proof) => current().reserveIn(transaction, reservations, proof),
     join: (transaction) => current().join(transaction),
     list: (prefix, page) => current().list(prefix, page),
+    listIn: (transaction, prefix, page) => current().listIn(transaction, prefix, page),
+    delete: (prefix) => current().delete(prefix),
     async close() {
       table?.close();
       table = undefined;

@@ -67,10 +67,15 @@ function statements(
     createRoutine: `CREATE PROCEDURE ${table}() COMMENT '${ROUTINE_NOTE}' DO 0`,
     dropRoutine: `DROP PROCEDURE ${table}`,
     rehearseRoutine: `CREATE PROCEDURE ${scratch}() DO 0; DROP PROCEDURE ${scratch}`,
+    beginRead: begin,
     select: (condition, limit) =>
-      `${begin} SELECT CONCAT(LOWER(HEX(name)), ':', ${cell})
+      `SELECT CONCAT(LOWER(HEX(name)), ':', ${cell}) AS cell
        FROM ${table} FORCE INDEX (PRIMARY) WHERE ${condition} ORDER BY name LIMIT ${limit}`,
     bytes,
+    // One key at a time: with a list, the server may choose a scan.
+    delete: (names) =>
+      `${begin} START TRANSACTION; ${names.map((hex) => `DELETE FROM ${table} WHERE name = ${bytes(hex)};`).join('')}
+       COMMIT AND NO CHAIN NO RELEASE`,
     write(entries, lockWaitMs) {
       const steps = upsert(entries);
       const script = hasReturning ? steps : ['START TRANSACTION', ...steps, 'COMMIT AND NO CHAIN NO RELEASE'];

@@ -185,10 +185,14 @@ export const postgres: Dialect = {
           ? undefined
           : `CREATE FUNCTION ${inSchema(draw.name)} ${draw.definition}`,
       forgetFunction: () => void (canDraw = false),
+      beginRead: `${begin(timeoutMs)};`,
       select: (condition, limit) =>
-        `${begin(timeoutMs)}; SELECT concat(encode(name, 'hex'), ':', ${CELL})
+        `SELECT concat(encode(name, 'hex'), ':', ${CELL}) AS cell
          FROM ${table} WHERE ${condition} ORDER BY name LIMIT ${limit}`,
       bytes,
+      delete: (names) =>
+        `${begin(timeoutMs, BATCH_WAIT_MS)}; SET LOCAL synchronous_commit = on;
+         DELETE FROM ${table} WHERE name IN (${names.map(bytes).join()})`,
       write(entries, lockWaitMs) {
         const text = (): string =>
           `${begin(timeoutMs, lockWaitMs)}; SET LOCAL synchronous_commit = on; ${upsert(table, entries)}`;

@@ -1,3 +1,4 @@
+import { IdGenError, quote } from '../../errors.js';
 import type { LedgerPage, LedgerRow } from '../ledger.js';
 import type { Statements } from './dialect.js';
 import { fromHex, highOf, splitRow, takeBatch, toHex } from './rows.js';
@@ -27,19 +28,31 @@ export class Reader {
     return cell === undefined ? undefined : highOf(nameHex, cell);
   }
 
-  async list(prefix: string, { after, limit }: LedgerPage): Promise<LedgerRow[]> {
+  /** `run` is given for a list in a caller's transaction. */
+  async list(prefix: string, { after, limit }: LedgerPage, run = this.#run): Promise<LedgerRow[]> {
+    if (!Number.isSafeInteger(limit) || limit < 0) {
+      throw new IdGenError('INVALID_ARGUMENT', `limit must be a whole number from 0, not ${quote(limit)}.`);
+    }
     const { bytes, select } = this.sql;
-    // UTF-8 has no byte FF. A row at 0 is as good as none.
-    const conditions = [
-      `name >= ${bytes(toHex(prefix))}`,
-      `name < ${bytes(`${toHex(prefix)}ff`)}`,
-      'high > 0',
-    ];
+    // A row at 0 is as good as none.
+    const conditions = [this.#startsWith(prefix), 'high > 0'];
     if (after !== undefined) conditions.push(`name > ${bytes(toHex(after))}`);
-    const rows = await this.session.run(select(conditions.join(' AND '), limit));
+    const rows = await run(select(conditions.join(' AND '), limit));
     return rows
       .map(splitRow)
       .map(([nameHex, cell]) => ({ name: fromHex(nameHex), high: highOf(nameHex, cell) }));
+  }
+
+  /** The first names with this prefix, in hex, whatever their rows hold. */
+  async names(prefix: string, limit: number): Promise<string[]> {
+    return (await this.#run(this.sql.select(this.#startsWith(prefix), limit))).map((row) => splitRow(row)[0]);
+  }
+
+  readonly #run = (select: string): Promise<string[]> => this.session.run(this.sql.beginRead + select);
+
+  /** UTF-8 has no byte FF. */
+  #startsWith(prefix: string): string {
+    return `name >= ${this.sql.bytes(toHex(prefix))} AND name < ${this.sql.bytes(`${toHex(prefix)}ff`)}`;
   }
 
   #enqueue(nameHex: string): Read {
@@ -59,7 +72,7 @@ export class Reader {
       const batch = takeBatch(this.#queue);
       const names = batch.map(({ nameHex }) => this.sql.bytes(nameHex));
       try {
-        const rows = await this.session.run(this.sql.select(`name IN (${names.join()})`, batch.length));
+        const rows = await this.#run(this.sql.select(`name IN (${names.join()})`, batch.length));
         const cells = new Map(rows.map(splitRow));
         for (const { nameHex, resolve } of batch) resolve(cells.get(nameHex));
       } catch (error) {

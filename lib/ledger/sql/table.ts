@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { IdGenError, quote } from '../../errors.js';
+import type { IdGenError } from '../../errors.js';
 import type { LedgerPage, LedgerRow, NamedReservation, Reservation } from '../ledger.js';
 import type { Description, Dialect, Statements } from './dialect.js';
 import { Gapless } from './gapless.js';
@@ -11,6 +11,7 @@ import { Writer } from './writer.js';
 
 /** For this long, `place` and `now` answer from what `open` has learnt. Later the address may lead elsewhere. */
 const FRESH_MS = 2000;
+const DELETE_ROWS = 100;
 
 interface Described {
   dialect: Dialect;
@@ -25,6 +26,7 @@ interface Inspected extends Pick<Described, 'dialect' | 'description'> {
 }
 
 interface Parts {
+  sql: Statements;
   reader: Reader;
   writer: Writer;
   gapless: Gapless;
@@ -85,14 +87,33 @@ export class LedgerTable {
   }
 
   async list(prefix: string, page: LedgerPage): Promise<LedgerRow[]> {
-    if (!Number.isSafeInteger(page.limit) || page.limit < 0) {
-      throw new IdGenError(
-        'INVALID_ARGUMENT',
-        `limit must be a whole number from 0, not ${quote(page.limit)}.`,
-      );
-    }
     const { reader } = await this.open();
     return reader.list(prefix, page);
+  }
+
+  async listIn(transaction: unknown, prefix: string, page: LedgerPage): Promise<LedgerRow[]> {
+    const { gapless } = this.#parts ?? (await this.open());
+    return gapless.list(transaction, prefix, page);
+  }
+
+  /** By name, so that it waits for no neighbouring row, and on the spare connection, so that it holds up no batch. */
+  async delete(prefix: string): Promise<void> {
+    const { sql, reader, gapless } = await this.open();
+    const denied = (): IdGenError =>
+      this.#main.error(
+        'PERMISSION_DENIED',
+        'its user may not delete rows',
+        `Run GRANT DELETE ON ${this.#settings.table} TO that user. Any row-level security must allow it too.`,
+      );
+    let deleted: string[] = [];
+    for (let names; (names = await reader.names(prefix, DELETE_ROWS)).length > 0; deleted = names) {
+      // Row-level security keeps rows in silence.
+      if (names.join() === deleted.join()) throw denied();
+      await this.#spare
+        .run(sql.delete(names))
+        .catch((error: IdGenError) => Promise.reject(error.code === 'PERMISSION_DENIED' ? denied() : error))
+        .finally(() => gapless.forgetRows());
+    }
   }
 
   async now(): Promise<number> {
@@ -179,7 +200,7 @@ export class LedgerTable {
     const reader = new Reader(main, sql);
     const writer = new Writer(main, spare, sql);
     const gapless = new Gapless({ table, disposable, dialect, sql, reader, writer });
-    return (this.#parts = { reader, writer, gapless });
+    return (this.#parts = { sql, reader, writer, gapless });
   }
 }
 
