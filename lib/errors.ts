@@ -2,6 +2,7 @@ export type IdGenErrorCode =
   | 'INVALID_OPTIONS'
   | 'INVALID_ARGUMENT'
   | 'INVALID_ID'
+  | 'INVALID_SERIES'
   | 'WRONG_STRATEGY'
   | 'UNSAFE_NUMBER'
   | 'MISSING_PEER'

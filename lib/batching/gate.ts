@@ -8,22 +8,19 @@ export class Gate {
   private last: Promise<unknown> = Promise.resolve();
   private held = 0;
 
+  /** `onEmpty` is called when the last call that it holds goes on. */
   constructor(
     private readonly pending: PendingCalls,
     private readonly whyLate: () => IdGenError | undefined,
+    private readonly onEmpty: () => void,
   ) {}
-
-  /** While it is, a new call must be held too, or it would overtake the others. */
-  get isHolding(): boolean {
-    return this.held > 0;
-  }
 
   hold<Result>(ready: Promise<void>, call: () => Promise<Result>): Promise<Result> {
     this.held++;
     let isLate = false;
     // In an array, the call's promise is not waited for.
     const made = Promise.allSettled([ready, this.last]).then(([outcome]) => {
-      this.held--;
+      if (--this.held === 0) this.onEmpty();
       if (outcome.status === 'rejected') throw outcome.reason;
       // A number for a caller who has gone would be a gap.
       if (isLate) throw TIMEOUT;

@@ -3,7 +3,6 @@ import type { Limiter } from '../batching/limiter.js';
 import { type Batch, MAX_IN_FLIGHT, type Supplier } from '../batching/supplier.js';
 import type { PendingCalls } from '../batching/waiters.js';
 import { IdGenError, quote } from '../errors.js';
-import type { CounterEntry, CountersPage } from '../generators/controls.js';
 import { MAX_ID } from '../id/layout.js';
 import { Run } from '../id/run.js';
 import type { LedgerClient } from '../ledger/client.js';
@@ -11,22 +10,20 @@ import {
   type CounterKind,
   type CounterName,
   counterRow,
-  counterRowPrefix,
   type CounterRule,
   max,
   numberAbove,
-  readCounterRow,
   reservationOf,
 } from '../ledger/counter-row.js';
 import type { Reservation } from '../ledger/ledger.js';
 import type { HighWaterMark, Marks } from '../ledger/marks.js';
-import type { Page } from '../options/call.js';
 import type { Home } from '../pins/homes.js';
 import { SLOW_TRY_MS } from '../pins/ledger-binding.js';
 import { otherSpellings } from '../pins/migrations/counters.js';
 import type { Safeguards } from '../pins/safeguards.js';
 import type { Clock } from '../plumbing/clock.js';
 import { type Deadline, TIMEOUT } from '../plumbing/deadline.js';
+import type { OpaqueScopes } from './opaque-scopes.js';
 
 /** A mark that was this long on its way is read again. Else a stall of Redis would make the try slow, and cost its numbers. */
 const SLOW_READ_MS = 250;
@@ -42,6 +39,7 @@ export interface CounterSetup {
   readonly marks: Marks | undefined;
   /** Whether its calls fail while no Redis is up. */
   readonly needsRedis: boolean;
+  readonly scopeRule: { readonly isRequired: boolean; readonly opaque: OpaqueScopes };
   readonly safeguards: Safeguards;
   readonly home: Home;
   /** New counters queue apart, so that a flood of them holds up no other. */
@@ -73,10 +71,13 @@ export class Counter implements Supplier {
   private isTakenOver: boolean;
   private isUsed = false;
 
+  /** A call's series may have another start, and periods of another length, than its tag. */
   constructor(
     readonly setup: CounterSetup,
     scope: string,
     period: string,
+    readonly rule = setup.rule,
+    private readonly periodMs = setup.kind.periodMs,
   ) {
     const isInRedis = setup.ledger.store === 'redis';
     this.maxInFlight = isInRedis ? MAX_IN_FLIGHT : 1;
@@ -84,7 +85,7 @@ export class Counter implements Supplier {
     this.spellings = otherSpellings(scope);
     this.name = { tag: setup.tag, scope: this.spellings.length > 0 ? scope.normalize() : scope, period };
     this.row = counterRow(setup.ledger.namespace, this.name);
-    this.mark = markOf(setup, this.name);
+    this.mark = this.markOf(this.name);
   }
 
   get busy(): boolean {
@@ -106,7 +107,7 @@ export class Counter implements Supplier {
       [this.name, this.row, this.mark] = [
         name,
         counterRow(setup.ledger.namespace, name),
-        markOf(setup, name),
+        this.markOf(name),
       ];
       [this.seen, this.spellings] = [max(this.seen, floor), []];
     }
@@ -130,7 +131,7 @@ export class Counter implements Supplier {
 
   /** The number that the next call would get. */
   async peek(deadline: Deadline): Promise<bigint> {
-    const { ledger, rule } = this.setup;
+    const [{ ledger }, { rule }] = [this.setup, this];
     const known = await ledger.retry(deadline, () => this.prepare().then(() => this.readMark()));
     return this.runOf(numberAbove(rule, max(known, await ledger.read(this.row, deadline))), 1).first;
   }
@@ -154,12 +155,12 @@ export class Counter implements Supplier {
   /** Asks for `count` numbers above `floor`. */
   reservation(count: number, floor = this.seen): Reservation {
     if (floor >= MAX_ID) throw this.exhausted();
-    return reservationOf(this.setup.rule, floor, count);
+    return reservationOf(this.rule, floor, count);
   }
 
   /** The part of `count` numbers from `first` that is within 2^63 - 1. */
   runOf(first: bigint, count: number): Run {
-    const { step } = this.setup.rule;
+    const { step } = this.rule;
     if (first > MAX_ID) throw this.exhausted();
     return new Run(
       first,
@@ -176,7 +177,7 @@ export class Counter implements Supplier {
 
   /** Gives no run where the batcher must ask again. */
   private async tryOnce(count: number, batch: Batch): Promise<Run[]> {
-    const { ledger, rule, clock, safeguards, tag } = this.setup;
+    const [{ ledger, clock, safeguards, tag }, { rule }] = [this.setup, this];
     if (!this.isPrepared) await this.prepare();
     // A mark from before a failover would let the new primary repeat what was issued since, so each try reads its own.
     let [known, startedAt] = [this.seen, -Infinity];
@@ -209,6 +210,11 @@ export class Counter implements Supplier {
     return [run];
   }
 
+  private markOf(name: CounterName): HighWaterMark | undefined {
+    const { marks, needsRedis } = this.setup;
+    return marks?.of(name, name.period ? this.periodMs : 0, !needsRedis);
+  }
+
   private async readMark(): Promise<bigint> {
     if (!this.mark) return this.seen;
     const { safeguards, home, clock } = this.setup;
@@ -235,32 +241,6 @@ export class Counter implements Supplier {
     );
     safeguards.recheck();
   }
-}
-
-function markOf({ marks, kind, needsRedis }: CounterSetup, name: CounterName): HighWaterMark | undefined {
-  return marks?.of(name, kind.periodMs, !needsRedis);
-}
-
-export async function listCounters(
-  setup: CounterSetup,
-  page: Page,
-  deadline: Deadline,
-): Promise<CountersPage> {
-  const { ledger, tag } = setup;
-  if (ledger.store === 'redis') {
-    const message =
-      "counters needs a ledger that can list its rows, such as sqlLedger. ledger: 'redis' cannot.";
-    throw new IdGenError('INVALID_OPTIONS', message, { option: 'ledger' });
-  }
-  const rows = await ledger.list(counterRowPrefix(ledger.namespace, tag), page, deadline);
-  const entries = rows.map(async ({ name }): Promise<CounterEntry> => {
-    const { scope, period } = readCounterRow(name);
-    return { scope, period, next: String(await new Counter(setup, scope, period).peek(deadline)) };
-  });
-  return {
-    counters: await Promise.all(entries),
-    ...(rows.length === page.limit && { after: rows.at(-1)?.name }),
-  };
 }
 
 /** Runs `peek`, `raise` or `counters` under one deadline. */

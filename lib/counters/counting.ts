@@ -16,8 +16,9 @@ import { GaplessDraws } from './gapless-draws.js';
 import { GaplessGenerator } from './gapless-generator.js';
 import { CountingGenerator } from './generator.js';
 import type { OpaqueScopes } from './opaque-scopes.js';
-import type { Periods } from './periods.js';
 import { SegmentGenerator } from './segment.js';
+import type { SeriesCache } from './series.js';
+import { TagCounters } from './tag-counters.js';
 
 /** How many counters may be at work at once. The others queue, and have not read their marks yet. */
 const AT_ONCE = 2048;
@@ -27,6 +28,7 @@ const RECENT_COUNTERS = 10_000;
 export interface CountSettings extends CounterRule {
   readonly gapless: boolean;
   readonly requireScope: boolean;
+  readonly chronological?: boolean;
 }
 
 /** Where an app's counters live. */
@@ -61,27 +63,21 @@ export class Counting {
     this.limiters = { new: new Limiter(AT_ONCE, retryPolicy), used: new Limiter(AT_ONCE, retryPolicy) };
   }
 
-  /** For `counter`, and for `serial`, which gives `periods` if it shows a date. */
-  counter(tag: Tag, settings: CountSettings, periods?: Periods): Generator {
-    const setup = this.setupOf(tag, settings, settings.gapless ? 'gapless' : 'counter', periods);
-    const counters = getOrAdd(this.counters, settings, () => new LruCache<Counter>(RECENT_COUNTERS));
-    const calls = {
-      requireScope: settings.requireScope,
-      opaqueScopes: this.opaqueScopes,
-      time: this.stores.time,
-      periods,
-    };
-    this.needsTime ||= periods !== undefined;
-    if (!settings.gapless) return new CountingGenerator(tag, setup, calls, counters, this.pending);
-    this.draws ??= new GaplessDraws(setup.ledger, this.safeguards.pins);
-    return new GaplessGenerator(tag, setup, calls, counters, this.pending, this.draws);
+  /** For `counter`, and for `serial`, which gives its `series`. */
+  counter(tag: Tag, settings: CountSettings, series?: SeriesCache): Generator {
+    const counters = this.countersOf(tag, settings, settings.gapless ? 'gapless' : 'counter', series);
+    if (series) this.warnOfTwin(tag, settings, series.own.pattern.space);
+    this.needsTime ||= series?.own.periods !== undefined;
+    if (!settings.gapless) return new CountingGenerator(tag, counters, this.pending);
+    this.draws ??= new GaplessDraws(counters.setup.ledger, this.safeguards.pins);
+    return new GaplessGenerator(tag, counters, this.pending, this.draws, settings.chronological ?? false);
   }
 
   segment(tag: Tag, rule: CounterRule): Generator {
-    return new SegmentGenerator(tag, this.setupOf(tag, rule, 'segment'), this.pending);
+    return new SegmentGenerator(tag, this.countersOf(tag, rule, 'segment'), this.pending);
   }
 
-  warnOfTwin(tag: Tag, settings: object, space: string): void {
+  private warnOfTwin(tag: Tag, settings: object, space: string): void {
     const first = getOrAdd(this.patterns, space, () => ({ tag, settings }));
     // One declaration, the default's, serves many tags on purpose.
     if (first.settings === settings) return;
@@ -91,16 +87,17 @@ export class Counting {
     );
   }
 
-  private setupOf(
+  private countersOf(
     { name }: Tag,
-    rule: CounterRule,
+    rule: CounterRule & { requireScope?: boolean },
     way: 'counter' | 'gapless' | 'segment',
-    periods?: Periods,
-  ): CounterSetup {
+    series?: SeriesCache,
+  ): TagCounters {
+    const periods = series?.own.periods;
     const { stores, safeguards, clock, limiters } = this;
     const kind = { step: rule.step, unit: periods?.unit ?? '', periodMs: periods?.longestMs ?? 0 };
     const ledger = stores.ledgerOf(kind);
-    return {
+    const setup: CounterSetup = {
       tag: name,
       rule,
       kind,
@@ -108,11 +105,14 @@ export class Counting {
       // A ledger in Redis is its own mark, and a gapless number can roll back.
       marks: ledger.store === 'redis' || way === 'gapless' ? undefined : stores.marks,
       needsRedis: way === 'counter' && stores.needsRedis,
+      scopeRule: { isRequired: rule.requireScope ?? false, opaque: this.opaqueScopes },
       safeguards,
       // Two services may each have a default, and each boot takes a range of a `segment` for the tag `default`.
       home: safeguards.homes.of(name, way === 'segment' && name === DEFAULT_TAG),
       limiters,
       clock,
     };
+    const recent = getOrAdd(this.counters, rule, () => new LruCache<Counter>(RECENT_COUNTERS));
+    return new TagCounters(setup, recent, stores.time, series);
   }
 }

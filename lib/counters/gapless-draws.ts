@@ -1,125 +1,227 @@
-import { withTimeout } from '../plumbing/deadline.js';
 import { collect } from '../batching/together.js';
+import { IdGenError } from '../errors.js';
 import type { Run } from '../id/run.js';
 import { checkHigh, type LedgerClient } from '../ledger/client.js';
-import { numberAbove } from '../ledger/counter-row.js';
+import { dayRow, max, numberAbove } from '../ledger/counter-row.js';
 import type { NamedReservation } from '../ledger/ledger.js';
+import type { Claim, Setting } from '../pins/pin.js';
 import type { Pins } from '../pins/pins.js';
+import type { ScopePins } from '../pins/scope-pins.js';
+import { withTimeout } from '../plumbing/deadline.js';
+import { getOrAdd } from '../plumbing/lru-cache.js';
 import type { Counter } from './counter.js';
 
-/** How long the ledger's own connection gets to pin a pattern. */
+/** How long the ledger's own connection gets to pin a tag's pattern. */
 const PIN_MS = 250;
 const NOT_IN_TIME = new Error('The pattern is not pinned yet.');
+/** Each try loses only to a transaction that has pinned another pattern for the scope. */
+const MAX_PIN_TRIES = 20;
 
-interface Draw<Found = Counter> {
+/** What one call wants of its transaction. */
+export interface Draw<Result = unknown> {
+  readonly counter: Counter;
+  /** 0 for a `raise`. */
+  readonly count: number;
+  /** The numbers must lie above this one. */
+  readonly floor: bigint;
+  /** The pattern that its scope has yet to pin, if any. The answer can change once the tag's own is pinned. */
+  unpinned(): { scope: ScopePins; setting: Setting } | undefined;
+  /** For a `chronological` tag: its day as `yyyyMMdd`. A day that `mustBe` as given is refused if it is before the last. */
+  readonly day: { value: bigint; mustBe: boolean } | undefined;
+  /** Whether `print` can throw for a number that is too high. */
+  readonly mayRefuse: boolean;
+  /** `day` is the one that the numbers get. */
+  print(run: Run, day: bigint | undefined): Result;
+}
+
+interface Asked {
   readonly transaction: unknown;
   /** A promise while the date is not known. */
-  readonly counter: Found;
-  readonly count: number;
-  resolve(run: Run): void;
+  readonly draw: Draw | Promise<Draw>;
+  resolve(result: unknown): void;
   reject(error: unknown): void;
 }
 
-type Asked = Draw<Counter | Promise<Counter>>;
+type Highs = ReadonlyMap<string, bigint>;
 
-/** A pin that a transaction must write itself. `check` throws if another pattern came first, and clashes. */
-interface PinInTransaction {
+/** Rows that pin a tag's pattern. `check` throws if another pattern came first, and clashes. */
+interface TagPin {
   readonly rows: readonly NamedReservation[];
-  check(highOf: (row: NamedReservation) => bigint): Promise<void>;
+  check?(highs: Highs): Promise<void> | undefined;
 }
 
 /**
  * Draws numbers inside the callers' transactions, so that a rollback gives them back. A call is sent at once, because one
  * object can stand for the transactions of many requests. Only the calls of one `together` share a statement, which
  * locks its rows in the order of their names. So two writes cannot deadlock.
+ *
+ * A row cannot be lowered. So a call that may yet be refused first locks and reads its rows, and writes only if it is not.
  */
 export class GaplessDraws {
+  /** The rows that a call has locked and has yet to write, each with the end of that call. */
+  private readonly writing = new Map<string, Promise<unknown>>();
+
   constructor(
     private readonly client: LedgerClient,
     private readonly pins: Pins,
   ) {}
 
-  draw(transaction: unknown, counter: Asked['counter'], count: number): Promise<Run> {
-    return new Promise((resolve, reject) =>
-      collect({ transaction, counter, count, resolve, reject }, this.sendAll),
-    );
+  draw<Result>(transaction: unknown, draw: Draw<Result> | Promise<Draw<Result>>): Promise<Result> {
+    return new Promise((resolve, reject) => collect<Asked>({ transaction, draw, resolve, reject }, this.sendAll));
   }
 
   private readonly sendAll = (all: Asked[]): void => {
-    for (const transaction of new Set(all.map((draw) => draw.transaction))) {
-      const draws = all.filter((draw) => draw.transaction === transaction);
-      const sent = draws.every(this.isReady)
-        ? this.send(transaction, draws, [])
-        : this.prepareAndSend(transaction, draws);
-      sent.catch((error: unknown) => draws.forEach(({ reject }) => reject(error)));
+    for (const transaction of new Set(all.map((asked) => asked.transaction))) {
+      const asked = all.filter((one) => one.transaction === transaction);
+      const draws = asked.map(({ draw }) => draw);
+      (draws.every(this.isReady) ? this.write(transaction, draws, []) : this.prepareAndWrite(transaction, draws)).then(
+        (results) => asked.forEach(({ resolve }, at) => resolve(results[at])),
+        (error: unknown) => asked.forEach(({ reject }) => reject(error)),
+      );
     }
   };
 
-  private readonly isReady = (draw: Asked): draw is Draw =>
-    !(draw.counter instanceof Promise) && draw.counter.isPrepared && this.pins.isBound(draw.counter.name.tag);
+  private readonly isReady = (draw: Asked['draw']): draw is Draw =>
+    !(draw instanceof Promise) &&
+    draw.counter.isPrepared &&
+    this.pins.isBound(draw.counter.name.tag) &&
+    !mayBeRefused(draw);
 
   /** `join` comes first, so that the draw is refused if the transaction ends while it waits. */
-  private async prepareAndSend(given: unknown, asked: Asked[]): Promise<void> {
+  private async prepareAndWrite(given: unknown, asked: Asked['draw'][]): Promise<unknown[]> {
     const { ledger } = this.client;
-    const prepare = async (draw: Asked): Promise<Draw> => {
-      const counter = await draw.counter;
-      await counter.prepare();
-      return { ...draw, counter };
+    const prepare = async (later: Asked['draw']): Promise<Draw> => {
+      const draw = await later;
+      if (!draw.counter.isPrepared) await draw.counter.prepare();
+      return draw;
     };
-    const [transaction, draws] = await Promise.all([
-      ledger.join ? ledger.join(given) : given,
-      Promise.all(asked.map(prepare)),
-    ]);
-    const tags = [...new Set(draws.map(({ counter }) => counter.name.tag))].filter(
-      (tag) => !this.pins.isBound(tag),
-    );
-    await this.send(transaction, draws, (await Promise.all(tags.map((tag) => this.pin(tag)))).flat());
+    const [transaction, draws] = await Promise.all([ledger.join ? ledger.join(given) : given, Promise.all(asked.map(prepare))]);
+    const tags = new Map<string, boolean>();
+    for (const { counter, unpinned } of draws) tags.set(counter.name.tag, tags.get(counter.name.tag) || unpinned() !== undefined);
+    const tagPins = await Promise.all([...tags].map(([tag, hasSeries]) => this.pinTag(tag, hasSeries)));
+    return draws.some(mayBeRefused) ? this.lockAndWrite(transaction, draws, tagPins) : this.write(transaction, draws, tagPins);
   }
 
   /**
    * On the ledger's own connection, a pin holds up no other transaction. But behind a pooler, that connection may wait
    * for the very transactions that wait for the pin. Then the transaction writes it.
    */
-  private async pin(tag: string): Promise<PinInTransaction[]> {
-    const binding = this.pins.bind(tag);
+  private async pinTag(tag: string, hasSeries: boolean): Promise<TagPin> {
+    const { pins } = this;
+    if (pins.isBound(tag) && (!hasSeries || pins.hasSeries(tag))) return { rows: [] };
+    const binding = hasSeries ? pins.bindSeries(tag) : pins.bind(tag);
     try {
-      return await withTimeout(PIN_MS, binding, () => NOT_IN_TIME).then(() => []);
+      return await withTimeout(PIN_MS, binding, () => NOT_IN_TIME).then(() => ({ rows: [] }));
     } catch (error) {
       if (error !== NOT_IN_TIME) throw error;
-      const claim = this.pins.claim(tag);
-      if (!claim) return binding.then(() => []);
-      const { rows, hasWon } = claim;
-      return [{ rows, check: async (highOf) => (hasWon(highOf(rows[1])) ? undefined : binding) }];
+      const rows = (hasSeries && pins.seriesRow(tag)) || [];
+      if (pins.isBound(tag)) return { rows: [rows].flat() };
+      const claim = pins.claim(tag);
+      if (!claim) return binding.then(() => ({ rows: [] }));
+      const check = (highs: Highs): Promise<void> | undefined =>
+        claim.hasWon(highs.get(claim.rows[1].name) ?? 0n) ? undefined : binding;
+      return { rows: [claim.rows, rows].flat(), check };
     }
   }
 
-  private async send(transaction: unknown, draws: Draw[], pins: PinInTransaction[]): Promise<void> {
-    const { ledger, identity, monitor } = this.client;
-    const counts = new Map<string, { counter: Counter; count: number }>();
-    for (const { counter, count } of draws) {
-      counts.set(counter.row, { counter, count: count + (counts.get(counter.row)?.count ?? 0) });
+  private async lockAndWrite(transaction: unknown, draws: Draw[], tagPins: TagPin[]): Promise<unknown[]> {
+    const { namespace } = this.client;
+    const ofCounters = draws.flatMap(({ counter, day }) => (day ? [counter.row, dayRow(namespace, counter.name)] : counter.row));
+    for (let tries = 0; tries < MAX_PIN_TRIES; ) {
+      const claims = await this.claimScopes(transaction, draws, tries > 0);
+      const names = [...ofCounters, ...claims.map(({ rows }) => rows[1].name)];
+      const highs = await this.reserve(transaction, names.map((name) => ({ name, floor: 0n, size: 0n })), 0);
+      // This transaction has the locks now, so another call that has them too is one of its own. That one goes first.
+      const earlier = names.flatMap((name) => this.writing.get(name) ?? []);
+      if (earlier.length > 0) {
+        await Promise.allSettled(earlier);
+        continue;
+      }
+      const open = claims.filter(({ rows, hasWon }) => !hasWon(highs.get(rows[1].name) ?? 0n));
+      if (open.some(({ rows }) => highs.get(rows[1].name))) {
+        tries++;
+        continue;
+      }
+
+      const days = this.daysOf(draws, highs);
+      const wanted = reservationsOf(draws);
+      // A refusal comes here, before anything is written.
+      printAll(draws, wanted, new Map(wanted.map(({ name, floor, size }) => [name, max(highs.get(name) ?? 0n, floor) + size])), days.ofDraws);
+      const written = this.write(transaction, draws, [...tagPins, ...open, { rows: days.rows }], days.ofDraws);
+      for (const name of names) this.writing.set(name, written);
+      return written.finally(() => names.forEach((name) => this.writing.delete(name)));
     }
-    const wanted = [...counts].map(([name, { counter, count }]) => ({ name, ...counter.reservation(count) }));
-    // The tags of the option `default` share one pin.
-    const rows = [
-      ...new Map([...wanted, ...pins.flatMap(({ rows }) => rows)].map((row) => [row.name, row])).values(),
-    ];
-    rows.sort((a, b) => Buffer.compare(Buffer.from(a.name), Buffer.from(b.name)));
+    throw new IdGenError('STATE_MISMATCH', "The scope's patterns changed at every look. A transaction that brings two new ones needs a ledger with listIn.");
+  }
 
-    const total = draws.reduce((sum, { count }) => sum + count, 0);
-    const answer = await monitor.storeCall('ledger', total, async () =>
-      ledger.reserveIn?.(transaction, rows, identity.rowOf()),
-    );
-    const highs = new Map(rows.map((row, at) => [row.name, checkHigh(answer?.[at], row.name, row)]));
-    for (const { check } of pins) await check(({ name }) => highs.get(name) ?? 0n);
+  private async claimScopes(transaction: unknown, draws: Draw[], isStale: boolean): Promise<Claim[]> {
+    const scopes = new Map<ScopePins, Set<Setting>>();
+    for (const pin of draws.flatMap((draw) => draw.unpinned() ?? [])) getOrAdd(scopes, pin.scope, () => new Set()).add(pin.setting);
+    const claims: Claim[] = [];
+    for (const [scope, settings] of scopes) claims.push(...(await scope.claims(transaction, [...settings], isStale)));
+    return claims;
+  }
 
-    const above = new Map(wanted.map(({ name, size }) => [name, (highs.get(name) ?? 0n) - size]));
-    const runs = draws.map(({ counter, count }) => {
-      const run = counter.runOf(numberAbove(counter.setup.rule, above.get(counter.row) ?? 0n), count);
-      if (run.count < count) throw counter.exhausted();
-      above.set(counter.row, run.at(count - 1));
-      return run;
+  /** The day that each draw gets, and the rows that note each counter's last. */
+  private daysOf(draws: Draw[], highs: Highs): { ofDraws: (bigint | undefined)[]; rows: NamedReservation[] } {
+    const last = new Map<string, bigint>();
+    const ofDraws = draws.map(({ counter, day }) => {
+      if (!day) return undefined;
+      const row = dayRow(this.client.namespace, counter.name);
+      last.set(row, dayAfter(last.get(row) ?? highs.get(row) ?? 0n, day));
+      return last.get(row);
     });
-    runs.forEach((run, at) => draws[at]?.resolve(run));
+    return { ofDraws, rows: [...last].map(([name, floor]) => ({ name, floor, size: 0n })) };
   }
+
+  private async write(transaction: unknown, draws: Draw[], others: TagPin[], days: (bigint | undefined)[] = []): Promise<unknown[]> {
+    const wanted = reservationsOf(draws);
+    const total = draws.reduce((sum, { count }) => sum + count, 0);
+    const highs = await this.reserve(transaction, [...wanted, ...others.flatMap(({ rows }) => rows)], total);
+    for (const { check } of others) await check?.(highs);
+    return printAll(draws, wanted, highs, days);
+  }
+
+  /** A row that is listed twice is reserved once. */
+  private async reserve(transaction: unknown, listed: NamedReservation[], batchSize: number): Promise<Highs> {
+    const { ledger, identity, monitor } = this.client;
+    const rows = [...new Map(listed.map((row) => [row.name, row])).values()];
+    rows.sort((a, b) => Buffer.compare(Buffer.from(a.name), Buffer.from(b.name)));
+    const answer = await monitor.storeCall('ledger', batchSize, async () => ledger.reserveIn?.(transaction, rows, identity.rowOf()));
+    return new Map(rows.map((row, at) => [row.name, checkHigh(answer?.[at], row.name, row)]));
+  }
+}
+
+function mayBeRefused(draw: Draw): boolean {
+  return draw.mayRefuse || draw.day !== undefined || draw.unpinned() !== undefined;
+}
+
+/** The day that a call gets in a counter whose last day is `last`. */
+export function dayAfter(last: bigint, { value, mustBe }: NonNullable<Draw['day']>): bigint {
+  if (value >= last || !mustBe) return max(value, last);
+  const [date, lastDate] = [value, last].map((day) => String(day).replace(/(....)(..)/, '$1-$2-'));
+  const message = `The date ${date} is before ${lastDate}, which has a number already. Numbers must follow their dates.`;
+  throw new IdGenError('INVALID_ARGUMENT', message, { argument: 'date', lastDate });
+}
+
+/** One for each counter's row, for all its draws. */
+function reservationsOf(draws: Draw[]): NamedReservation[] {
+  const rows = new Map<string, NamedReservation>();
+  for (const { counter, count, floor } of draws) {
+    const [own, other] = [counter.reservation(count, max(counter.seen, floor)), rows.get(counter.row)];
+    rows.set(counter.row, { name: counter.row, floor: max(own.floor, other?.floor ?? 0n), size: own.size + (other?.size ?? 0n) });
+  }
+  return [...rows.values()];
+}
+
+/** Shares the reserved numbers out among the draws, in their order. */
+function printAll(draws: Draw[], wanted: NamedReservation[], highs: Highs, days: (bigint | undefined)[]): unknown[] {
+  const above = new Map(wanted.map(({ name, size }) => [name, (highs.get(name) ?? 0n) - size]));
+  return draws.map(({ counter, count, print }, at) => {
+    if (count === 0) return undefined;
+    const run = counter.runOf(numberAbove(counter.rule, above.get(counter.row) ?? 0n), count);
+    if (run.count < count) throw counter.exhausted();
+    above.set(counter.row, run.at(count - 1));
+    return print(run, days[at]);
+  });
 }

@@ -1,52 +1,100 @@
 import type { PendingCalls } from '../batching/waiters.js';
 import { IdGenError, quote } from '../errors.js';
+import type { CounterControls } from '../generators/controls.js';
 import type { Tag } from '../generators/generator.js';
 import type { Id, IdType, Run } from '../id/run.js';
+import { dayRow } from '../ledger/counter-row.js';
 import { type Call, wrongArgument } from '../options/call.js';
-import type { LruCache } from '../plumbing/lru-cache.js';
-import type { Counter, CounterSetup } from './counter.js';
-import type { GaplessDraws } from './gapless-draws.js';
-import { type CallRules, CountingGenerator, formatterAt } from './generator.js';
+import type { Deadline } from '../plumbing/deadline.js';
+import { dayAfter, type Draw, type GaplessDraws } from './gapless-draws.js';
+import { CountingGenerator, formatterAt } from './generator.js';
 import type { Moment } from './periods.js';
+import type { Place, TagCounters } from './tag-counters.js';
 
 /** The generator of a `gapless` tag. Its calls wait in no batcher. A number can roll back, so it raises no mark. */
 export class GaplessGenerator extends CountingGenerator {
   constructor(
     tag: Tag,
-    setup: CounterSetup,
-    rules: CallRules,
-    counters: LruCache<Counter>,
+    counters: TagCounters,
     pending: PendingCalls,
     private readonly draws: GaplessDraws,
+    private readonly isChronological: boolean,
   ) {
-    super(tag, setup, rules, counters, pending);
+    super(tag, counters, pending);
   }
 
   override take(as: IdType, count: number | undefined, call: Call): Promise<Id | Id[]> {
-    const [{ pending }, { name: tag, strategy }] = [this, this.tag];
-    const { transaction, scope = '' } = call;
+    const { name, strategy } = this.tag;
     this.checkCall(call);
     const formatter = this.formatterFor(as, call);
-    if (call.atLeast !== undefined)
-      throw wrongArgument('atLeast', 'left out for a gapless tag: use raise', call.atLeast);
-    if (transaction === undefined || transaction === null) {
-      const message = `The tag ${quote(tag)} is gapless. Pass { transaction }: the one that will store the number.`;
+    if (call.atLeast !== undefined) throw wrongArgument('atLeast', 'left out for a gapless tag: use raise', call.atLeast);
+    if (call.transaction === undefined || call.transaction === null) {
+      const message = `The tag ${quote(name)} is gapless. Pass { transaction }: the one that will store the number.`;
       throw new IdGenError('INVALID_ARGUMENT', message, { argument: 'transaction' });
     }
     if (count === 0) return Promise.resolve([]);
 
-    let moment: Moment | undefined;
-    const find = (): Counter => this.counterOf(scope, (moment = this.momentOf(call))?.period ?? '');
-    const counter = call.date === undefined && this.needsClock() ? this.syncClock().then(find) : find();
-    const print = (run: Run): Id | Id[] => {
-      const dated = formatterAt(moment, formatter);
-      const ids =
-        count === undefined
-          ? dated.format(run, 0)
-          : Array.from({ length: count }, (_, at) => dated.format(run, at));
-      pending.monitor.issuedBy(strategy.name).count += run.count;
-      return ids;
-    };
-    return pending.during(this.draws.draw(transaction, counter, count ?? 1).then(print));
+    const drawn = this.draw(call, ({ counter, moment }) => ({
+      counter,
+      count: count ?? 1,
+      floor: 0n,
+      unpinned: () => this.counters.unpinned(call),
+      day: this.dayOf(moment, call.date !== undefined),
+      mayRefuse: this.counters.seriesOf(call)?.mayRefuse ?? false,
+      print(run: Run, day): Id | Id[] {
+        const dated = formatterAt(momentOn(day, moment), formatter);
+        return count === undefined ? dated.format(run, 0) : Array.from({ length: count }, (_, at) => dated.format(run, at));
+      },
+    }));
+    return drawn.then((ids) => ((this.pending.monitor.issuedBy(strategy.name).count += count ?? 1), ids));
   }
+
+  override controls(): CounterControls {
+    const controls = super.controls();
+    const raise: CounterControls['raise'] = (used, call) => {
+      if (call.transaction === undefined || call.transaction === null) return controls.raise(used, call);
+      this.checkOptions(call);
+      this.checkCall(call);
+      const raised = this.draw(call, ({ counter, moment }) => ({
+        counter,
+        count: 0,
+        floor: used,
+        unpinned: () => this.counters.unpinned(call),
+        // Old invoices can be imported in any order. Without their date, nothing is known of their day.
+        day: call.date === undefined ? undefined : this.dayOf(moment, false),
+        mayRefuse: false,
+        print: () => undefined,
+      }));
+      return raised.then(() => ({ everywhere: true }));
+    };
+    return { ...controls, raise };
+  }
+
+  protected override async peekMoment({ counter, moment }: Place, call: Call, deadline: Deadline): Promise<Moment | undefined> {
+    const [{ ledger }, day] = [counter.setup, this.dayOf(moment, call.date !== undefined)];
+    if (!day) return moment;
+    return momentOn(dayAfter(await ledger.read(dayRow(ledger.namespace, counter.name), deadline), day), moment);
+  }
+
+  protected override async raiseAt(place: Place, used: bigint, call: Call, deadline: Deadline): Promise<void> {
+    await super.raiseAt(place, used, call, deadline);
+    const [{ ledger }, day] = [place.counter.setup, call.date === undefined ? undefined : this.dayOf(place.moment, false)];
+    if (day) await ledger.raise(dayRow(ledger.namespace, place.counter.name), day.value, deadline);
+  }
+
+  private draw<Result>(call: Call, drawAt: (place: Place) => Draw<Result>): Promise<Result> {
+    const { counters } = this;
+    const find = (): Draw<Result> => drawAt(counters.placeOf(call));
+    const draw = call.date === undefined && counters.needsClock(call) ? counters.syncClock(call).then(find) : find();
+    return this.pending.during(this.draws.draw(call.transaction, draw));
+  }
+
+  private dayOf(moment: Moment | undefined, mustBe: boolean): Draw['day'] {
+    return this.isChronological && moment ? { value: BigInt(moment.localTime.slice(0, 8)), mustBe } : undefined;
+  }
+}
+
+/** The moment, or the start of `day` if that is later. Both lie in one period, as the day is that of the same counter. */
+function momentOn(day: bigint | undefined, moment: Moment | undefined): Moment | undefined {
+  return day && moment && `${day}0000` > moment.localTime ? { ...moment, localTime: `${day}0000` } : moment;
 }

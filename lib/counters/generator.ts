@@ -3,176 +3,202 @@ import { Gate } from '../batching/gate.js';
 import type { Batch, Supplier } from '../batching/supplier.js';
 import type { PendingCalls } from '../batching/waiters.js';
 import { IdGenError, quote } from '../errors.js';
-import type { CounterControls } from '../generators/controls.js';
+import type { AuditReport, CounterControls, Numbers } from '../generators/controls.js';
 import { Generator, type Tag } from '../generators/generator.js';
 import { type Formatter, type Id, type IdType, Run } from '../id/run.js';
 import { type Call, NO_OPTIONS, wrongArgument } from '../options/call.js';
-import { NOT_ASCII } from '../pins/migrations/counters.js';
 import type { Deadline } from '../plumbing/deadline.js';
-import type { LruCache } from '../plumbing/lru-cache.js';
-import type { SharedTime } from '../plumbing/shared-clock.js';
-import { control, Counter, type CounterSetup, listCounters, whyLate } from './counter.js';
-import type { OpaqueScopes } from './opaque-scopes.js';
-import type { Moment, Periods } from './periods.js';
-
-/** What decides the scope and the period of a call. */
-export interface CallRules {
-  readonly requireScope: boolean;
-  readonly opaqueScopes: OpaqueScopes;
-  /** For a `serial` that shows a date. */
-  readonly periods: Periods | undefined;
-  readonly time: SharedTime;
-}
+import { Audit } from './audit.js';
+import { control, type Counter, whyLate } from './counter.js';
+import type { Moment } from './periods.js';
+import type { Place, TagCounters } from './tag-counters.js';
 
 /** Shows the date of a call, unless its numbers come with a later one. */
 export function formatterAt(moment: Moment | undefined, formatter: Formatter): Formatter {
   if (!moment) return formatter;
   return {
-    format: (run, index) =>
-      formatter.format(new Run(run.at(index), 1, 1, run.localTime || moment.localTime), 0),
+    format: (run, index) => formatter.format(new Run(run.at(index), 1, 1, run.localTime || moment.localTime), 0),
   };
 }
 
 /** The generator of `counter` and `serial`. Each scope and period has one queue, which stays while it is in use. */
 export class CountingGenerator extends Generator {
-  /** Keeps apart the tags of the option `default`, which share one cache. */
-  private readonly keyPrefix: string;
-  private readonly clockGate: Gate;
+  /** By scope, the calls that wait for the time or for a pin before they can queue. */
+  private readonly gates = new Map<string, Gate>();
 
   constructor(
     tag: Tag,
-    protected readonly setup: CounterSetup,
-    private readonly rules: CallRules,
-    private readonly counters: LruCache<Counter>,
+    protected readonly counters: TagCounters,
     protected readonly pending: PendingCalls,
   ) {
-    super(tag, setup.clock);
-    this.keyPrefix = setup.safeguards.isDeclared(tag.name) ? '' : `${tag.name.length} ${tag.name}`;
-    this.clockGate = new Gate(pending, () => whyLate(setup));
+    super(tag, counters.setup.clock);
   }
 
   override take(as: IdType, count: number | undefined, call: Call): Promise<Id | Id[]> {
+    const { counters, gates } = this;
     this.checkCall(call);
     const formatter = this.formatterFor(as, call);
     if (count === 0) return Promise.resolve([]);
-    if (this.clockGate.isHolding || this.needsClock()) {
-      return this.clockGate.hold(this.syncClock(), () => this.queue(formatter, count, call));
-    }
-    return this.queue(formatter, count, call);
+    const { scope = '' } = call;
+    // A call must not overtake those that are held.
+    let gate = gates.size > 0 ? gates.get(scope) : undefined;
+    if (!gate && !counters.needsClock(call) && !counters.unpinned(call) && !this.followsOtherPattern(call))
+      return this.queue(formatter, count, call);
+    if (!gate) gates.set(scope, (gate = new Gate(this.pending, () => whyLate(counters.setup), () => gates.delete(scope))));
+    return gate.hold(this.prepare(call), () => this.queue(formatter, count, call));
   }
 
   override open(): Promise<void> {
-    return this.syncClock();
+    return this.counters.syncClock(NO_OPTIONS);
   }
 
   override controls(): CounterControls {
+    const { counters, pending } = this;
     return {
       peek: (call) => {
         const formatter = this.formatterFor('string', call);
-        return this.control(call, async (counter, deadline, moment) =>
-          String(formatterAt(moment, formatter).format(new Run(await counter.peek(deadline), 1, 1), 0)),
-        );
+        return this.control(call, async (place, deadline) => {
+          const pin = counters.unpinned(call);
+          await pin?.scope.check(pin.setting);
+          const [next, moment] = await Promise.all([place.counter.peek(deadline), this.peekMoment(place, call, deadline)]);
+          return String(formatterAt(moment, formatter).format(new Run(next, 1, 1), 0));
+        });
       },
       raise: (used, call) => {
         this.checkOptions(call);
-        return this.control(call, (counter, deadline) =>
-          counter.raise(used, deadline).then(() => ({ everywhere: true })),
-        );
+        return this.control(call, (place, deadline) => this.raiseAt(place, used, call, deadline).then(() => ({ everywhere: true })));
       },
-      list: (page) =>
-        control(this.setup, this.pending, (deadline) => listCounters(this.setup, page, deadline)),
+      list: (page, call) => {
+        this.checkOptions(call);
+        if (call.lacksScope || call.scope !== undefined) this.checkCall(call);
+        return control(counters.setup, pending, (deadline) => counters.list(page, call, deadline));
+      },
+      audit: this.format.parseSerial && ((numbers, call, from) => this.audit(numbers, call, from)),
+      forget: (call) => {
+        const { scope } = call;
+        if (scope === undefined) throw wrongArgument('scope', 'the scope to erase', scope);
+        this.checkOptions(call);
+        this.checkCall(call);
+        return control(counters.setup, pending, (deadline) => counters.forget(scope, deadline));
+      },
     };
   }
 
   protected checkCall(call: Call): void {
-    const [{ ledger, tag }, { periods, requireScope, opaqueScopes }] = [this.setup, this.rules];
-    if (periods && ledger.store === 'redis' && (call.date !== undefined || call.timeZone !== undefined)) {
-      const message =
-        "date and timeZone need a ledger such as sqlLedger: ledger: 'redis' keeps only the present period.";
-      throw new IdGenError('INVALID_ARGUMENT', message, { argument: 'date' });
+    const { ledger, tag, safeguards, scopeRule } = this.counters.setup;
+    if (ledger.store === 'redis' && this.format.parseSerial) {
+      const isDated = this.counters.seriesOf(NO_OPTIONS)?.periods && (call.date !== undefined || call.timeZone !== undefined);
+      const message = "date, timeZone and series need a ledger such as sqlLedger: ledger: 'redis' keeps only the present period.";
+      if (isDated || call.series) throw new IdGenError('INVALID_ARGUMENT', message, { argument: isDated ? 'date' : 'series' });
     }
+    if (call.series && !safeguards.isDeclared(tag))
+      throw new IdGenError('INVALID_ARGUMENT', `series needs a declared tag. Add ${quote(tag)} to generators.`, { argument: 'series' });
     // A scope that is missing by mistake would draw from the unscoped counter, and repeat a number of the real one.
-    if (call !== NO_OPTIONS && call.lacksScope)
-      throw wrongArgument('scope', 'text or a whole number, or be left out', undefined);
-    if (call.scope !== undefined) return opaqueScopes.check(call.scope, this.format);
-    if (!requireScope && !this.format.showsScope) return;
-    const reason = requireScope ? 'has requireScope' : 'has a pattern that shows {scope}';
-    const message = `The tag ${quote(tag)} ${reason}. Call it with { scope }.`;
-    throw new IdGenError('INVALID_ARGUMENT', message, { argument: 'scope' });
+    if (call !== NO_OPTIONS && call.lacksScope) throw wrongArgument('scope', 'text or a whole number, or be left out', undefined);
+    if (call.scope !== undefined) return scopeRule.opaque.check(call.scope, this.format);
+    if (!scopeRule.isRequired && !this.format.showsScope) return;
+    const reason = scopeRule.isRequired ? 'has requireScope' : 'has a pattern that shows {scope}';
+    throw new IdGenError('INVALID_ARGUMENT', `The tag ${quote(tag)} ${reason}. Call it with { scope }.`, { argument: 'scope' });
   }
 
-  /** Whether a call must wait for `syncClock` before its date is known. */
-  protected needsClock(): boolean {
-    return this.rules.periods !== undefined && !this.rules.time.isSynced();
+  /** The moment that the next call would show. */
+  // eslint-disable-next-line @typescript-eslint/no-unused-vars
+  protected async peekMoment({ moment }: Place, _call: Call, _deadline: Deadline): Promise<Moment | undefined> {
+    return moment;
   }
 
-  protected async syncClock(): Promise<void> {
-    if (this.needsClock()) await this.rules.time.sync();
+  /** Numbers that are in use bind a series as issued ones do. */
+  protected async raiseAt({ counter }: Place, used: bigint, call: Call, deadline: Deadline): Promise<void> {
+    const pin = this.counters.unpinned(call);
+    await pin?.scope.bind(pin.setting);
+    await counter.raise(used, deadline);
   }
 
-  protected momentOf(call: Call): Moment | undefined {
-    return this.rules.periods?.of(call, this.rules.time.nowMs());
+  /** Whether the tag's pattern is new, and not its first. Only pinning it shows if the scopes have their own. */
+  private followsOtherPattern(call: Call): boolean {
+    const { safeguards, tag, ledger } = this.counters.setup;
+    if (ledger.store === 'redis' || !this.counters.seriesOf(call) || safeguards.pins.isBound(tag)) return false;
+    return safeguards.pins.patternsOf(tag).some((pin) => pin.tag === tag);
   }
 
-  /** A scope has no spaces at its start, and all its spellings are one counter. */
-  protected counterOf(scope: string, period: string): Counter {
-    const name = this.keyPrefix + (NOT_ASCII.test(scope) ? scope.normalize() : scope);
-    return this.counters.get(
-      period ? ` ${period} ${name}` : name,
-      () => new Counter(this.setup, scope, period),
-    );
+  private async prepare(call: Call): Promise<void> {
+    const { counters } = this;
+    await counters.syncClock(call);
+    // A date that is refused must bind nothing.
+    counters.placeOf(call);
+    if (this.followsOtherPattern(call)) await counters.setup.safeguards.pins.bind(this.tag.name);
+    const pin = counters.unpinned(call);
+    await pin?.scope.bind(pin.setting);
   }
 
   private queue(formatter: Formatter, count: number | undefined, call: Call): Promise<Id | Id[]> {
-    const { scope = '' } = call;
-    const moment = this.momentOf(call);
-    const counter = this.counterOf(scope, moment?.period ?? '');
-    counter.batcher ??= new Batcher(this.supplierOf(counter, scope), this.pending, this.tag.strategy.name);
-    return counter.batcher.take(formatterAt(moment, formatter), count, call.atLeast);
+    const { counter, moment } = this.counters.placeOf(call);
+    counter.batcher ??= new Batcher(this.supplierOf(counter), this.pending, this.tag.strategy.name);
+    const isBound = counter.setup.safeguards.pins.isBound(this.tag.name);
+    return counter.batcher.take(formatterAt(moment, isBound ? formatter : this.unlessUnpinned(formatter, call)), count, call.atLeast);
+  }
+
+  /** Another deploy may have come first with a pattern and with series, since this process last read the pins. */
+  private unlessUnpinned(formatter: Formatter, call: Call): Formatter {
+    const format: Formatter['format'] = (run, index) => {
+      if (!this.counters.unpinned(call)) return formatter.format(run, index);
+      throw new IdGenError('NOT_READY', `Another app has just given ${quote(this.tag.name)} other patterns. Try again.`);
+    };
+    return { format };
   }
 
   /** `ledger: 'redis'` keeps only the latest period. Calls that wait while another app begins the next one go there. */
-  private supplierOf(counter: Counter, scope: string): Supplier {
-    if (this.setup.ledger.store !== 'redis' || !counter.name.period) return counter;
-    const supplyFrom = (
-      counter: Counter,
-      count: number,
-      batch: Batch,
-      localTime = '',
-    ): Promise<readonly Run[]> =>
+  private supplierOf(counter: Counter): Supplier {
+    const { scope, period } = counter.name;
+    if (counter.setup.ledger.store !== 'redis' || !period) return counter;
+    const supplyFrom = (counter: Counter, count: number, batch: Batch, localTime = ''): Promise<readonly Run[]> =>
       counter.supply(count, batch).then(
         (runs) => (localTime ? runs.map((run) => new Run(run.first, run.step, run.count, localTime)) : runs),
         (error: unknown) => {
           const { period, localTime } = this.laterMoment(error);
-          return supplyFrom(this.counterOf(scope, period), count, batch, localTime);
+          return supplyFrom(this.counters.counterOf(scope, period), count, batch, localTime);
         },
       );
     const { maxCount, maxInFlight } = counter;
-    return {
-      maxCount,
-      maxInFlight,
-      whyLate: () => counter.whyLate(),
-      supply: (count, batch) => supplyFrom(counter, count, batch),
-    };
+    return { maxCount, maxInFlight, whyLate: () => counter.whyLate(), supply: (count, batch) => supplyFrom(counter, count, batch) };
   }
 
   /** Throws the error, unless it tells of a period that has begun. */
   private laterMoment(error: unknown): Moment {
     const period = error instanceof IdGenError && error.facts.laterPeriod;
-    if (!period || !this.rules.periods) throw error;
-    return this.rules.periods.skipTo(String(period));
+    const periods = this.counters.seriesOf(NO_OPTIONS)?.periods;
+    if (!period || !periods) throw error;
+    return periods.skipTo(String(period));
   }
 
-  private control<T>(
-    call: Call,
-    work: (counter: Counter, deadline: Deadline, moment?: Moment) => Promise<T>,
-  ): Promise<T> {
+  private control<T>(call: Call, work: (place: Place, deadline: Deadline) => Promise<T>): Promise<T> {
+    const { counters } = this;
     this.checkCall(call);
-    return control(this.setup, this.pending, async (deadline) => {
-      await this.syncClock();
-      const workAt = (moment?: Moment): Promise<T> =>
-        work(this.counterOf(call.scope ?? '', moment?.period ?? ''), deadline, moment);
-      return workAt(this.momentOf(call)).catch((error: unknown) => workAt(this.laterMoment(error)));
+    return control(counters.setup, this.pending, async (deadline) => {
+      await counters.syncClock(call);
+      return work(counters.placeOf(call), deadline).catch((error: unknown) => work(counters.placeOf(call, this.laterMoment(error)), deadline));
     });
+  }
+
+  /** Reading the numbers has no deadline. */
+  private audit(numbers: Numbers, call: Call, from: unknown): Promise<AuditReport> {
+    const { counters, pending } = this;
+    this.checkCall(call);
+    const [series, scope] = [counters.seriesOf(call), (call.scope ?? '').normalize()];
+    if (!series) throw this.wrongStrategy('audit', 'serial');
+    const period = call.date === undefined ? undefined : (series.periods?.of(call, 0).period ?? '');
+    const readHighs = (): Promise<Map<string, bigint>> =>
+      control(counters.setup, pending, async () => {
+        const highs = await counters.highsOf(call.scope ?? '');
+        return period === undefined ? highs : new Map([[period, highs.get(period) ?? 0n]]);
+      });
+    return pending.during(
+      readHighs().then(async (before) => {
+        const audit = new Audit(series, await counters.pinsOf(call).all(), scope);
+        const first = from === undefined ? undefined : audit.readFrom(from);
+        await audit.addAll(numbers);
+        return audit.report(before, await readHighs(), first);
+      }),
+    );
   }
 }

@@ -8,7 +8,8 @@ import { BatchedGenerator, type Tag } from '../generators/generator.js';
 import { Run } from '../id/run.js';
 import { max } from '../ledger/counter-row.js';
 import type { Deadline } from '../plumbing/deadline.js';
-import { control, Counter, type CounterSetup, listCounters } from './counter.js';
+import { control, Counter, type CounterSetup } from './counter.js';
+import type { TagCounters } from './tag-counters.js';
 
 const MAX_GROWTH = 8;
 const MIN_RANGE = 10_000;
@@ -23,15 +24,16 @@ const REMIND_MS = 1000;
 export class SegmentGenerator extends BatchedGenerator {
   constructor(
     tag: Tag,
-    private readonly setup: CounterSetup,
+    private readonly counters: TagCounters,
     private readonly pending: PendingCalls,
-    private readonly ranges = new Ranges(setup),
+    private readonly ranges = new Ranges(counters.setup),
   ) {
-    super(tag, setup.clock, new Batcher(ranges, pending, tag.strategy.name));
+    super(tag, counters.setup.clock, new Batcher(ranges, pending, tag.strategy.name));
   }
 
   override controls(): CounterControls {
-    const { setup, pending, ranges } = this;
+    const { counters, pending, ranges } = this;
+    const { setup } = counters;
     return {
       peek: (call) => {
         const formatter = this.formatterFor('string', call);
@@ -48,7 +50,10 @@ export class SegmentGenerator extends BatchedGenerator {
           return { everywhere: false };
         });
       },
-      list: (page) => control(setup, pending, (deadline) => listCounters(setup, page, deadline)),
+      list: (page, call) => {
+        this.checkOptions(call);
+        return control(setup, pending, (deadline) => counters.list(page, call, deadline));
+      },
     };
   }
 }

@@ -1,19 +1,12 @@
 import { z } from 'zod';
-import { quote } from '../errors.js';
-import {
-  CHECK_NAMES,
-  isTimeZone,
-  parsePattern,
-  PatternError,
-  RESETS,
-  zoneProblem,
-} from '../id/pattern/index.js';
-import type { Id } from '../id/run.js';
-import { fields, invalid, matching, mustBe, oneOf, tidied } from '../options/values.js';
-import type { Counting } from './counting.js';
-import { COUNT_OPTIONS } from './strategies.js';
-import { Periods } from './periods.js';
 import { defineStrategy } from '../generators/strategy.js';
+import { PatternError } from '../id/pattern/index.js';
+import type { Id } from '../id/run.js';
+import { fields, flag, invalid, mustBe, tidied, whole } from '../options/values.js';
+import { parseSerial } from './audit.js';
+import type { Counting } from './counting.js';
+import { SERIES_OPTIONS, SeriesCache } from './series.js';
+import { COUNT_OPTIONS } from './strategies.js';
 
 const NAMES = mustBe("an array of names, such as ['branch']");
 
@@ -21,67 +14,43 @@ const NAMES = mustBe("an array of names, such as ['branch']");
 export const serial = defineStrategy({
   name: 'serial',
   options: fields({
-    pattern: tidied(
-      z.string(mustBe('text such as "INV-{yyyyMMdd}-{seq:6}"')).max(128, 'is over 128 characters'),
-    ),
-    timeZone: matching(/./, 'text').default(''),
-    /** `MM-dd`. With it, years and quarters are counted from that day. */
-    fiscalYearStart: matching(
-      /^(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])$/,
-      'a month and a day up to 28, such as "04-01"',
-    ),
-    /** When the count restarts. Default: with the finest date part shown. */
-    reset: oneOf(RESETS),
+    pattern: tidied(z.string(mustBe('text such as "INV-{yyyyMMdd}-{seq:6}"')).max(128, 'is over 128 characters')),
+    ...SERIES_OPTIONS,
     /** The names of the pattern's parts that each call gives, in its option `values`. */
-    values: tidied(
-      z
-        .array(tidied(z.string(NAMES)), NAMES)
-        .readonly()
-        .optional(),
-    ).optional(),
-    /** What `{check}` prints. */
-    check: oneOf(CHECK_NAMES),
+    values: tidied(z.array(tidied(z.string(NAMES)), NAMES).readonly().optional()).optional(),
+    /** For a gapless tag: refuses a `date` before the last day that the counter has numbered. */
+    chronological: flag.default(false),
+    /** Refuses longer text. A gapless tag takes no number for it. */
+    maxLength: whole(1, 1000),
     ...COUNT_OPTIONS,
   }),
   needs: 'ledger',
-  takes: ['scope', 'atLeast', 'date', 'timeZone', 'values'],
+  takes: ['scope', 'atLeast', 'date', 'timeZone', 'values', 'series'],
   check(settings, _layout, path) {
-    const { timeZone } = settings;
+    if (settings.chronological && !settings.gapless)
+      throw invalid(`${path}.chronological`, "needs gapless: true. Only the caller's transaction can keep numbers in the order of their dates");
     try {
-      if (!parsePattern(settings).showsDate || isTimeZone(timeZone)) return;
+      SeriesCache.of(settings);
     } catch (error) {
       throw error instanceof PatternError ? invalid(`${path}.${error.option}`, error.message) : error;
     }
-    const problem = timeZone ? `is ${quote(timeZone)}, which is ${zoneProblem(timeZone)}` : 'is missing';
-    throw invalid(
-      `${path}.timeZone`,
-      `${problem}. Name the zone whose dates the numbers show: "Asia/Shanghai", "UTC"`,
-    );
   },
-  pinned(settings) {
-    const { shape, space } = parsePattern(settings);
-    const { pattern, reset, fiscalYearStart } = settings;
-    return { option: 'pattern', value: pattern, encoding: 'decimal', reset, fiscalYearStart, shape, space };
-  },
+  pinned: (settings) => SeriesCache.of(settings).own.setting,
   format(settings) {
-    const pattern = parsePattern(settings);
-    const normalize = (id: Id): string | undefined =>
-      typeof id === 'string' && pattern.matches(id) ? id : undefined;
+    const cache = SeriesCache.of(settings);
+    const { pattern } = cache.own;
+    const normalize = (id: Id): string | undefined => (typeof id === 'string' && pattern.matches(id) ? id : undefined);
     return {
       prefix: '',
       stored: 'text',
       caseSensitive: false,
       showsScope: pattern.showsScope,
-      formatter: (call) => pattern.formatter(call),
+      formatter: (call) => cache.seriesOf(call).formatter(call),
+      parseSerial: (text, call) => parseSerial(text, cache.seriesOf(call).pattern),
       normalize,
       encode: normalize,
       decode: normalize,
     };
   },
-  create(settings, tag, counting: Counting) {
-    const { showsDate, reset, space, years } = parsePattern(settings);
-    counting.warnOfTwin(tag, settings, space);
-    const periods = showsDate ? new Periods(reset, settings.timeZone, years) : undefined;
-    return counting.counter(tag, settings, periods);
-  },
+  create: (settings, tag, counting: Counting) => counting.counter(tag, settings, SeriesCache.of(settings)),
 });

@@ -10,14 +10,16 @@ import type { Counting } from './counting.js';
 
 const START_RULE = mustBe('a whole number from 1 to 2^63 - 1, as text above 2^53');
 
+export const START = z
+  .preprocess(
+    (value: number | string | bigint | undefined) => toBigInt(value) ?? tidy(value),
+    z.bigint(START_RULE).min(1n, START_RULE).max(MAX_ID, START_RULE).optional(),
+  )
+  .optional();
+
 const RULE_OPTIONS = {
   /** The first number. */
-  start: z
-    .preprocess(
-      (value: number | string | bigint | undefined) => toBigInt(value) ?? tidy(value),
-      z.bigint(START_RULE).min(1n, START_RULE).max(MAX_ID, START_RULE).optional(),
-    )
-    .default(1n),
+  start: START.default(1n),
   step: whole(1, 1_000_000).default(1),
 };
 

@@ -1,4 +1,4 @@
-// What `peek`, `raise` and `counters` ask of a generator that counts.
+// What the methods that issue nothing ask of a generator that counts.
 import type { Call, Page } from '../options/call.js';
 
 export interface CounterEntry {
@@ -21,8 +21,22 @@ export interface RaiseResult {
   everywhere: boolean;
 }
 
+/** All three are empty where a series is whole. */
+export interface AuditReport {
+  /** Stretches that the ledger has issued, and that were not given. Both ends count. */
+  missing: { from: string; to: string }[];
+  /** Each was given more than once, perhaps in another pattern. */
+  repeated: string[];
+  /** Text that no pattern of the scope prints, and numbers that its ledger has not reached. */
+  foreign: string[];
+}
+
+export type Numbers = Iterable<string> | AsyncIterable<string>;
+
 export interface CounterControls {
   peek(call: Call): Promise<string>;
   raise(used: bigint, call: Call): Promise<RaiseResult>;
-  list(page: Page): Promise<CountersPage>;
+  list(page: Page, call: Call): Promise<CountersPage>;
+  audit?(numbers: Numbers, call: Call, from: unknown): Promise<AuditReport>;
+  forget?(call: Call): Promise<void>;
 }

@@ -4,6 +4,16 @@ import type { IdParts, Scheme } from '../id/scheme.js';
 import type { Call } from '../options/call.js';
 import type { Clock } from '../plumbing/clock.js';
 
+export interface ParsedSerial {
+  /** The counter's number, as decimal text. */
+  sequence: string;
+  /** Digits such as `2027` or `202703`, as `counters` gives them. Empty where the count never restarts. */
+  period: string;
+  /** Where the pattern shows it. */
+  scope?: string;
+  values: Record<string, string>;
+}
+
 /** What one tag's IDs look like. */
 export interface IdFormat {
   readonly prefix: string;
@@ -25,6 +35,8 @@ export interface IdFormat {
   /** From the stored form to the tag's text, and back. Each gives `undefined` for a value of another form. */
   encode(stored: Id): string | undefined;
   decode(text: string): string | undefined;
+  /** For a `serial`. Throws `INVALID_ID` for text that the call's series does not print. */
+  parseSerial?(text: unknown, call: Call): ParsedSerial;
   /** For IDs that hold a time. */
   partsOf?(id: Id): IdParts | undefined;
 }

@@ -77,6 +77,7 @@ export abstract class Generator {
     if (call.date !== undefined) this.checkTakes('date', 'serial');
     if (call.timeZone !== undefined) this.checkTakes('timeZone', 'serial');
     if (call.values !== undefined) this.checkTakes('values', 'serial');
+    if (call.series !== undefined) this.checkTakes('series', 'serial');
   }
 
   private makeFormatter(as: IdType, call: Call): Formatter {

@@ -5,6 +5,7 @@ import { type Deadline, TIMEOUT, withTimeout } from '../plumbing/deadline.js';
 import type { Monitor, StoreCall } from '../plumbing/monitor.js';
 import { Once } from '../plumbing/once.js';
 import type { RetryPolicy } from '../plumbing/retry.js';
+import { prefixOf } from './counter-row.js';
 import { LedgerIdentity } from './identity.js';
 import type { Ledger, LedgerPage, LedgerRow, Reservation } from './ledger.js';
 
@@ -128,15 +129,18 @@ export class LedgerClient {
     return this.call(deadline, () => this.ledger.list(prefix, page));
   }
 
-  /** Every row of the ledger's own whose name starts with these parts, in byte order. */
-  async ownRows(...parts: string[]): Promise<LedgerRow[]> {
-    // Counters have a tag in place of `null`, so the comma keeps them out.
-    const prefix = `${this.row(...parts).slice(0, -1)},`;
-    const rows: LedgerRow[] = [];
-    for (let page; !page || page.length === PAGE_ROWS; rows.push(...page)) {
-      page = await this.list(prefix, { after: rows.at(-1)?.name, limit: PAGE_ROWS });
-    }
-    return rows;
+  /** Every row whose name starts with `prefix`, in byte order. */
+  listAll(prefix: string): Promise<LedgerRow[]> {
+    return allPages((page) => this.list(prefix, page));
+  }
+
+  /** The same in a caller's transaction. It gives none where the ledger cannot. */
+  listAllIn(transaction: unknown, prefix: string): Promise<LedgerRow[]> {
+    return allPages(async (page) => this.ledger.listIn?.(transaction, prefix, page) ?? []);
+  }
+
+  private ownRows(): Promise<LedgerRow[]> {
+    return this.listAll(prefixOf(this.namespace, null));
   }
 
   async now(): Promise<number> {
@@ -204,6 +208,14 @@ export class LedgerClient {
     this.monitor.log.log('The ledger is back.');
     [this.lastError, this.failsWrites] = [undefined, false];
   }
+}
+
+async function allPages(list: (page: LedgerPage) => Promise<LedgerRow[]>): Promise<LedgerRow[]> {
+  const rows: LedgerRow[] = [];
+  for (let page; !page || page.length === PAGE_ROWS; rows.push(...page)) {
+    page = await list({ after: rows.at(-1)?.name, limit: PAGE_ROWS });
+  }
+  return rows;
 }
 
 export function checkHigh(high: unknown, row: string, { floor, size }: Reservation): bigint {

@@ -32,9 +32,14 @@ export function readCounterRow(row: string): CounterName {
   return { tag, scope, period };
 }
 
-/** What the names of all rows of a tag's counters start with. */
-export function counterRowPrefix(namespace: string, tag: string): string {
-  return `${JSON.stringify([namespace, tag]).slice(0, -1)},`;
+/** What the names of all rows start with that have these parts first. */
+export function prefixOf(...parts: unknown[]): string {
+  return `${JSON.stringify(parts).slice(0, -1)},`;
+}
+
+/** Holds the last day that a `chronological` counter has numbered, as `yyyyMMdd`. */
+export function dayRow(namespace: string, { tag, scope, period }: CounterName): string {
+  return JSON.stringify([namespace, [tag, scope], 'day', period]);
 }
 
 export function max(a: bigint, b: bigint): bigint {

@@ -1,11 +1,24 @@
 import { IdGenError, quote } from '../errors.js';
-import { isTimeZone, type Values, zoneProblem } from '../id/pattern/index.js';
+import { type CheckName, isTimeZone, type Reset, type Values, zoneProblem } from '../id/pattern/index.js';
 import type { IdType } from '../id/run.js';
 import { MAX_ID } from '../id/layout.js';
 import { DEFAULT_TAG, NAME_RULE, toName } from './names.js';
 import { tidy, toBigInt } from './values.js';
 
 export const MAX_COUNT = 1_000_000;
+
+/** A tenant's own settings for a `serial`. Each replaces the tag's for the call's scope. An empty one is as good as none. */
+export interface SeriesOptions {
+  pattern?: string | null;
+  timeZone?: string | null;
+  fiscalYearStart?: string | null;
+  // Any text is let in, as these come from a form or a table.
+  reset?: Reset | (string & {}) | null;
+  check?: CheckName | (string & {}) | null;
+  start?: number | string | bigint | null;
+}
+
+export const SERIES_FIELDS = ['pattern', 'timeZone', 'fiscalYearStart', 'reset', 'check', 'start'] as const;
 
 export interface NextOptions {
   /** For a layout with `partitionBits`: what `id % 2^partitionBits` will be. */
@@ -22,6 +35,8 @@ export interface NextOptions {
   timeZone?: string;
   /** For `serial`: the text of the pattern's named parts. */
   values?: Values;
+  /** For `serial`: this scope's own pattern, zone, fiscal year, reset, check and start. */
+  series?: SeriesOptions | null;
 }
 
 export interface NextManyOptions<As extends IdType = IdType> extends NextOptions {
@@ -30,9 +45,18 @@ export interface NextManyOptions<As extends IdType = IdType> extends NextOptions
 }
 
 /** Which counter of a tag is meant. `values` only fills the text that `peek` shows. */
-export type CounterOptions = Pick<NextOptions, 'scope' | 'date' | 'timeZone' | 'values'>;
+export type CounterOptions = Pick<NextOptions, 'scope' | 'date' | 'timeZone' | 'values' | 'series'>;
 
-export interface CountersOptions {
+export type RaiseOptions = CounterOptions & Pick<NextOptions, 'transaction'>;
+
+export interface AuditOptions extends Pick<NextOptions, 'scope' | 'series'> {
+  /** Audits only the period that this date lies in. */
+  date?: Date | string;
+  /** The first number that is expected, or its sequence in the first period. Default: the series' start. */
+  from?: string | number | bigint;
+}
+
+export interface CountersOptions extends Pick<NextOptions, 'scope' | 'series'> {
   /** The `after` of the page before. */
   after?: string;
   /** From 1 to 1,000. Default: 100. */
@@ -56,11 +80,14 @@ export interface Call {
   readonly date?: unknown;
   readonly timeZone?: string;
   readonly values?: Values;
+  /** Its values are checked by the tag. */
+  readonly series?: SeriesOptions;
   /** The option `scope` is there, and is `undefined`. */
   readonly lacksScope?: boolean;
 }
 
-const OPTION_NAMES = new Set(['scope', 'atLeast', 'partition', 'transaction', 'date', 'timeZone', 'values']);
+const OPTION_NAMES = new Set(['scope', 'atLeast', 'partition', 'transaction', 'date', 'timeZone', 'values', 'series']);
+const SERIES_NAMES = new Set<string>(SERIES_FIELDS);
 
 export const NO_OPTIONS: Call = {};
 
@@ -110,6 +137,16 @@ export function readType(options: NextManyOptions | undefined): IdType {
   throw wrongArgument('as', 'string, bigint or number', as);
 }
 
+function readSeries(series: unknown): SeriesOptions {
+  if (typeof series !== 'object' || series === null || Array.isArray(series)) throw wrongArgument('series', 'an object', series);
+  // An ORM's object has more than its columns, so only a plain one can show a misspelt name.
+  if (series.constructor?.name !== 'Object') return series;
+  for (const name in series) {
+    if (!SERIES_NAMES.has(name)) throw wrongArgument('A field of series', SERIES_FIELDS.join(' or '), name);
+  }
+  return series;
+}
+
 /** `alsoTakes` names one more option of the method, which it reads itself. */
 export function readCall(options: NextOptions | undefined, alsoTakes?: string): Call {
   if (options === undefined) return NO_OPTIONS;
@@ -119,7 +156,7 @@ export function readCall(options: NextOptions | undefined, alsoTakes?: string): 
       throw wrongArgument('An option', [...OPTION_NAMES].join(' or '), name);
     }
   }
-  const { partition, scope, atLeast, transaction, date, timeZone, values } = options;
+  const { partition, scope, atLeast, transaction, date, timeZone, values, series } = options;
   return {
     partition: partition === undefined ? undefined : readWhole('partition', partition, MAX_ID),
     scope: scope === undefined ? undefined : readScope(scope),
@@ -128,21 +165,24 @@ export function readCall(options: NextOptions | undefined, alsoTakes?: string): 
     date,
     timeZone: timeZone === undefined ? undefined : readTimeZone(timeZone),
     values,
+    series: series === undefined || series === null ? undefined : readSeries(series),
     lacksScope: scope === undefined && 'scope' in options,
   };
 }
 
-export function readCounterCall(options: CounterOptions | undefined): Call {
-  const call = readCall(options);
-  const stray = (['atLeast', 'partition', 'transaction'] as const).find((name) => call[name] !== undefined);
-  if (stray) throw wrongArgument('An option', 'scope or date or timeZone or values', stray);
-  return call;
+/** For the methods that issue nothing. `names` are the options that the method takes. */
+export function readCallOf(options: object | undefined, ...names: string[]): Call {
+  if (options === undefined) return NO_OPTIONS;
+  if (typeof options !== 'object' || options === null) throw wrongArgument('options', 'an object', options);
+  const given = Object.entries(options);
+  for (const [name, value] of given) {
+    const isLeftOut = value === undefined && OPTION_NAMES.has(name);
+    if (!names.includes(name) && !isLeftOut) throw wrongArgument('An option', names.join(' or '), name);
+  }
+  return readCall(Object.fromEntries(given.filter(([name]) => OPTION_NAMES.has(name))));
 }
 
-export function readPage(options: CountersOptions = {}): Page {
-  if (typeof options !== 'object' || options === null) throw wrongArgument('options', 'an object', options);
-  const { after, limit = 100, ...others } = options;
-  for (const name in others) throw wrongArgument('An option', 'after or limit', name);
+export function readPage({ after, limit = 100 }: CountersOptions = {}): Page {
   if (after !== undefined && (typeof after !== 'string' || after.length > 2048)) {
     throw wrongArgument('after', 'the after of the page before', after);
   }

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { LedgerClient } from '../ledger/client.js';
+import { prefixOf } from '../ledger/counter-row.js';
 import type { LedgerRow, NamedReservation } from '../ledger/ledger.js';
 import { type Claim, type Pin, type PinStore, type Reading, SETTING, unreadablePins } from './pin.js';
 
@@ -11,7 +12,9 @@ const UNPIN = 0n;
 
 interface LedgerReading extends Reading {
   /** The row of a tag's next change, with the number of its setting. */
-  changeOf(tag: string, number: bigint): NamedReservation;
+  changeOf(tag: string, number: bigint, earlier?: number): NamedReservation;
+  /** `earlier` is how many other changes of the tag come before it. */
+  claim(pin: Pin, earlier?: number): Claim;
 }
 
 /**
@@ -22,21 +25,38 @@ interface LedgerReading extends Reading {
  *
  * Each app that wants to make a change reserves 10^15 above its setting's number. That leaves the row above every
  * setting's number, so later floors have no effect, and the first app's number stays in the last digits.
+ *
+ * A scope's pins have `["invoice","acme"]` in place of `null`, and an empty tag.
  */
 export class LedgerPins implements PinStore {
-  constructor(private readonly ledger: LedgerClient) {}
+  /** What the names of its rows start with. */
+  readonly prefix: string;
+
+  constructor(
+    private readonly ledger: LedgerClient,
+    private readonly owner: readonly [tag: string, scope: string] | null = null,
+  ) {
+    this.prefix = prefixOf(ledger.namespace, owner, 'pin');
+  }
+
+  /** Says that calls of the tag have given a `series`. */
+  seriesRow(tag: string): NamedReservation {
+    return { name: this.rowOf(tag, 'series'), floor: 1n, size: 0n };
+  }
 
   async read(): Promise<LedgerReading> {
-    return this.parse(await this.ledger.ownRows('pin'));
+    return this.parse(await this.ledger.listAll(this.prefix));
   }
 
   /** `rows` may hold other rows of the ledger's own too. */
   parse(rows: readonly LedgerRow[]): LedgerReading {
     const [settings, changes] = [new Map<string, unknown>(), [] as [string, number, bigint][]];
+    const withSeries = new Set<string>();
     for (const { name, high } of rows) {
       const [, , kind, tag, detail] = JSON.parse(name);
       if (kind !== 'pin') continue;
       if (typeof detail === 'number') changes.push([tag, detail, high % ROUND]);
+      else if (detail === 'series') withSeries.add(tag);
       else settings.set(`${high} ${tag}`, detail);
     }
     const pins = new Map<string, Pin[]>();
@@ -46,21 +66,25 @@ export class LedgerPins implements PinStore {
       if (number === UNPIN) pins.delete(tag);
       else pins.set(tag, [...(pins.get(tag) ?? []), toPin(tag, settings.get(`${number} ${tag}`))]);
     }
-    const changeOf = (tag: string, number: bigint): NamedReservation => ({
-      name: this.ledger.row('pin', tag, (latest.get(tag) ?? 0) + 1),
+    const changeOf = (tag: string, number: bigint, earlier = 0): NamedReservation => ({
+      name: this.rowOf(tag, (latest.get(tag) ?? 0) + earlier + 1),
       floor: number,
       size: ROUND,
     });
-    const claim = (pin: Pin): Claim => this.claim(pin, changeOf);
+    const claim = (pin: Pin, earlier = 0): Claim => this.claim(pin, (tag, number) => changeOf(tag, number, earlier));
     // The setting comes first, so that whoever reads the change finds it.
     const add = async (pin: Pin): Promise<void> => {
       for (const row of claim(pin).rows) await this.ledger.reserve(row.name, row);
     };
-    return { pins: [...pins.values()].flat(), add, claim, changeOf };
+    return { pins: [...pins.values()].flat(), add, claim, changeOf, withSeries };
+  }
+
+  private rowOf(tag: string, detail: unknown): string {
+    return JSON.stringify([this.ledger.namespace, this.owner, 'pin', tag, detail]);
   }
 
   private claim(pin: Pin, changeOf: LedgerReading['changeOf']): Claim {
-    const name = this.ledger.row('pin', pin.tag, { format: FORMAT, ...SETTING.parse(pin) });
+    const name = this.rowOf(pin.tag, { format: FORMAT, ...SETTING.parse(pin) });
     const number = 1n + BigInt(createHash('sha256').update(name).digest().readUIntBE(0, 6));
     return {
       rows: [{ name, floor: number, size: 0n }, changeOf(pin.tag, number)],

@@ -15,6 +15,8 @@ export const SETTING = z.object({
   encoding: z.string().optional(),
   reset: z.string().optional(),
   fiscalYearStart: z.string().optional(),
+  /** Another check cannot repeat a number. It is kept so that `audit` knows the old one. */
+  check: z.string().optional(),
   /** All the text that it can print. */
   shape: z.string(),
   /** One setting can replace another with the same space: any text that both print stands for the same number. */
@@ -38,6 +40,8 @@ export interface Reading {
   add(pin: Pin): Promise<void>;
   /** In a ledger: the rows with which a transaction can do what `add` does. */
   claim?(pin: Pin): Claim;
+  /** In a ledger: the tags whose calls have given a `series`. */
+  readonly withSeries?: ReadonlySet<string>;
 }
 
 /** The two rows that pin a setting. */
@@ -58,14 +62,14 @@ export function offsetSetting(minutes: string): Setting {
 }
 
 export function isSamePin(a: Omit<Pin, 'sinceMs'>, b: Pin): boolean {
-  return a.tag === b.tag && a.space === b.space && a.shape === b.shape;
+  return a.tag === b.tag && a.space === b.space && a.shape === b.shape && (a.check ?? b.check) === (b.check ?? a.check);
 }
 
 /** Each pin once, with its earliest time, the oldest first. */
 export function mergePins(...lists: (readonly Pin[])[]): Pin[] {
   const merged = new Map<string, Pin>();
   for (const pin of lists.flat().sort((a, b) => a.sinceMs - b.sinceMs)) {
-    const key = JSON.stringify([pin.tag, pin.space, pin.shape]);
+    const key = JSON.stringify([pin.tag, pin.space, pin.shape, pin.check]);
     if (!merged.has(key)) merged.set(key, pin);
   }
   return [...merged.values()];

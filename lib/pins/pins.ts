@@ -2,7 +2,8 @@ import type { Clock } from '../plumbing/clock.js';
 import { Gatherer } from '../plumbing/gather.js';
 import type { IdGenError } from '../errors.js';
 import type { LedgerClient } from '../ledger/client.js';
-import { counterRowPrefix } from '../ledger/counter-row.js';
+import { prefixOf } from '../ledger/counter-row.js';
+import type { NamedReservation } from '../ledger/ledger.js';
 import type { Fields } from '../redis/servers.js';
 import { LedgerPins } from './in-ledger.js';
 import { RedisPins } from './in-redis.js';
@@ -126,6 +127,50 @@ export class Pins {
     return pin && !this.refusalOf(tag) ? this.reading?.claim?.(pin) : undefined;
   }
 
+  /** Whether every process that pins a new pattern for the tag will learn that its scopes have patterns of their own. */
+  hasSeries(tag: string): boolean {
+    return this.reading?.withSeries?.has(tag) ?? false;
+  }
+
+  /** What makes `hasSeries` true. */
+  seriesRow(tag: string): NamedReservation | undefined {
+    return this.store instanceof LedgerPins ? this.store.seriesRow(tag) : undefined;
+  }
+
+  /** To be called before a scope's pattern is pinned. The reading that follows has every pattern that came before. */
+  async bindSeries(tag: string): Promise<void> {
+    if (!this.isBound(tag)) await this.bind(tag);
+    const row = this.seriesRow(tag);
+    if (!row || this.hasSeries(tag)) return;
+    await this.ledger?.raise(row.name, row.floor);
+    await this.refresh();
+  }
+
+  /**
+   * Whether a call with no `series` must pin the tag's pattern for its scope too. Every series has been compared with
+   * the tag's first pattern, but a later one may clash with a scope's own.
+   */
+  isPinnedByScope(tag: string): boolean {
+    if (!this.hasSeries(tag)) return false;
+    const [first, setting] = [this.all.find((pin) => pin.tag === tag), this.declared.get(tag)];
+    return !first || !setting || !isSamePin({ ...setting, tag }, first);
+  }
+
+  /** The settings with which any scope of the tag may have issued numbers, as of the last reading. */
+  patternsOf(tag: string): Pin[] {
+    return this.all.filter((pin) => pin.tag === tag || pin.tag === UNDECLARED);
+  }
+
+  /** Those that a scope's new setting must not clash with. The tag's own setting has passed already. */
+  rivalsOf(tag: string, setting: Setting): Setting[] {
+    const own = this.declared.get(this.ownerOf(tag));
+    return own === setting ? [] : [own ?? [], this.patternsOf(tag)].flat();
+  }
+
+  refresh(): Promise<void> {
+    return this.readings.add();
+  }
+
   /** After a loss of state. Redis gets back what this app knows. What the ledger has lost is bound again when it is used. */
   async recheck(): Promise<void> {
     if (this.isEmpty) return;
@@ -207,7 +252,7 @@ export class Pins {
   private async throwRefusal(tag: string): Promise<void> {
     const { ledger, declared } = this;
     if (ledger && declared.get(tag)?.option !== 'utcOffset' && this.refusalOf(tag)) {
-      const rows = await ledger.list(counterRowPrefix(ledger.namespace, tag), { limit: 1 });
+      const rows = await ledger.list(prefixOf(ledger.namespace, tag), { limit: 1 });
       if (rows.length === 0) this.unused.add(tag);
     }
     const refusal = this.refusalOf(tag);

@@ -17,6 +17,10 @@ export class LruCache<Value extends object> {
     return [...this.old.values(), ...this.young.values()];
   }
 
+  deleteIf(test: (value: Value, key: string) => boolean): void {
+    for (const map of [this.old, this.young]) for (const [key, value] of map) if (test(value, key)) map.delete(key);
+  }
+
   get(key: string, create: () => Value): Value {
     let value = this.young.get(key);
     if (value) return value;

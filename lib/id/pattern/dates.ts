@@ -1,3 +1,4 @@
+import { LruCache } from '../../plumbing/lru-cache.js';
 import {
   DAY,
   DAY_MS,
@@ -17,7 +18,7 @@ import {
 import { PatternError } from './error.js';
 import type { LocalTime } from './local-time.js';
 
-/** A part of a pattern that shows the date, in a fixed number of digits. */
+/** A part of a pattern that shows the date, in a fixed number of characters. Only `M` can be shorter. */
 export interface DatePart {
   readonly token: string;
   readonly unit: UnitName;
@@ -27,6 +28,9 @@ export interface DatePart {
 
 export const RESETS = [...UNIT_NAMES, 'never'] as const;
 export type Reset = (typeof RESETS)[number];
+
+const MONTH_NAMES = 'Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec'.split(' ');
+const monthOf = (time: LocalTime): number => Number(time.slice(4, 6));
 
 /** The date parts by their tokens. Of two tokens that begin alike, the longer comes first. */
 export function dateParts(fiscalYearStart = NEW_YEAR): DatePart[] {
@@ -49,7 +53,9 @@ export function dateParts(fiscalYearStart = NEW_YEAR): DatePart[] {
     part('GGGG', 'year', 4, WEEK_YEAR.periodOf),
     part('GG', 'year', 2, WEEK_YEAR.periodOf),
     part('Q', 'quarter', 1, quarter.periodOf),
+    part('MMM', 'month', 3, (time) => MONTH_NAMES[monthOf(time) - 1] ?? ''),
     part('MM', 'month', 2, MONTH.periodOf),
+    part('M', 'month', 2, (time) => String(monthOf(time))),
     part('WW', 'week', 2, WEEK.periodOf),
     part('dd', 'day', 2, DAY.periodOf),
     part('HH', 'hour', 2, HOUR.periodOf),
@@ -67,13 +73,16 @@ function* samples(): Generator<LocalTime> {
 function findClash(shown: readonly DatePart[], unit: Unit): [LocalTime, LocalTime] | undefined {
   const firsts = new Map<string, LocalTime>();
   for (const time of samples()) {
-    const text = shown.reduce((all, part) => all + part.print(time), '');
+    const text = shown.reduce((all, part) => `${all}${part.print(time)} `, '');
     const first = firsts.get(text);
     if (first === undefined) firsts.set(text, time);
     else if (unit.periodOf(first) !== unit.periodOf(time)) return [first, time];
   }
   return undefined;
 }
+
+/** `findClash` takes a millisecond or more, and many patterns show the same parts. */
+const verdicts = new LruCache<{ clash: ReturnType<typeof findClash> }>(1000);
 
 const inWords = (time: LocalTime): string => time.replace(/(....)(..)(..)(..)(..)/, '$1-$2-$3 $4:$5');
 
@@ -83,7 +92,7 @@ const shows = (shown: readonly DatePart[], start: string): boolean =>
 function advice(shown: readonly DatePart[], unit: Unit): string {
   if (unit === WEEK || shows(shown, 'WW')) return 'Show a week as {WW} with its own year, {GGGG}';
   if (unit.token.startsWith('F') && !shows(shown, 'FY')) return 'Show the fiscal year as {FY}';
-  const missing = [YEAR, MONTH, DAY, HOUR, MINUTE].find(({ token }) => !shows(shown, token.slice(0, 2)));
+  const missing = [YEAR, MONTH, DAY, HOUR, MINUTE].find(({ token }) => !shows(shown, token === 'MM' ? 'M' : token.slice(0, 2)));
   return missing && shown.some(({ token }) => token === unit.token)
     ? `It shows ${unit.token} without ${missing.token}`
     : 'Show more of the date, or choose a longer reset';
@@ -114,7 +123,8 @@ export function resetUnit(
     hour: HOUR,
     minute: MINUTE,
   };
-  const clash = findClash(shown, units[name]);
+  const key = `${[...new Set(shown.map(({ token }) => token))].sort().join()} ${units[name].token} ${fiscalYearStart}`;
+  const { clash } = verdicts.get(key, () => ({ clash: findClash(shown, units[name]) }));
   if (!clash) return units[name];
   throw new PatternError(
     'pattern',

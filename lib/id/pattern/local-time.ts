@@ -1,26 +1,35 @@
 import { types } from 'node:util';
 import { z } from 'zod';
 import { IdGenError, quote } from '../../errors.js';
+import { LruCache } from '../../plumbing/lru-cache.js';
 
 /** What a clock on the wall shows in some zone, as `yyyyMMddHHmm`. Text order is time order. */
 export type LocalTime = string;
 
 const MINUTE_MS = 60_000;
-const MAX_ZONES = 500;
+const RECENT_ZONES = 500;
 const TWO = '2-digit';
 const FIELDS = { year: 'numeric', month: TWO, day: TWO, hour: TWO, minute: TWO } as const;
 
 /** A formatter is slow to make and to use, so each is kept with its last answer. */
-const zones = new Map<string, { format: Intl.DateTimeFormat; minute: number; time: LocalTime }>();
+interface Zone {
+  readonly format: Intl.DateTimeFormat;
+  minute: number;
+  time: LocalTime;
+}
+
+const zones = new LruCache<Zone>(RECENT_ZONES);
 
 /** Throws a `RangeError` for an unknown zone. */
-export function localTime(timeMs: number, timeZone: string): LocalTime {
-  let zone = zones.get(timeZone);
-  if (!zone) {
+function zoneOf(timeZone: string): Zone {
+  return zones.get(timeZone, () => {
     const format = new Intl.DateTimeFormat('en-US', { ...FIELDS, hourCycle: 'h23', timeZone });
-    if (zones.size >= MAX_ZONES) zones.clear();
-    zones.set(timeZone, (zone = { format, minute: NaN, time: '' }));
-  }
+    return { format, minute: NaN, time: '' };
+  });
+}
+
+export function localTime(timeMs: number, timeZone: string): LocalTime {
+  const zone = zoneOf(timeZone);
   const minute = Math.floor(timeMs / MINUTE_MS);
   if (minute !== zone.minute) {
     const parts = zone.format.formatToParts(timeMs);
@@ -40,9 +49,8 @@ export function zoneProblem(value: string): string {
 
 export function isTimeZone(value: unknown): value is string {
   if (typeof value !== 'string' || AMBIGUOUS.test(value)) return false;
-  if (zones.has(value)) return true;
   try {
-    localTime(0, value);
+    zoneOf(value);
     return true;
   } catch {
     return false;

@@ -10,8 +10,11 @@ export interface PatternOptions {
   /** `MM-dd` */
   readonly fiscalYearStart?: string;
   readonly reset?: Reset;
-  /** The names of the values that each call gives. */
-  readonly values?: readonly string[];
+  /** The names of the values that each call gives. With `'any'`, every unknown name is one. */
+  readonly values?: readonly string[] | 'any';
+  /** Whether the pattern need not show them all. */
+  readonly mayOmitValues?: boolean;
+  readonly maxLength?: number;
   readonly check?: CheckName;
 }
 
@@ -21,18 +24,22 @@ export type Piece =
   | { kind: 'seq'; width: number }
   | { kind: 'scope' }
   | { kind: 'value'; name: string }
+  /** A value of a fixed width. */
+  | { kind: 'digits'; name: string; width: number }
   | { kind: 'check'; check: Check };
 
 const TOKENS = dateParts().map(({ token }) => token);
 const DATE_TOKENS = new RegExp(`${TOKENS.join('|')}|[-/._: ]`, 'g');
-const HELP = `Use {seq}, {seq:6}, {scope}, {check}, a name that is listed in values, and dates made of ${TOKENS.join(', ')}`;
+const RESERVED = ['seq', 'scope', 'check'];
 
 function dateTokensOf(name: string): string[] | undefined {
   const tokens = name.match(DATE_TOKENS);
   return tokens?.join('') === name ? tokens : undefined;
 }
 
-function read(part: string, { fiscalYearStart, values, check }: PatternOptions): Piece[] {
+const isName = (name: string): boolean => /^[a-z]\w*$/i.test(name) && !RESERVED.includes(name) && !dateTokensOf(name);
+
+function read(part: string, { fiscalYearStart, values = [], check, mayOmitValues }: PatternOptions): Piece[] {
   if (!part.startsWith('{') || !part.endsWith('}')) {
     if (/[{}]/.test(part)) throw new PatternError('pattern', 'has a brace without its partner');
     return part ? [{ kind: 'text', text: part }] : [];
@@ -41,13 +48,19 @@ function read(part: string, { fiscalYearStart, values, check }: PatternOptions):
   const seq = /^seq(?:\s*:\s*0?([1-9]|1\d))?$/.exec(name);
   if (seq) return [{ kind: 'seq', width: Number(seq[1] ?? 1) }];
   if (name === 'scope') return [{ kind: 'scope' }];
-  if (values?.includes(name)) return [{ kind: 'value', name }];
+  const [, valueName = '', width] = /^(\w+)(?:\s*:\s*0?([1-9]|[12]\d))?$/.exec(name) ?? [];
+  if (values === 'any' ? isName(valueName) : values.includes(valueName))
+    return [width ? { kind: 'digits', name: valueName, width: Number(width) } : { kind: 'value', name }];
   if (name === 'check') {
     if (check) return [{ kind: 'check', check: CHECKS[check] }];
     throw new PatternError('check', `is missing, and the pattern has {check}. Use ${CHECK_NAMES.join(', ')}`);
   }
   const tokens = dateTokensOf(name);
-  if (!tokens) throw new PatternError('pattern', `has the unknown part ${quote(part)}. ${HELP}`);
+  if (!tokens) {
+    const others = mayOmitValues ? [values].flat().map((name) => `{${name}}, `).join('') : '{scope}, a name that is listed in values, ';
+    const help = `Use {seq}, {seq:6}, {check}, ${others}and dates made of ${TOKENS.join(', ')}`;
+    throw new PatternError('pattern', `has the unknown part ${quote(part)}. ${help}`);
+  }
   if (!fiscalYearStart && name.includes('FY')) {
     throw new PatternError(
       'fiscalYearStart',
@@ -63,9 +76,10 @@ function read(part: string, { fiscalYearStart, values, check }: PatternOptions):
 
 /** Splits a pattern, and checks that it and the other options name the same things. */
 export function piecesOf(options: PatternOptions): Piece[] {
-  const { pattern, values = [], check } = options;
+  const { pattern, check } = options;
+  const values = options.values === 'any' ? [] : (options.values ?? []);
   for (const name of values) {
-    if (!/^[a-z]\w*$/i.test(name) || ['seq', 'scope', 'check'].includes(name) || dateTokensOf(name)) {
+    if (!isName(name)) {
       throw new PatternError(
         'values',
         `has ${quote(name)}. A name is a word that is not a part of patterns already`,
@@ -79,8 +93,10 @@ export function piecesOf(options: PatternOptions): Piece[] {
   if (check && count('check') !== 1)
     throw new PatternError('pattern', 'must have {check} exactly once, as check is set');
   const unused = values.find(
-    (name) => !pieces.some((piece) => piece.kind === 'value' && piece.name === name),
+    (name) => !pieces.some((piece) => 'name' in piece && piece.name === name),
   );
-  if (unused) throw new PatternError('values', `has ${quote(unused)}, and the pattern has no {${unused}}`);
+  if (check === 'iso11649' && !/^RF\{\s*check\s*\}/.test(pattern))
+    throw new PatternError('pattern', 'must begin with RF{check}, as an ISO 11649 reference does');
+  if (unused && !options.mayOmitValues) throw new PatternError('values', `has ${quote(unused)}, and the pattern has no {${unused}}`);
   return pieces;
 }

@@ -8,6 +8,8 @@ import { BASE32, BASE62, DIGITS } from '../alphabets.js';
  *   {n4}   a number of up to 19 digits, padded with zeros to four
  *   {c13}  thirteen characters of Crockford's base32
  *   {a11}  eleven letters and digits
+ *   {k1}   a digit or a hyphen
+ *   {m1}   a month's number, with no padding
  *   {t}    any text; so is a part that only a later version knows
  */
 
@@ -16,16 +18,17 @@ type Place = string | typeof ONE | typeof RUN;
 
 const [ONE, RUN] = [1, 2] as const;
 const MAX_DIGITS = 19;
-const ALPHABETS: Record<string, string> = { d: DIGITS, c: BASE32, a: BASE62 };
+const ALPHABETS: Record<string, string> = { d: DIGITS, c: BASE32, a: BASE62, k: `${DIGITS}-` };
 
 const times = (count: number, place: Place): Place[] => new Array<Place>(count).fill(place);
 
-/** Each way in which a part can be written. Only a number has several: one for each length. */
+/** Each way in which a part can be written. Only a number or a month has several: one for each length. */
 function waysOf(part: string): Place[][] {
   if (!part.startsWith('{')) return [[...part]];
   const [, kind = '', digits] = /^\{([a-z])(\d{1,3})\}$/.exec(part) ?? [];
   const [count, alphabet] = [Number(digits), ALPHABETS[kind]];
   if (alphabet) return [times(count, alphabet)];
+  if (kind === 'm') return [[DIGITS.slice(1)], ['1', '012']];
   if (kind !== 'n') return [[ONE, RUN]];
   const ways = [times(count, DIGITS)];
   for (let rest = count; rest < MAX_DIGITS; rest++) ways.push([DIGITS.slice(1), ...times(rest, DIGITS)]);

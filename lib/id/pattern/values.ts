@@ -27,6 +27,13 @@ export function checkNames(values: unknown, names: readonly string[]): void {
   }
 }
 
+/** The text of a value of a fixed width. */
+export function readDigits(values: Values | undefined, name: string, width: number): string {
+  const text = readValue(values, name, undefined);
+  if (/^\d+$/.test(text) && text.length <= width) return text.padStart(width, '0');
+  throw refuse(`values.${name} must be a whole number of up to ${width} digits, not ${quote(text)}`);
+}
+
 /** The text of one value. `separator` is the character that it must not hold, if there is one. */
 export function readValue(values: Values | undefined, name: string, separator: string | undefined): string {
   const value: unknown = values?.[name];

@@ -1,0 +1,164 @@
+// Reads a `serial`'s numbers back, and compares them with what its ledger has issued.
+import { setImmediate } from 'node:timers/promises';
+import { IdGenError, quote } from '../errors.js';
+import type { AuditReport } from '../generators/controls.js';
+import type { ParsedSerial } from '../generators/format.js';
+import { CHECK_NAMES, parsePattern, type Pattern, PatternError, type PatternOptions, RESETS, type Shown } from '../id/pattern/index.js';
+import { max, numberAbove } from '../ledger/counter-row.js';
+import { wrongArgument } from '../options/call.js';
+import { toBigInt } from '../options/values.js';
+import { isSamePin, type Pin } from '../pins/pin.js';
+import { getOrAdd } from '../plumbing/lru-cache.js';
+import type { Series } from './series.js';
+
+/** Numbers are noted in pages of this many, so memory follows the numbers that are given, however far apart. */
+const PAGE = 64n;
+/** After this many numbers the event loop gets a turn. */
+const NUMBERS_PER_TURN = 8192;
+
+const periodOf = (pattern: Pattern, { localTime }: Shown): string => pattern.reset?.periodOf(localTime) ?? '';
+const ascending = <Key extends bigint | string>([a]: [Key, unknown], [b]: [Key, unknown]): number => (a < b ? -1 : 1);
+
+export function parseSerial(text: unknown, pattern: Pattern): ParsedSerial {
+  const shown = typeof text === 'string' ? pattern.read(text.trim()) : undefined;
+  if (!shown) throw new IdGenError('INVALID_ID', `${quote(text)} is not a number that this pattern prints.`);
+  const { sequence, scope, values } = shown;
+  return { sequence: String(sequence), period: periodOf(pattern, shown), ...(scope !== undefined && { scope }), values };
+}
+
+/** Earlier releases remembered a pattern without its other options. Those that give its space are the right ones. */
+function patternsOf(pin: Pin, today: PatternOptions): Pattern[] {
+  if (pin.option !== 'pattern') return [];
+  const fiscalYearStart = pin.fiscalYearStart ?? / (\d\d-\d\d)\}$/.exec(pin.space)?.[1] ?? today.fiscalYearStart;
+  const checks = pin.check ? CHECK_NAMES.filter((name) => name === pin.check) : [undefined, ...CHECK_NAMES];
+  return checks.flatMap((check) => {
+    for (const reset of [undefined, ...RESETS]) {
+      try {
+        const pattern = parsePattern({ pattern: pin.value, values: 'any', fiscalYearStart, reset, check });
+        if (pattern.space === pin.space) return pattern;
+      } catch (error) {
+        if (!(error instanceof PatternError)) throw error;
+      }
+    }
+    return [];
+  });
+}
+
+/** All of a number's text but its sequence. */
+interface Frame {
+  readonly pattern: Pattern;
+  readonly shown: Shown;
+}
+
+/** The numbers of one scope that have been given so far. */
+export class Audit {
+  private readonly patterns: Pattern[];
+  private readonly frames: Frame[] = [];
+  private readonly frameNumbers = new Map<string, number>();
+  /** By period and page: for each number that was given, one more than the index of its frame. */
+  private readonly periods = new Map<string, Map<bigint, Uint32Array>>();
+  private readonly repeated = new Set<string>();
+  private readonly foreign: string[] = [];
+
+  /** `pins` are the patterns that the scope has had. */
+  constructor(
+    private readonly series: Series,
+    pins: readonly Pin[],
+    private readonly scope: string,
+  ) {
+    const earlier = pins.filter((pin) => !isSamePin({ ...series.setting, tag: pin.tag }, pin));
+    this.patterns = [series.pattern, ...earlier.flatMap((pin) => patternsOf(pin, series.settings))];
+  }
+
+  /** The period and the sequence from which numbers are expected. A bare sequence holds for the first period. */
+  readFrom(from: unknown): { period: string | undefined; sequence: bigint } {
+    const frame = typeof from === 'string' ? this.read(from.trim()) : undefined;
+    const sequence = frame?.shown.sequence ?? toBigInt(from);
+    if (sequence === undefined) throw wrongArgument('from', 'one of these numbers, or its sequence', from);
+    return { period: frame && periodOf(frame.pattern, frame.shown), sequence };
+  }
+
+  async addAll(numbers: Iterable<unknown> | AsyncIterable<unknown>): Promise<void> {
+    let count = 0;
+    for await (const number of numbers) {
+      if (typeof number !== 'string') throw wrongArgument('Each number', 'text', number);
+      this.add(number.trim());
+      if (++count % NUMBERS_PER_TURN === 0) await setImmediate();
+    }
+  }
+
+  /**
+   * `before` and `after` give each period's highest number, from before the first number was read and after the last.
+   * One that was issued meanwhile is neither missing nor foreign.
+   */
+  report(before: ReadonlyMap<string, bigint>, after: ReadonlyMap<string, bigint>, from?: ReturnType<Audit['readFrom']>): AuditReport {
+    const report: AuditReport = { missing: [], repeated: [...this.repeated], foreign: this.foreign };
+    const firstPeriod = from?.period ?? [...before.keys()].sort()[0];
+    const [{ rule }, step] = [this.series, BigInt(this.series.rule.step)];
+    for (const period of [...new Set([...before.keys(), ...this.periods.keys()])].sort()) {
+      const [expectedTo, issuedTo] = [before.get(period) ?? 0n, after.get(period) ?? 0n];
+      // A number below the start shows that the start was lower once.
+      let [next, mayLower] = [rule.start, true];
+      if (from && period === firstPeriod) [next, mayLower] = [from.sequence, false];
+      else if (from?.period?.length === period.length && period < from.period) [next, mayLower] = [expectedTo + 1n, false];
+
+      let neighbour: Frame | undefined;
+      const noteMissing = (below: bigint, frame: Frame): void => {
+        if (next >= below) return;
+        const last = next + ((below - 1n - next) / step) * step;
+        report.missing.push({ from: this.print(frame, next), to: this.print(frame, last) });
+      };
+      for (const [sequence, frame] of this.given(period)) {
+        if (sequence > issuedTo || sequence === 0n) {
+          report.foreign.push(this.print(frame, sequence));
+          continue;
+        }
+        if (!neighbour && mayLower && sequence < next) next = sequence;
+        noteMissing(sequence > expectedTo ? expectedTo + 1n : sequence, neighbour ?? frame);
+        [next, neighbour] = [max(next, step === 1n ? sequence + 1n : numberAbove(rule, sequence)), frame];
+      }
+      noteMissing(expectedTo + 1n, neighbour ?? this.blankFrame(period));
+    }
+    return report;
+  }
+
+  private read(text: string): Frame | undefined {
+    for (const pattern of this.patterns) {
+      const shown = pattern.read(text);
+      if (shown && (shown.scope ?? this.scope) === this.scope) return { pattern, shown };
+    }
+    return undefined;
+  }
+
+  private add(text: string): void {
+    const frame = this.read(text);
+    if (!frame) return void this.foreign.push(text);
+    const { pattern, shown } = frame;
+    const pages = getOrAdd(this.periods, periodOf(pattern, shown), () => new Map<bigint, Uint32Array>());
+    const page = getOrAdd(pages, shown.sequence / PAGE, () => new Uint32Array(Number(PAGE)));
+    const at = Number(shown.sequence % PAGE);
+    if (page[at]) return void this.repeated.add(text);
+    const key = `${this.patterns.indexOf(pattern)} ${shown.localTime} ${Object.values(shown.values).join('\n')}`;
+    page[at] = getOrAdd(this.frameNumbers, key, () => this.frames.push(frame));
+  }
+
+  private *given(period: string): Generator<[bigint, Frame]> {
+    for (const [number, page] of [...(this.periods.get(period) ?? [])].sort(ascending)) {
+      for (const [at, frameNumber] of page.entries()) {
+        if (frameNumber) yield [number * PAGE + BigInt(at), this.frames[frameNumber - 1] as Frame];
+      }
+    }
+  }
+
+  /** For a period of which no number was given: its first day, in the latest pattern that counts in such periods. */
+  private blankFrame(period: string): Frame {
+    const fits = ({ reset }: Pattern): boolean => (reset?.periodOf('202701010000') ?? '').length === period.length;
+    const pattern = this.patterns.find(fits) ?? this.series.pattern;
+    const localTime = pattern.reset?.startOf(period) ?? '200001010000';
+    return { pattern, shown: { sequence: 0n, localTime, scope: this.scope, values: {} } };
+  }
+
+  private print({ pattern, shown }: Frame, sequence: bigint): string {
+    return pattern.print({ ...shown, sequence });
+  }
+}
