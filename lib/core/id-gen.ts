@@ -1,14 +1,23 @@
-import type { CounterControls, CountersPage, RaiseResult } from '../generators/controls.js';
+import type {
+  AuditReport,
+  CounterControls,
+  CountersPage,
+  Numbers,
+  RaiseResult,
+} from '../generators/controls.js';
 import type { StoreCall } from '../plumbing/monitor.js';
 import { assignIds, type EntityClass } from '../entities/assign.js';
 import type { WriteOptions } from '../entities/source.js';
-import { type IdGenErrorCode, quote } from '../errors.js';
+import { IdGenError, type IdGenErrorCode, quote } from '../errors.js';
 import { type Layout, MAX_ID } from '../id/layout.js';
 import type { Id, IdType } from '../id/run.js';
 import {
+  type AuditOptions,
   type CounterOptions,
   type CountersOptions,
-  readCounterCall,
+  type RaiseOptions,
+  readCallOf,
+  wrongArgument,
   readPage,
   readWhole,
   type IdOf,
@@ -20,13 +29,15 @@ import {
   readType,
 } from '../options/call.js';
 import type { IdTag } from '../options/tags.js';
-import type { IdFormat } from '../generators/format.js';
+import type { IdFormat, ParsedSerial } from '../generators/format.js';
 import type { Generators } from './generators.js';
 import type { IdInput, ParsedId, Time } from './inspector.js';
 import type { IdGenHealth } from './checks.js';
 import type { Runtime } from './runtime.js';
 import { isGapless } from './settings.js';
 import { STRATEGIES, type StrategyName } from '../strategies/index.js';
+
+const OF_COUNTER = ['scope', 'date', 'timeZone', 'values', 'series'];
 
 /** Counts since boot. */
 export interface IdGenStats {
@@ -112,19 +123,59 @@ export class IdGen {
 
   /** The ID that the next call with these options would get. It takes nothing, so another call may get it first. */
   peek(tag?: IdTag, options?: CounterOptions): Promise<string> {
-    return this.#control(tag, (counters) => counters.peek(readCounterCall(options)));
+    return this.#control(tag, (counters) => counters.peek(readCallOf(options, ...OF_COUNTER)));
   }
 
   /** Tells a counter that `used` and all below it are in use. It never lowers one, and issues nothing. */
-  raise(tag: IdTag | undefined, used: Id, options?: CounterOptions): Promise<RaiseResult> {
+  raise(tag: IdTag | undefined, used: Id, options?: RaiseOptions): Promise<RaiseResult> {
     return this.#control(tag, (counters) =>
-      counters.raise(readWhole('The number', used, MAX_ID), readCounterCall(options)),
+      counters.raise(
+        readWhole('The number', used, MAX_ID),
+        readCallOf(options, ...OF_COUNTER, 'transaction'),
+      ),
     );
   }
 
   /** One page of the scopes and periods that a tag has counted in. */
   counters(tag?: IdTag, options?: CountersOptions): Promise<CountersPage> {
-    return this.#control(tag, (counters) => counters.list(readPage(options)));
+    return this.#control(tag, (counters) => {
+      const call = readCallOf(options, 'after', 'limit', 'scope', 'series');
+      return counters.list(readPage(options), call);
+    });
+  }
+
+  /** Compares the numbers that one scope of a `serial` has stored, in any order, with those that it has issued. */
+  audit(tag: IdTag | undefined, numbers: Numbers, options?: AuditOptions): Promise<AuditReport> {
+    return this.#control(tag, ({ audit }) => {
+      if (!audit) throw this.#generators.of(tag).wrongStrategy('audit', 'serial');
+      if (
+        typeof numbers !== 'object' ||
+        numbers === null ||
+        !(Symbol.iterator in numbers || Symbol.asyncIterator in numbers)
+      )
+        throw wrongArgument('numbers', 'an array, or another iterable of text', numbers);
+      return audit(numbers, readCallOf(options, 'scope', 'series', 'date', 'from'), options?.from);
+    });
+  }
+
+  /** Erases a scope's counters and patterns, for a tenant that is deleted. If it is called again, it counts from the start. */
+  forget(tag: IdTag | undefined, options: Required<Pick<NextOptions, 'scope'>>): Promise<void> {
+    return this.#control(tag, ({ forget }) => {
+      if (!forget) throw this.#generators.of(tag).wrongStrategy('forget', 'counter and serial');
+      return forget(readCallOf(options, 'scope'));
+    });
+  }
+
+  /** The parts of a `serial`'s number. Throws `INVALID_ID` for text that the pattern does not print. */
+  parseSerial(text: string, tag?: IdTag, options?: Pick<NextOptions, 'series'>): ParsedSerial {
+    const { format, declaration } = this.#runtime.inspector.formatOf(tag);
+    if (format.parseSerial) return format.parseSerial(text, readCallOf(options, 'series', 'scope'));
+    const strategy = declaration.strategy.name;
+    throw new IdGenError(
+      'WRONG_STRATEGY',
+      `parseSerial works on a serial. This tag's strategy is ${strategy}.`,
+      { strategy },
+    );
   }
 
   /** The parts of an `ordered`, `snowflake` or `timestamp` ID, or a UUID's time. An ID with a prefix needs no tag. */

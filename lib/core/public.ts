@@ -7,12 +7,28 @@ export { IdGenError, type IdGenErrorCode } from '../errors.js';
 export type { Layout } from '../id/layout.js';
 export type { Id } from '../id/run.js';
 export type { Ledger, LedgerPage, LedgerRow, NamedReservation, Reservation } from '../ledger/ledger.js';
-export type { CounterOptions, CountersOptions, IdOf, NextManyOptions, NextOptions } from '../options/call.js';
+export type {
+  AuditOptions,
+  CounterOptions,
+  CountersOptions,
+  IdOf,
+  NextManyOptions,
+  NextOptions,
+  RaiseOptions,
+  SeriesOptions,
+} from '../options/call.js';
 export type { CustomLayout } from '../options/layout.js';
 export type { IdTag } from '../options/tags.js';
 export type { HostHealth } from '../redis/failures.js';
 export type { PasswordSource, RedisHost } from '../redis/options.js';
-export type { CounterEntry, CountersPage, RaiseResult } from '../generators/controls.js';
+export type { ParsedSerial } from '../generators/format.js';
+export type {
+  AuditReport,
+  Numbers,
+  CounterEntry,
+  CountersPage,
+  RaiseResult,
+} from '../generators/controls.js';
 export type { GeneratorOptions } from '../strategies/index.js';
 export type { IdGen, IdGenStats, TagDescription } from './id-gen.js';
 export type { IdInput, ParsedId, Time } from './inspector.js';

@@ -3,7 +3,15 @@ import { setImmediate } from 'node:timers/promises';
 import { IdGenError, quote } from '../errors.js';
 import type { AuditReport } from '../generators/controls.js';
 import type { ParsedSerial } from '../generators/format.js';
-import { CHECK_NAMES, parsePattern, type Pattern, PatternError, type PatternOptions, RESETS, type Shown } from '../id/pattern/index.js';
+import {
+  CHECK_NAMES,
+  parsePattern,
+  type Pattern,
+  PatternError,
+  type PatternOptions,
+  RESETS,
+  type Shown,
+} from '../id/pattern/index.js';
 import { max, numberAbove } from '../ledger/counter-row.js';
 import { wrongArgument } from '../options/call.js';
 import { toBigInt } from '../options/values.js';
@@ -17,19 +25,26 @@ const PAGE = 64n;
 const NUMBERS_PER_TURN = 8192;
 
 const periodOf = (pattern: Pattern, { localTime }: Shown): string => pattern.reset?.periodOf(localTime) ?? '';
-const ascending = <Key extends bigint | string>([a]: [Key, unknown], [b]: [Key, unknown]): number => (a < b ? -1 : 1);
+const ascending = <Key extends bigint | string>([a]: [Key, unknown], [b]: [Key, unknown]): number =>
+  a < b ? -1 : 1;
 
 export function parseSerial(text: unknown, pattern: Pattern): ParsedSerial {
   const shown = typeof text === 'string' ? pattern.read(text.trim()) : undefined;
   if (!shown) throw new IdGenError('INVALID_ID', `${quote(text)} is not a number that this pattern prints.`);
   const { sequence, scope, values } = shown;
-  return { sequence: String(sequence), period: periodOf(pattern, shown), ...(scope !== undefined && { scope }), values };
+  return {
+    sequence: String(sequence),
+    period: periodOf(pattern, shown),
+    ...(scope !== undefined && { scope }),
+    values,
+  };
 }
 
 /** Earlier releases remembered a pattern without its other options. Those that give its space are the right ones. */
 function patternsOf(pin: Pin, today: PatternOptions): Pattern[] {
   if (pin.option !== 'pattern') return [];
-  const fiscalYearStart = pin.fiscalYearStart ?? / (\d\d-\d\d)\}$/.exec(pin.space)?.[1] ?? today.fiscalYearStart;
+  const fiscalYearStart =
+    pin.fiscalYearStart ?? / (\d\d-\d\d)\}$/.exec(pin.space)?.[1] ?? today.fiscalYearStart;
   const checks = pin.check ? CHECK_NAMES.filter((name) => name === pin.check) : [undefined, ...CHECK_NAMES];
   return checks.flatMap((check) => {
     for (const reset of [undefined, ...RESETS]) {
@@ -91,7 +106,11 @@ export class Audit {
    * `before` and `after` give each period's highest number, from before the first number was read and after the last.
    * One that was issued meanwhile is neither missing nor foreign.
    */
-  report(before: ReadonlyMap<string, bigint>, after: ReadonlyMap<string, bigint>, from?: ReturnType<Audit['readFrom']>): AuditReport {
+  report(
+    before: ReadonlyMap<string, bigint>,
+    after: ReadonlyMap<string, bigint>,
+    from?: ReturnType<Audit['readFrom']>,
+  ): AuditReport {
     const report: AuditReport = { missing: [], repeated: [...this.repeated], foreign: this.foreign };
     const firstPeriod = from?.period ?? [...before.keys()].sort()[0];
     const [{ rule }, step] = [this.series, BigInt(this.series.rule.step)];
@@ -100,7 +119,8 @@ export class Audit {
       // A number below the start shows that the start was lower once.
       let [next, mayLower] = [rule.start, true];
       if (from && period === firstPeriod) [next, mayLower] = [from.sequence, false];
-      else if (from?.period?.length === period.length && period < from.period) [next, mayLower] = [expectedTo + 1n, false];
+      else if (from?.period?.length === period.length && period < from.period)
+        [next, mayLower] = [expectedTo + 1n, false];
 
       let neighbour: Frame | undefined;
       const noteMissing = (below: bigint, frame: Frame): void => {
@@ -152,7 +172,8 @@ export class Audit {
 
   /** For a period of which no number was given: its first day, in the latest pattern that counts in such periods. */
   private blankFrame(period: string): Frame {
-    const fits = ({ reset }: Pattern): boolean => (reset?.periodOf('202701010000') ?? '').length === period.length;
+    const fits = ({ reset }: Pattern): boolean =>
+      (reset?.periodOf('202701010000') ?? '').length === period.length;
     const pattern = this.patterns.find(fits) ?? this.series.pattern;
     const localTime = pattern.reset?.startOf(period) ?? '200001010000';
     return { pattern, shown: { sequence: 0n, localTime, scope: this.scope, values: {} } };

@@ -104,11 +104,7 @@ export class Counter implements Supplier {
     await setup.home.run();
     if (spellings.length > 0) {
       const { name, floor } = await setup.safeguards.older.storedSpelling(setup, this.name, spellings);
-      [this.name, this.row, this.mark] = [
-        name,
-        counterRow(setup.ledger.namespace, name),
-        this.markOf(name),
-      ];
+      [this.name, this.row, this.mark] = [name, counterRow(setup.ledger.namespace, name), this.markOf(name)];
       [this.seen, this.spellings] = [max(this.seen, floor), []];
     }
     if (this.isPrepared) return;

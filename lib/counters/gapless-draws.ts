@@ -67,14 +67,19 @@ export class GaplessDraws {
   ) {}
 
   draw<Result>(transaction: unknown, draw: Draw<Result> | Promise<Draw<Result>>): Promise<Result> {
-    return new Promise((resolve, reject) => collect<Asked>({ transaction, draw, resolve, reject }, this.sendAll));
+    return new Promise((resolve, reject) =>
+      collect<Asked>({ transaction, draw, resolve, reject }, this.sendAll),
+    );
   }
 
   private readonly sendAll = (all: Asked[]): void => {
     for (const transaction of new Set(all.map((asked) => asked.transaction))) {
       const asked = all.filter((one) => one.transaction === transaction);
       const draws = asked.map(({ draw }) => draw);
-      (draws.every(this.isReady) ? this.write(transaction, draws, []) : this.prepareAndWrite(transaction, draws)).then(
+      (draws.every(this.isReady)
+        ? this.write(transaction, draws, [])
+        : this.prepareAndWrite(transaction, draws)
+      ).then(
         (results) => asked.forEach(({ resolve }, at) => resolve(results[at])),
         (error: unknown) => asked.forEach(({ reject }) => reject(error)),
       );
@@ -95,11 +100,17 @@ export class GaplessDraws {
       if (!draw.counter.isPrepared) await draw.counter.prepare();
       return draw;
     };
-    const [transaction, draws] = await Promise.all([ledger.join ? ledger.join(given) : given, Promise.all(asked.map(prepare))]);
+    const [transaction, draws] = await Promise.all([
+      ledger.join ? ledger.join(given) : given,
+      Promise.all(asked.map(prepare)),
+    ]);
     const tags = new Map<string, boolean>();
-    for (const { counter, unpinned } of draws) tags.set(counter.name.tag, tags.get(counter.name.tag) || unpinned() !== undefined);
+    for (const { counter, unpinned } of draws)
+      tags.set(counter.name.tag, tags.get(counter.name.tag) || unpinned() !== undefined);
     const tagPins = await Promise.all([...tags].map(([tag, hasSeries]) => this.pinTag(tag, hasSeries)));
-    return draws.some(mayBeRefused) ? this.lockAndWrite(transaction, draws, tagPins) : this.write(transaction, draws, tagPins);
+    return draws.some(mayBeRefused)
+      ? this.lockAndWrite(transaction, draws, tagPins)
+      : this.write(transaction, draws, tagPins);
   }
 
   /**
@@ -126,11 +137,17 @@ export class GaplessDraws {
 
   private async lockAndWrite(transaction: unknown, draws: Draw[], tagPins: TagPin[]): Promise<unknown[]> {
     const { namespace } = this.client;
-    const ofCounters = draws.flatMap(({ counter, day }) => (day ? [counter.row, dayRow(namespace, counter.name)] : counter.row));
-    for (let tries = 0; tries < MAX_PIN_TRIES; ) {
+    const ofCounters = draws.flatMap(({ counter, day }) =>
+      day ? [counter.row, dayRow(namespace, counter.name)] : counter.row,
+    );
+    for (let tries = 0; tries < MAX_PIN_TRIES;) {
       const claims = await this.claimScopes(transaction, draws, tries > 0);
       const names = [...ofCounters, ...claims.map(({ rows }) => rows[1].name)];
-      const highs = await this.reserve(transaction, names.map((name) => ({ name, floor: 0n, size: 0n })), 0);
+      const highs = await this.reserve(
+        transaction,
+        names.map((name) => ({ name, floor: 0n, size: 0n })),
+        0,
+      );
       // This transaction has the locks now, so another call that has them too is one of its own. That one goes first.
       const earlier = names.flatMap((name) => this.writing.get(name) ?? []);
       if (earlier.length > 0) {
@@ -146,19 +163,34 @@ export class GaplessDraws {
       const days = this.daysOf(draws, highs);
       const wanted = reservationsOf(draws);
       // A refusal comes here, before anything is written.
-      printAll(draws, wanted, new Map(wanted.map(({ name, floor, size }) => [name, max(highs.get(name) ?? 0n, floor) + size])), days.ofDraws);
-      const written = this.write(transaction, draws, [...tagPins, ...open, { rows: days.rows }], days.ofDraws);
+      printAll(
+        draws,
+        wanted,
+        new Map(wanted.map(({ name, floor, size }) => [name, max(highs.get(name) ?? 0n, floor) + size])),
+        days.ofDraws,
+      );
+      const written = this.write(
+        transaction,
+        draws,
+        [...tagPins, ...open, { rows: days.rows }],
+        days.ofDraws,
+      );
       for (const name of names) this.writing.set(name, written);
       return written.finally(() => names.forEach((name) => this.writing.delete(name)));
     }
-    throw new IdGenError('STATE_MISMATCH', "The scope's patterns changed at every look. A transaction that brings two new ones needs a ledger with listIn.");
+    throw new IdGenError(
+      'STATE_MISMATCH',
+      "The scope's patterns changed at every look. A transaction that brings two new ones needs a ledger with listIn.",
+    );
   }
 
   private async claimScopes(transaction: unknown, draws: Draw[], isStale: boolean): Promise<Claim[]> {
     const scopes = new Map<ScopePins, Set<Setting>>();
-    for (const pin of draws.flatMap((draw) => draw.unpinned() ?? [])) getOrAdd(scopes, pin.scope, () => new Set()).add(pin.setting);
+    for (const pin of draws.flatMap((draw) => draw.unpinned() ?? []))
+      getOrAdd(scopes, pin.scope, () => new Set()).add(pin.setting);
     const claims: Claim[] = [];
-    for (const [scope, settings] of scopes) claims.push(...(await scope.claims(transaction, [...settings], isStale)));
+    for (const [scope, settings] of scopes)
+      claims.push(...(await scope.claims(transaction, [...settings], isStale)));
     return claims;
   }
 
@@ -174,7 +206,12 @@ export class GaplessDraws {
     return { ofDraws, rows: [...last].map(([name, floor]) => ({ name, floor, size: 0n })) };
   }
 
-  private async write(transaction: unknown, draws: Draw[], others: TagPin[], days: (bigint | undefined)[] = []): Promise<unknown[]> {
+  private async write(
+    transaction: unknown,
+    draws: Draw[],
+    others: TagPin[],
+    days: (bigint | undefined)[] = [],
+  ): Promise<unknown[]> {
     const wanted = reservationsOf(draws);
     const total = draws.reduce((sum, { count }) => sum + count, 0);
     const highs = await this.reserve(transaction, [...wanted, ...others.flatMap(({ rows }) => rows)], total);
@@ -187,7 +224,9 @@ export class GaplessDraws {
     const { ledger, identity, monitor } = this.client;
     const rows = [...new Map(listed.map((row) => [row.name, row])).values()];
     rows.sort((a, b) => Buffer.compare(Buffer.from(a.name), Buffer.from(b.name)));
-    const answer = await monitor.storeCall('ledger', batchSize, async () => ledger.reserveIn?.(transaction, rows, identity.rowOf()));
+    const answer = await monitor.storeCall('ledger', batchSize, async () =>
+      ledger.reserveIn?.(transaction, rows, identity.rowOf()),
+    );
     return new Map(rows.map((row, at) => [row.name, checkHigh(answer?.[at], row.name, row)]));
   }
 }
@@ -209,13 +248,22 @@ function reservationsOf(draws: Draw[]): NamedReservation[] {
   const rows = new Map<string, NamedReservation>();
   for (const { counter, count, floor } of draws) {
     const [own, other] = [counter.reservation(count, max(counter.seen, floor)), rows.get(counter.row)];
-    rows.set(counter.row, { name: counter.row, floor: max(own.floor, other?.floor ?? 0n), size: own.size + (other?.size ?? 0n) });
+    rows.set(counter.row, {
+      name: counter.row,
+      floor: max(own.floor, other?.floor ?? 0n),
+      size: own.size + (other?.size ?? 0n),
+    });
   }
   return [...rows.values()];
 }
 
 /** Shares the reserved numbers out among the draws, in their order. */
-function printAll(draws: Draw[], wanted: NamedReservation[], highs: Highs, days: (bigint | undefined)[]): unknown[] {
+function printAll(
+  draws: Draw[],
+  wanted: NamedReservation[],
+  highs: Highs,
+  days: (bigint | undefined)[],
+): unknown[] {
   const above = new Map(wanted.map(({ name, size }) => [name, (highs.get(name) ?? 0n) - size]));
   return draws.map(({ counter, count, print }, at) => {
     if (count === 0) return undefined;

@@ -27,7 +27,8 @@ export class GaplessGenerator extends CountingGenerator {
     const { name, strategy } = this.tag;
     this.checkCall(call);
     const formatter = this.formatterFor(as, call);
-    if (call.atLeast !== undefined) throw wrongArgument('atLeast', 'left out for a gapless tag: use raise', call.atLeast);
+    if (call.atLeast !== undefined)
+      throw wrongArgument('atLeast', 'left out for a gapless tag: use raise', call.atLeast);
     if (call.transaction === undefined || call.transaction === null) {
       const message = `The tag ${quote(name)} is gapless. Pass { transaction }: the one that will store the number.`;
       throw new IdGenError('INVALID_ARGUMENT', message, { argument: 'transaction' });
@@ -43,7 +44,9 @@ export class GaplessGenerator extends CountingGenerator {
       mayRefuse: this.counters.seriesOf(call)?.mayRefuse ?? false,
       print(run: Run, day): Id | Id[] {
         const dated = formatterAt(momentOn(day, moment), formatter);
-        return count === undefined ? dated.format(run, 0) : Array.from({ length: count }, (_, at) => dated.format(run, at));
+        return count === undefined
+          ? dated.format(run, 0)
+          : Array.from({ length: count }, (_, at) => dated.format(run, at));
       },
     }));
     return drawn.then((ids) => ((this.pending.monitor.issuedBy(strategy.name).count += count ?? 1), ids));
@@ -70,27 +73,45 @@ export class GaplessGenerator extends CountingGenerator {
     return { ...controls, raise };
   }
 
-  protected override async peekMoment({ counter, moment }: Place, call: Call, deadline: Deadline): Promise<Moment | undefined> {
+  protected override async peekMoment(
+    { counter, moment }: Place,
+    call: Call,
+    deadline: Deadline,
+  ): Promise<Moment | undefined> {
     const [{ ledger }, day] = [counter.setup, this.dayOf(moment, call.date !== undefined)];
     if (!day) return moment;
-    return momentOn(dayAfter(await ledger.read(dayRow(ledger.namespace, counter.name), deadline), day), moment);
+    return momentOn(
+      dayAfter(await ledger.read(dayRow(ledger.namespace, counter.name), deadline), day),
+      moment,
+    );
   }
 
-  protected override async raiseAt(place: Place, used: bigint, call: Call, deadline: Deadline): Promise<void> {
+  protected override async raiseAt(
+    place: Place,
+    used: bigint,
+    call: Call,
+    deadline: Deadline,
+  ): Promise<void> {
     await super.raiseAt(place, used, call, deadline);
-    const [{ ledger }, day] = [place.counter.setup, call.date === undefined ? undefined : this.dayOf(place.moment, false)];
+    const [{ ledger }, day] = [
+      place.counter.setup,
+      call.date === undefined ? undefined : this.dayOf(place.moment, false),
+    ];
     if (day) await ledger.raise(dayRow(ledger.namespace, place.counter.name), day.value, deadline);
   }
 
   private draw<Result>(call: Call, drawAt: (place: Place) => Draw<Result>): Promise<Result> {
     const { counters } = this;
     const find = (): Draw<Result> => drawAt(counters.placeOf(call));
-    const draw = call.date === undefined && counters.needsClock(call) ? counters.syncClock(call).then(find) : find();
+    const draw =
+      call.date === undefined && counters.needsClock(call) ? counters.syncClock(call).then(find) : find();
     return this.pending.during(this.draws.draw(call.transaction, draw));
   }
 
   private dayOf(moment: Moment | undefined, mustBe: boolean): Draw['day'] {
-    return this.isChronological && moment ? { value: BigInt(moment.localTime.slice(0, 8)), mustBe } : undefined;
+    return this.isChronological && moment
+      ? { value: BigInt(moment.localTime.slice(0, 8)), mustBe }
+      : undefined;
   }
 }
 

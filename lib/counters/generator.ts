@@ -17,7 +17,8 @@ import type { Place, TagCounters } from './tag-counters.js';
 export function formatterAt(moment: Moment | undefined, formatter: Formatter): Formatter {
   if (!moment) return formatter;
   return {
-    format: (run, index) => formatter.format(new Run(run.at(index), 1, 1, run.localTime || moment.localTime), 0),
+    format: (run, index) =>
+      formatter.format(new Run(run.at(index), 1, 1, run.localTime || moment.localTime), 0),
   };
 }
 
@@ -44,7 +45,15 @@ export class CountingGenerator extends Generator {
     let gate = gates.size > 0 ? gates.get(scope) : undefined;
     if (!gate && !counters.needsClock(call) && !counters.unpinned(call) && !this.followsOtherPattern(call))
       return this.queue(formatter, count, call);
-    if (!gate) gates.set(scope, (gate = new Gate(this.pending, () => whyLate(counters.setup), () => gates.delete(scope))));
+    if (!gate)
+      gates.set(
+        scope,
+        (gate = new Gate(
+          this.pending,
+          () => whyLate(counters.setup),
+          () => gates.delete(scope),
+        )),
+      );
     return gate.hold(this.prepare(call), () => this.queue(formatter, count, call));
   }
 
@@ -60,13 +69,18 @@ export class CountingGenerator extends Generator {
         return this.control(call, async (place, deadline) => {
           const pin = counters.unpinned(call);
           await pin?.scope.check(pin.setting);
-          const [next, moment] = await Promise.all([place.counter.peek(deadline), this.peekMoment(place, call, deadline)]);
+          const [next, moment] = await Promise.all([
+            place.counter.peek(deadline),
+            this.peekMoment(place, call, deadline),
+          ]);
           return String(formatterAt(moment, formatter).format(new Run(next, 1, 1), 0));
         });
       },
       raise: (used, call) => {
         this.checkOptions(call);
-        return this.control(call, (place, deadline) => this.raiseAt(place, used, call, deadline).then(() => ({ everywhere: true })));
+        return this.control(call, (place, deadline) =>
+          this.raiseAt(place, used, call, deadline).then(() => ({ everywhere: true })),
+        );
       },
       list: (page, call) => {
         this.checkOptions(call);
@@ -87,23 +101,38 @@ export class CountingGenerator extends Generator {
   protected checkCall(call: Call): void {
     const { ledger, tag, safeguards, scopeRule } = this.counters.setup;
     if (ledger.store === 'redis' && this.format.parseSerial) {
-      const isDated = this.counters.seriesOf(NO_OPTIONS)?.periods && (call.date !== undefined || call.timeZone !== undefined);
-      const message = "date, timeZone and series need a ledger such as sqlLedger: ledger: 'redis' keeps only the present period.";
-      if (isDated || call.series) throw new IdGenError('INVALID_ARGUMENT', message, { argument: isDated ? 'date' : 'series' });
+      const isDated =
+        this.counters.seriesOf(NO_OPTIONS)?.periods &&
+        (call.date !== undefined || call.timeZone !== undefined);
+      const message =
+        "date, timeZone and series need a ledger such as sqlLedger: ledger: 'redis' keeps only the present period.";
+      if (isDated || call.series)
+        throw new IdGenError('INVALID_ARGUMENT', message, { argument: isDated ? 'date' : 'series' });
     }
     if (call.series && !safeguards.isDeclared(tag))
-      throw new IdGenError('INVALID_ARGUMENT', `series needs a declared tag. Add ${quote(tag)} to generators.`, { argument: 'series' });
+      throw new IdGenError(
+        'INVALID_ARGUMENT',
+        `series needs a declared tag. Add ${quote(tag)} to generators.`,
+        { argument: 'series' },
+      );
     // A scope that is missing by mistake would draw from the unscoped counter, and repeat a number of the real one.
-    if (call !== NO_OPTIONS && call.lacksScope) throw wrongArgument('scope', 'text or a whole number, or be left out', undefined);
+    if (call !== NO_OPTIONS && call.lacksScope)
+      throw wrongArgument('scope', 'text or a whole number, or be left out', undefined);
     if (call.scope !== undefined) return scopeRule.opaque.check(call.scope, this.format);
     if (!scopeRule.isRequired && !this.format.showsScope) return;
     const reason = scopeRule.isRequired ? 'has requireScope' : 'has a pattern that shows {scope}';
-    throw new IdGenError('INVALID_ARGUMENT', `The tag ${quote(tag)} ${reason}. Call it with { scope }.`, { argument: 'scope' });
+    throw new IdGenError('INVALID_ARGUMENT', `The tag ${quote(tag)} ${reason}. Call it with { scope }.`, {
+      argument: 'scope',
+    });
   }
 
   /** The moment that the next call would show. */
   // eslint-disable-next-line @typescript-eslint/no-unused-vars
-  protected async peekMoment({ moment }: Place, _call: Call, _deadline: Deadline): Promise<Moment | undefined> {
+  protected async peekMoment(
+    { moment }: Place,
+    _call: Call,
+    _deadline: Deadline,
+  ): Promise<Moment | undefined> {
     return moment;
   }
 
@@ -117,7 +146,8 @@ export class CountingGenerator extends Generator {
   /** Whether the tag's pattern is new, and not its first. Only pinning it shows if the scopes have their own. */
   private followsOtherPattern(call: Call): boolean {
     const { safeguards, tag, ledger } = this.counters.setup;
-    if (ledger.store === 'redis' || !this.counters.seriesOf(call) || safeguards.pins.isBound(tag)) return false;
+    if (ledger.store === 'redis' || !this.counters.seriesOf(call) || safeguards.pins.isBound(tag))
+      return false;
     return safeguards.pins.patternsOf(tag).some((pin) => pin.tag === tag);
   }
 
@@ -135,14 +165,21 @@ export class CountingGenerator extends Generator {
     const { counter, moment } = this.counters.placeOf(call);
     counter.batcher ??= new Batcher(this.supplierOf(counter), this.pending, this.tag.strategy.name);
     const isBound = counter.setup.safeguards.pins.isBound(this.tag.name);
-    return counter.batcher.take(formatterAt(moment, isBound ? formatter : this.unlessUnpinned(formatter, call)), count, call.atLeast);
+    return counter.batcher.take(
+      formatterAt(moment, isBound ? formatter : this.unlessUnpinned(formatter, call)),
+      count,
+      call.atLeast,
+    );
   }
 
   /** Another deploy may have come first with a pattern and with series, since this process last read the pins. */
   private unlessUnpinned(formatter: Formatter, call: Call): Formatter {
     const format: Formatter['format'] = (run, index) => {
       if (!this.counters.unpinned(call)) return formatter.format(run, index);
-      throw new IdGenError('NOT_READY', `Another app has just given ${quote(this.tag.name)} other patterns. Try again.`);
+      throw new IdGenError(
+        'NOT_READY',
+        `Another app has just given ${quote(this.tag.name)} other patterns. Try again.`,
+      );
     };
     return { format };
   }
@@ -151,7 +188,12 @@ export class CountingGenerator extends Generator {
   private supplierOf(counter: Counter): Supplier {
     const { scope, period } = counter.name;
     if (counter.setup.ledger.store !== 'redis' || !period) return counter;
-    const supplyFrom = (counter: Counter, count: number, batch: Batch, localTime = ''): Promise<readonly Run[]> =>
+    const supplyFrom = (
+      counter: Counter,
+      count: number,
+      batch: Batch,
+      localTime = '',
+    ): Promise<readonly Run[]> =>
       counter.supply(count, batch).then(
         (runs) => (localTime ? runs.map((run) => new Run(run.first, run.step, run.count, localTime)) : runs),
         (error: unknown) => {
@@ -160,7 +202,12 @@ export class CountingGenerator extends Generator {
         },
       );
     const { maxCount, maxInFlight } = counter;
-    return { maxCount, maxInFlight, whyLate: () => counter.whyLate(), supply: (count, batch) => supplyFrom(counter, count, batch) };
+    return {
+      maxCount,
+      maxInFlight,
+      whyLate: () => counter.whyLate(),
+      supply: (count, batch) => supplyFrom(counter, count, batch),
+    };
   }
 
   /** Throws the error, unless it tells of a period that has begun. */
@@ -176,7 +223,9 @@ export class CountingGenerator extends Generator {
     this.checkCall(call);
     return control(counters.setup, this.pending, async (deadline) => {
       await counters.syncClock(call);
-      return work(counters.placeOf(call), deadline).catch((error: unknown) => work(counters.placeOf(call, this.laterMoment(error)), deadline));
+      return work(counters.placeOf(call), deadline).catch((error: unknown) =>
+        work(counters.placeOf(call, this.laterMoment(error)), deadline),
+      );
     });
   }
 

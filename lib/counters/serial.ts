@@ -14,10 +14,17 @@ const NAMES = mustBe("an array of names, such as ['branch']");
 export const serial = defineStrategy({
   name: 'serial',
   options: fields({
-    pattern: tidied(z.string(mustBe('text such as "INV-{yyyyMMdd}-{seq:6}"')).max(128, 'is over 128 characters')),
+    pattern: tidied(
+      z.string(mustBe('text such as "INV-{yyyyMMdd}-{seq:6}"')).max(128, 'is over 128 characters'),
+    ),
     ...SERIES_OPTIONS,
     /** The names of the pattern's parts that each call gives, in its option `values`. */
-    values: tidied(z.array(tidied(z.string(NAMES)), NAMES).readonly().optional()).optional(),
+    values: tidied(
+      z
+        .array(tidied(z.string(NAMES)), NAMES)
+        .readonly()
+        .optional(),
+    ).optional(),
     /** For a gapless tag: refuses a `date` before the last day that the counter has numbered. */
     chronological: flag.default(false),
     /** Refuses longer text. A gapless tag takes no number for it. */
@@ -28,7 +35,10 @@ export const serial = defineStrategy({
   takes: ['scope', 'atLeast', 'date', 'timeZone', 'values', 'series'],
   check(settings, _layout, path) {
     if (settings.chronological && !settings.gapless)
-      throw invalid(`${path}.chronological`, "needs gapless: true. Only the caller's transaction can keep numbers in the order of their dates");
+      throw invalid(
+        `${path}.chronological`,
+        "needs gapless: true. Only the caller's transaction can keep numbers in the order of their dates",
+      );
     try {
       SeriesCache.of(settings);
     } catch (error) {
@@ -39,7 +49,8 @@ export const serial = defineStrategy({
   format(settings) {
     const cache = SeriesCache.of(settings);
     const { pattern } = cache.own;
-    const normalize = (id: Id): string | undefined => (typeof id === 'string' && pattern.matches(id) ? id : undefined);
+    const normalize = (id: Id): string | undefined =>
+      typeof id === 'string' && pattern.matches(id) ? id : undefined;
     return {
       prefix: '',
       stored: 'text',

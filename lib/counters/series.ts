@@ -1,7 +1,16 @@
 // A series is how a `serial` numbers one scope: by the tag's own settings, or by those that a call gives.
 import { z } from 'zod';
 import { IdGenError, quote } from '../errors.js';
-import { CHECK_NAMES, isTimeZone, parsePattern, type Pattern, PatternError, type PatternOptions, RESETS, zoneProblem } from '../id/pattern/index.js';
+import {
+  CHECK_NAMES,
+  isTimeZone,
+  parsePattern,
+  type Pattern,
+  PatternError,
+  type PatternOptions,
+  RESETS,
+  zoneProblem,
+} from '../id/pattern/index.js';
 import { type Formatter, Run } from '../id/run.js';
 import type { CounterRule } from '../ledger/counter-row.js';
 import { type Call, SERIES_FIELDS, type SeriesOptions } from '../options/call.js';
@@ -21,7 +30,10 @@ const ANY_TIME = '202701010000';
 export const SERIES_OPTIONS = {
   timeZone: matching(/^.{1,64}$/, 'the name of a zone'),
   /** `MM-dd`. With it, years and quarters are counted from that day. */
-  fiscalYearStart: matching(/^(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])$/, 'a month and a day up to 28, such as "04-01"'),
+  fiscalYearStart: matching(
+    /^(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])$/,
+    'a month and a day up to 28, such as "04-01"',
+  ),
   /** When the count restarts. Default: with the finest date part shown. */
   reset: oneOf(RESETS),
   /** What `{check}` prints. */
@@ -41,7 +53,11 @@ const GIVEN = fields({
   start: START,
 });
 
-const LABELS: Record<string, string> = { timeZone: 'time zone', fiscalYearStart: 'start of the fiscal year', start: 'first number' };
+const LABELS: Record<string, string> = {
+  timeZone: 'time zone',
+  fiscalYearStart: 'start of the fiscal year',
+  start: 'first number',
+};
 
 export interface SerialSettings extends PatternOptions, CounterRule {
   readonly timeZone?: string | undefined;
@@ -66,16 +82,28 @@ export class Series {
   ) {
     const { timeZone = '', reset, fiscalYearStart, check, start, step } = settings;
     const pattern = (this.pattern = parsePattern(settings));
-    if (pattern.showsDate || settings.chronological || isGiven && timeZone) {
+    if (pattern.showsDate || settings.chronological || (isGiven && timeZone)) {
       const problem = timeZone ? `is ${quote(timeZone)}, which is ${zoneProblem(timeZone)}` : 'is missing';
       if (!isTimeZone(timeZone))
-        throw new PatternError('timeZone', `${problem}. Name the zone whose dates the numbers show: "Asia/Shanghai", "UTC"`);
+        throw new PatternError(
+          'timeZone',
+          `${problem}. Name the zone whose dates the numbers show: "Asia/Shanghai", "UTC"`,
+        );
     }
     const isDated = pattern.showsDate || settings.chronological;
     this.periods = isDated ? new Periods(pattern.reset, timeZone, pattern.years) : undefined;
     this.rule = { start, step };
     const { shape, space } = pattern;
-    this.setting = { option: 'pattern', value: settings.pattern, encoding: 'decimal', reset, fiscalYearStart, check, shape, space };
+    this.setting = {
+      option: 'pattern',
+      value: settings.pattern,
+      encoding: 'decimal',
+      reset,
+      fiscalYearStart,
+      check,
+      shape,
+      space,
+    };
     this.mayRefuse = pattern.hasLimit;
     const problem = pattern.problemOf(new Run(start, 1, 1, ANY_TIME));
     if (problem) throw new PatternError('pattern', problem);
@@ -84,8 +112,14 @@ export class Series {
   /** Refuses a scope or values that leave no room for the first number, before any is taken. */
   formatter(call: Call): Formatter {
     const { pattern } = this;
-    const problem = this.mayRefuse && pattern.hasGivenText && pattern.problemOf(new Run(this.rule.start, 1, 1, ANY_TIME), call);
-    if (problem) throw new IdGenError('INVALID_ARGUMENT', `With this scope and these values, the pattern ${problem}.`, { argument: 'values' });
+    const problem =
+      this.mayRefuse &&
+      pattern.hasGivenText &&
+      pattern.problemOf(new Run(this.rule.start, 1, 1, ANY_TIME), call);
+    if (problem)
+      throw new IdGenError('INVALID_ARGUMENT', `With this scope and these values, the pattern ${problem}.`, {
+        argument: 'values',
+      });
     return pattern.formatter(call);
   }
 }
@@ -119,7 +153,9 @@ export class SeriesCache {
   }
 
   private read(given: SeriesOptions): Series {
-    const { data, error } = GIVEN.safeParse(Object.fromEntries(SERIES_FIELDS.map((name) => [name, given[name]])));
+    const { data, error } = GIVEN.safeParse(
+      Object.fromEntries(SERIES_FIELDS.map((name) => [name, given[name]])),
+    );
     const [issue] = error?.issues ?? [];
     if (!data) throw invalidSeries(String(issue?.path[0]), issue?.message ?? '');
     const own = this.own.settings;
@@ -141,7 +177,8 @@ export class SeriesCache {
         true,
       );
       // A scope is often an internal key, which only the app may choose to show.
-      if (series.pattern.showsScope && !this.own.pattern.showsScope) throw new PatternError('pattern', 'cannot show {scope}');
+      if (series.pattern.showsScope && !this.own.pattern.showsScope)
+        throw new PatternError('pattern', 'cannot show {scope}');
       return series;
     } catch (error) {
       throw error instanceof PatternError ? invalidSeries(error.option, error.message) : error;
@@ -154,12 +191,23 @@ function invalidSeries(field: string, problem: string): IdGenError {
 }
 
 /** Gives `undefined` for values whose text could stand for others. */
-function keyOf({ pattern, timeZone, fiscalYearStart, reset, check, start }: SeriesOptions): string | undefined {
-  const isPlain = isShort(pattern) && isShort(timeZone) && isShort(fiscalYearStart) && isShort(reset) && isShort(check);
-  if (!isPlain || !(isShort(start) || typeof start === 'bigint' || Number.isSafeInteger(start))) return undefined;
+function keyOf({
+  pattern,
+  timeZone,
+  fiscalYearStart,
+  reset,
+  check,
+  start,
+}: SeriesOptions): string | undefined {
+  const isPlain =
+    isShort(pattern) && isShort(timeZone) && isShort(fiscalYearStart) && isShort(reset) && isShort(check);
+  if (!isPlain || !(isShort(start) || typeof start === 'bigint' || Number.isSafeInteger(start)))
+    return undefined;
   return `${pattern ?? ''}\n${timeZone ?? ''}\n${fiscalYearStart ?? ''}\n${reset ?? ''}\n${check ?? ''}\n${start ?? ''}`;
 }
 
 function isShort(value: unknown): boolean {
-  return typeof value === 'string' ? value.length <= 2 * MAX_PATTERN_LENGTH && !value.includes('\n') : value === undefined || value === null;
+  return typeof value === 'string'
+    ? value.length <= 2 * MAX_PATTERN_LENGTH && !value.includes('\n')
+    : value === undefined || value === null;
 }

@@ -66,7 +66,12 @@ export class TagCounters {
     const { setup } = this;
     const name = this.keyPrefix + composed(scope);
     const rule: CounterRule = series?.rule ?? setup.rule;
-    const key = rule.start !== setup.rule.start ? ` ${period}+${rule.start} ${name}` : period ? ` ${period} ${name}` : name;
+    const key =
+      rule.start !== setup.rule.start
+        ? ` ${period}+${rule.start} ${name}`
+        : period
+          ? ` ${period} ${name}`
+          : name;
     return this.recent.get(key, () => new Counter(setup, scope, period, rule, series?.periods?.longestMs));
   }
 
@@ -81,7 +86,10 @@ export class TagCounters {
   pinsOf({ scope = '' }: Call): ScopePins {
     const { ledger, safeguards, tag } = this.setup;
     const name = composed(scope);
-    return (this.scopes ??= new LruCache(RECENT_SCOPES)).get(name, () => new ScopePins(ledger, safeguards.pins, tag, name));
+    return (this.scopes ??= new LruCache(RECENT_SCOPES)).get(
+      name,
+      () => new ScopePins(ledger, safeguards.pins, tag, name),
+    );
   }
 
   async list(page: Page, call: Call, deadline: Deadline): Promise<CountersPage> {
@@ -96,9 +104,16 @@ export class TagCounters {
     const rule = this.seriesOf(call)?.rule;
     const entries = rows.map(async ({ name }): Promise<CounterEntry> => {
       const { scope, period } = readCounterRow(name);
-      return { scope, period, next: String(await new Counter(this.setup, scope, period, rule).peek(deadline)) };
+      return {
+        scope,
+        period,
+        next: String(await new Counter(this.setup, scope, period, rule).peek(deadline)),
+      };
     });
-    return { counters: await Promise.all(entries), ...(rows.length === page.limit && { after: rows.at(-1)?.name }) };
+    return {
+      counters: await Promise.all(entries),
+      ...(rows.length === page.limit && { after: rows.at(-1)?.name }),
+    };
   }
 
   /** By period, the highest number that the scope's ledger has reached. */
@@ -112,21 +127,30 @@ export class TagCounters {
   async forget(scope: string, deadline: Deadline): Promise<void> {
     const { ledger, safeguards, tag, kind } = this.setup;
     const { namespace } = ledger;
-    if (ledger.store === 'ledger' && !ledger.ledger.delete) throw invalid('ledger', 'has no method delete, which forget needs');
+    if (ledger.store === 'ledger' && !ledger.ledger.delete)
+      throw invalid('ledger', 'has no method delete, which forget needs');
     const spellings = [composed(scope), ...otherSpellings(scope)];
     const rows = ledger.store === 'ledger' ? await this.rowsOf(scope) : [];
-    const names: CounterName[] = [...spellings.map((scope) => ({ tag, scope, period: '' })), ...rows.map(({ name }) => readCounterRow(name))];
+    const names: CounterName[] = [
+      ...spellings.map((scope) => ({ tag, scope, period: '' })),
+      ...rows.map(({ name }) => readCounterRow(name)),
+    ];
     this.recent.deleteIf(({ name }) => name.tag === tag && spellings.includes(name.scope));
     this.scopes?.deleteIf((_, name) => name === composed(scope));
     await safeguards.older.erase(names, kind);
-    const prefixes = [...spellings.map((scope) => prefixOf(namespace, tag, scope)), prefixOf(namespace, [tag, composed(scope)])];
+    const prefixes = [
+      ...spellings.map((scope) => prefixOf(namespace, tag, scope)),
+      prefixOf(namespace, [tag, composed(scope)]),
+    ];
     for (const prefix of prefixes) await ledger.call(deadline, async () => ledger.ledger.delete?.(prefix));
   }
 
   /** In byte order. */
   private async rowsOf(scope: string): Promise<{ name: string; high: bigint }[]> {
     const { ledger, tag } = this.setup;
-    const prefixes = [composed(scope), ...otherSpellings(scope)].map((scope) => prefixOf(ledger.namespace, tag, scope));
+    const prefixes = [composed(scope), ...otherSpellings(scope)].map((scope) =>
+      prefixOf(ledger.namespace, tag, scope),
+    );
     prefixes.sort((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b)));
     return (await Promise.all(prefixes.map((prefix) => ledger.listAll(prefix)))).flat();
   }

@@ -1,7 +1,16 @@
 import type { Id, IdType } from '../id/run.js';
-import type { CounterOptions, CountersOptions, IdOf, NextManyOptions, NextOptions } from '../options/call.js';
+import type {
+  AuditOptions,
+  RaiseOptions,
+  CounterOptions,
+  CountersOptions,
+  IdOf,
+  NextManyOptions,
+  NextOptions,
+} from '../options/call.js';
 import type { TagDescription } from '../core/id-gen.js';
-import type { CountersPage, RaiseResult } from '../generators/controls.js';
+import type { ParsedSerial } from '../generators/format.js';
+import type { AuditReport, Numbers, CountersPage, RaiseResult } from '../generators/controls.js';
 import type { IdInput, ParsedId, Time } from '../core/inspector.js';
 import type { IdGenService } from './id-gen.service.js';
 import type { IdTag } from '../options/tags.js';
@@ -41,12 +50,24 @@ export class IdGenerator {
     return this.ids.peek(this.tag, options);
   }
 
-  raise(used: Id, options?: CounterOptions): Promise<RaiseResult> {
+  raise(used: Id, options?: RaiseOptions): Promise<RaiseResult> {
     return this.ids.raise(this.tag, used, options);
   }
 
   counters(options?: CountersOptions): Promise<CountersPage> {
     return this.ids.counters(this.tag, options);
+  }
+
+  audit(numbers: Numbers, options?: AuditOptions): Promise<AuditReport> {
+    return this.ids.audit(this.tag, numbers, options);
+  }
+
+  forget(options: Required<Pick<NextOptions, 'scope'>>): Promise<void> {
+    return this.ids.forget(this.tag, options);
+  }
+
+  parseSerial(text: string, options?: Pick<NextOptions, 'series'>): ParsedSerial {
+    return this.ids.parseSerial(text, this.tag, options);
   }
 
   describe(): TagDescription {

@@ -86,7 +86,16 @@ export interface Call {
   readonly lacksScope?: boolean;
 }
 
-const OPTION_NAMES = new Set(['scope', 'atLeast', 'partition', 'transaction', 'date', 'timeZone', 'values', 'series']);
+const OPTION_NAMES = new Set([
+  'scope',
+  'atLeast',
+  'partition',
+  'transaction',
+  'date',
+  'timeZone',
+  'values',
+  'series',
+]);
 const SERIES_NAMES = new Set<string>(SERIES_FIELDS);
 
 export const NO_OPTIONS: Call = {};
@@ -138,7 +147,8 @@ export function readType(options: NextManyOptions | undefined): IdType {
 }
 
 function readSeries(series: unknown): SeriesOptions {
-  if (typeof series !== 'object' || series === null || Array.isArray(series)) throw wrongArgument('series', 'an object', series);
+  if (typeof series !== 'object' || series === null || Array.isArray(series))
+    throw wrongArgument('series', 'an object', series);
   // An ORM's object has more than its columns, so only a plain one can show a misspelt name.
   if (series.constructor?.name !== 'Object') return series;
   for (const name in series) {

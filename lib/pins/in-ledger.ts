@@ -71,7 +71,8 @@ export class LedgerPins implements PinStore {
       floor: number,
       size: ROUND,
     });
-    const claim = (pin: Pin, earlier = 0): Claim => this.claim(pin, (tag, number) => changeOf(tag, number, earlier));
+    const claim = (pin: Pin, earlier = 0): Claim =>
+      this.claim(pin, (tag, number) => changeOf(tag, number, earlier));
     // The setting comes first, so that whoever reads the change finds it.
     const add = async (pin: Pin): Promise<void> => {
       for (const row of claim(pin).rows) await this.ledger.reserve(row.name, row);

@@ -62,7 +62,12 @@ export function offsetSetting(minutes: string): Setting {
 }
 
 export function isSamePin(a: Omit<Pin, 'sinceMs'>, b: Pin): boolean {
-  return a.tag === b.tag && a.space === b.space && a.shape === b.shape && (a.check ?? b.check) === (b.check ?? a.check);
+  return (
+    a.tag === b.tag &&
+    a.space === b.space &&
+    a.shape === b.shape &&
+    (a.check ?? b.check) === (b.check ?? a.check)
+  );
 }
 
 /** Each pin once, with its earliest time, the oldest first. */

@@ -77,7 +77,8 @@ export class ScopePins {
 
   private async confirm(settings: readonly Setting[]): Promise<void> {
     const { pins } = await this.store.read();
-    for (const setting of settings) if (pins.some((pin) => isSamePin({ ...setting, tag: '' }, pin))) this.bound.add(setting);
+    for (const setting of settings)
+      if (pins.some((pin) => isSamePin({ ...setting, tag: '' }, pin))) this.bound.add(setting);
   }
 
   /** Throws if one clashes. */
@@ -101,9 +102,17 @@ export class ScopePins {
 /** In words that an app can show to the person who typed the pattern. */
 function clashOfSeries(setting: Setting, older: Setting, wasUsedHere: boolean): IdGenError {
   const isSameText = setting.value === older.value;
-  const field = !isSameText ? 'pattern' : setting.fiscalYearStart === older.fiscalYearStart ? 'reset' : 'fiscalYearStart';
-  const change = { pattern: '', reset: ' with another reset', fiscalYearStart: ' with another fiscal year' }[field];
-  const other = isSameText ? 'it has printed before' : `the ${wasUsedHere ? 'earlier' : 'standard'} pattern ${quote(older.value)} prints`;
+  const field = !isSameText
+    ? 'pattern'
+    : setting.fiscalYearStart === older.fiscalYearStart
+      ? 'reset'
+      : 'fiscalYearStart';
+  const change = { pattern: '', reset: ' with another reset', fiscalYearStart: ' with another fiscal year' }[
+    field
+  ];
+  const other = isSameText
+    ? 'it has printed before'
+    : `the ${wasUsedHere ? 'earlier' : 'standard'} pattern ${quote(older.value)} prints`;
   return new IdGenError(
     'INVALID_SERIES',
     `The pattern ${quote(setting.value)}${change} could repeat a number that ${other}. Begin it with other text.`,

@@ -18,7 +18,8 @@ export class LruCache<Value extends object> {
   }
 
   deleteIf(test: (value: Value, key: string) => boolean): void {
-    for (const map of [this.old, this.young]) for (const [key, value] of map) if (test(value, key)) map.delete(key);
+    for (const map of [this.old, this.young])
+      for (const [key, value] of map) if (test(value, key)) map.delete(key);
   }
 
   get(key: string, create: () => Value): Value {

@@ -61,7 +61,10 @@ export const CHECKS = {
   swiss: {
     length: 1,
     compute(text) {
-      const carry = [...digitsOf(text)].reduce((carry, digit) => SWISS_CARRIES[(carry + Number(digit)) % 10] ?? 0, 0);
+      const carry = [...digitsOf(text)].reduce(
+        (carry, digit) => SWISS_CARRIES[(carry + Number(digit)) % 10] ?? 0,
+        0,
+      );
       return String((10 - carry) % 10);
     },
     problemOf: needsDigits('Swiss', 26),

@@ -92,7 +92,9 @@ const shows = (shown: readonly DatePart[], start: string): boolean =>
 function advice(shown: readonly DatePart[], unit: Unit): string {
   if (unit === WEEK || shows(shown, 'WW')) return 'Show a week as {WW} with its own year, {GGGG}';
   if (unit.token.startsWith('F') && !shows(shown, 'FY')) return 'Show the fiscal year as {FY}';
-  const missing = [YEAR, MONTH, DAY, HOUR, MINUTE].find(({ token }) => !shows(shown, token === 'MM' ? 'M' : token.slice(0, 2)));
+  const missing = [YEAR, MONTH, DAY, HOUR, MINUTE].find(
+    ({ token }) => !shows(shown, token === 'MM' ? 'M' : token.slice(0, 2)),
+  );
   return missing && shown.some(({ token }) => token === unit.token)
     ? `It shows ${unit.token} without ${missing.token}`
     : 'Show more of the date, or choose a longer reset';

@@ -25,7 +25,10 @@ export class PatternFormatter implements Formatter {
     const text = this.print(run, index);
     const problem = this.problemOf(text);
     if (!problem) return text;
-    throw new IdGenError('COUNTER_EXHAUSTED', `The count has outgrown its pattern, which ${problem}. Change the pattern.`);
+    throw new IdGenError(
+      'COUNTER_EXHAUSTED',
+      `The count has outgrown its pattern, which ${problem}. Change the pattern.`,
+    );
   }
 
   /** Why the text that was printed last may not be issued, as the end of a sentence about the pattern. */
@@ -38,7 +41,8 @@ export class PatternFormatter implements Formatter {
 
   print(run: Run, index: number): string {
     if (run.localTime !== this.time) this.layOut(run.localTime);
-    const text = (this.unchecked = this.head + run.at(index).toString().padStart(this.width, '0') + this.tail);
+    const text = (this.unchecked =
+      this.head + run.at(index).toString().padStart(this.width, '0') + this.tail);
     if (!this.check) return text;
     const { piece, inHead, at } = this.check;
     const cut = inHead ? at : text.length - this.tail.length + at;

@@ -53,9 +53,15 @@ function formOf(piece: Piece): Form {
     case 'text':
       return { shape: piece.text, space: piece.text };
     case 'date':
-      return { shape: { M: '{m1}', MMM: '{a3}' }[piece.part.token] ?? `{d${piece.part.length}}`, space: `{${piece.part.token}}` };
+      return {
+        shape: { M: '{m1}', MMM: '{a3}' }[piece.part.token] ?? `{d${piece.part.length}}`,
+        space: `{${piece.part.token}}`,
+      };
     case 'check':
-      return { shape: `{${piece.check === CHECKS.mod11 ? 'k' : 'd'}${piece.check.length}}`, space: `{check${piece.check.length}}` };
+      return {
+        shape: `{${piece.check === CHECKS.mod11 ? 'k' : 'd'}${piece.check.length}}`,
+        space: `{check${piece.check.length}}`,
+      };
     case 'seq':
       return { shape: `{n${piece.width}}`, space: '{seq}' };
     case 'digits':
@@ -99,7 +105,8 @@ export function parsePattern(options: PatternOptions): Pattern {
     showsDate: dates.length > 0,
     showsScope,
     hasGivenText,
-    hasLimit: maxLength !== undefined || pieces.some((piece) => piece.kind === 'check' && piece.check.problemOf),
+    hasLimit:
+      maxLength !== undefined || pieces.some((piece) => piece.kind === 'check' && piece.check.problemOf),
     years,
     shape: forms.map(({ shape }) => shape).join(''),
     space: forms.map(({ space }) => space).join('') + counting,
@@ -111,7 +118,9 @@ export function parsePattern(options: PatternOptions): Pattern {
       const shortest = pieces.map((piece) => (piece.kind === 'digits' ? '0'.repeat(piece.width) : '0'));
       const printer = call ? formatter(call) : new PatternFormatter(pieces, shortest, maxLength);
       const text = printer.print(run, 0);
-      return call || !hasGivenText || text.length > (maxLength ?? Infinity) ? printer.problemOf(text) : undefined;
+      return call || !hasGivenText || text.length > (maxLength ?? Infinity)
+        ? printer.problemOf(text)
+        : undefined;
     },
     print({ sequence, localTime, scope = '', values }) {
       const given = pieces.map((piece) => ('name' in piece ? (values[piece.name] ?? '?') : scope));

@@ -37,7 +37,8 @@ function dateTokensOf(name: string): string[] | undefined {
   return tokens?.join('') === name ? tokens : undefined;
 }
 
-const isName = (name: string): boolean => /^[a-z]\w*$/i.test(name) && !RESERVED.includes(name) && !dateTokensOf(name);
+const isName = (name: string): boolean =>
+  /^[a-z]\w*$/i.test(name) && !RESERVED.includes(name) && !dateTokensOf(name);
 
 function read(part: string, { fiscalYearStart, values = [], check, mayOmitValues }: PatternOptions): Piece[] {
   if (!part.startsWith('{') || !part.endsWith('}')) {
@@ -57,7 +58,12 @@ function read(part: string, { fiscalYearStart, values = [], check, mayOmitValues
   }
   const tokens = dateTokensOf(name);
   if (!tokens) {
-    const others = mayOmitValues ? [values].flat().map((name) => `{${name}}, `).join('') : '{scope}, a name that is listed in values, ';
+    const others = mayOmitValues
+      ? [values]
+          .flat()
+          .map((name) => `{${name}}, `)
+          .join('')
+      : '{scope}, a name that is listed in values, ';
     const help = `Use {seq}, {seq:6}, {check}, ${others}and dates made of ${TOKENS.join(', ')}`;
     throw new PatternError('pattern', `has the unknown part ${quote(part)}. ${help}`);
   }
@@ -92,11 +98,10 @@ export function piecesOf(options: PatternOptions): Piece[] {
   if (count('scope') > 1) throw new PatternError('pattern', 'may have {scope} only once');
   if (check && count('check') !== 1)
     throw new PatternError('pattern', 'must have {check} exactly once, as check is set');
-  const unused = values.find(
-    (name) => !pieces.some((piece) => 'name' in piece && piece.name === name),
-  );
+  const unused = values.find((name) => !pieces.some((piece) => 'name' in piece && piece.name === name));
   if (check === 'iso11649' && !/^RF\{\s*check\s*\}/.test(pattern))
     throw new PatternError('pattern', 'must begin with RF{check}, as an ISO 11649 reference does');
-  if (unused && !options.mayOmitValues) throw new PatternError('values', `has ${quote(unused)}, and the pattern has no {${unused}}`);
+  if (unused && !options.mayOmitValues)
+    throw new PatternError('values', `has ${quote(unused)}, and the pattern has no {${unused}}`);
   return pieces;
 }

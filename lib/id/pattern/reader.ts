@@ -56,9 +56,12 @@ export class PatternReader {
     const sources = pieces.map((piece, at) => sourceOf(piece, separators.banned.get(at)));
     // Matching the values of a free stretch one by one would take exponential time.
     const length = to - from + 1;
-    if (length > 1) sources.fill('', from, to + 1)[from] = `${printable()}{${length},${length * MAX_VALUE_LENGTH}}`;
+    if (length > 1)
+      sources.fill('', from, to + 1)[from] = `${printable()}{${length},${length * MAX_VALUE_LENGTH}}`;
     this.form = new RegExp(`^(${sources.join(')(')})$`, 'u');
-    this.dayParts = pieces.flatMap((piece) => (piece.kind === 'date' && !isTimeOfDay(piece.part) ? piece.part : []));
+    this.dayParts = pieces.flatMap((piece) =>
+      piece.kind === 'date' && !isTimeOfDay(piece.part) ? piece.part : [],
+    );
   }
 
   /** The text of each piece, if the whole has the pattern's form and the right check digits. */
@@ -75,7 +78,12 @@ export class PatternReader {
     const texts = this.split(text);
     if (!texts) return undefined;
     this.splitStretch(texts);
-    const shown = { sequence: 0n, localTime: '', scope: undefined as string | undefined, values: {} as Shown['values'] };
+    const shown = {
+      sequence: 0n,
+      localTime: '',
+      scope: undefined as string | undefined,
+      values: {} as Shown['values'],
+    };
     const dates: [DatePart, string][] = [];
     for (const [at, piece] of this.pieces.entries()) {
       const part = texts[at] ?? '';
@@ -94,7 +102,8 @@ export class PatternReader {
     let rest = texts[from] ?? '';
     for (let at = from; at < to; at++) {
       const [piece, next] = [this.pieces[at], this.pieces[at + 1]];
-      const end = piece?.kind === 'text' ? piece.text.length : next?.kind === 'text' ? rest.indexOf(next.text, 1) : 1;
+      const end =
+        piece?.kind === 'text' ? piece.text.length : next?.kind === 'text' ? rest.indexOf(next.text, 1) : 1;
       [texts[at], rest] = [rest.slice(0, end), rest.slice(end)];
     }
     texts[to] = rest;
@@ -115,7 +124,10 @@ export class PatternReader {
     const days = new Map<string, LocalTime>();
     for (let day = Date.UTC(lastYear + 1, 0) / DAY_MS - 1; day >= Date.UTC(firstYear, 0) / DAY_MS; day--) {
       const time = startOfDay(day);
-      days.set(this.dayParts.reduce((all, part) => `${all}${part.print(time)} `, ''), time);
+      days.set(
+        this.dayParts.reduce((all, part) => `${all}${part.print(time)} `, ''),
+        time,
+      );
     }
     return days;
   }

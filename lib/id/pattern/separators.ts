@@ -19,12 +19,16 @@ export interface Separators {
 }
 
 const isPart = (piece: Piece, token: string): boolean => piece.kind === 'date' && piece.part.token === token;
-const varies = (piece: Piece): boolean => ['seq', 'scope', 'value'].includes(piece.kind) || isPart(piece, 'M');
-const nameOf = (piece: Piece): string => `{${'name' in piece ? piece.name : piece.kind === 'date' ? piece.part.token : piece.kind}}`;
+const varies = (piece: Piece): boolean =>
+  ['seq', 'scope', 'value'].includes(piece.kind) || isPart(piece, 'M');
+const nameOf = (piece: Piece): string =>
+  `{${'name' in piece ? piece.name : piece.kind === 'date' ? piece.part.token : piece.kind}}`;
 
 /** Whether a piece of a fixed length can print the character, which is no digit. */
 function mayPrint(piece: Piece, character: string): boolean {
-  return isPart(piece, 'MMM') ? /[a-z]/i.test(character) : piece.kind === 'check' && piece.check === CHECKS.mod11 && character === '-';
+  return isPart(piece, 'MMM')
+    ? /[a-z]/i.test(character)
+    : piece.kind === 'check' && piece.check === CHECKS.mod11 && character === '-';
 }
 
 /** The scope. Without one, the first values: they pick no counter, so they need not be told from each other. */
@@ -43,7 +47,11 @@ function separatorOf(pieces: readonly Piece[], piece: Piece, at: number, step: 1
   for (const next of step > 0 ? pieces.slice(at + 1) : pieces.slice(0, at).reverse()) {
     const found = next.kind === 'text' ? next.text.match(/\D/gu)?.at(step > 0 ? 0 : -1) : undefined;
     const printer = found && passed.find((other) => mayPrint(other, found));
-    if (printer) throw new PatternError('pattern', `needs another separator than ${quote(found)} beside ${nameOf(printer)}, which can print that too`);
+    if (printer)
+      throw new PatternError(
+        'pattern',
+        `needs another separator than ${quote(found)} beside ${nameOf(printer)}, which can print that too`,
+      );
     if (found) return found;
     passed.push(next);
     if (!varies(next)) continue;

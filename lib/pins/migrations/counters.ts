@@ -71,11 +71,20 @@ export class OlderCounters {
     const errors = await servers.onEachPatiently(async (server) => {
       const erase = (name: CounterName): Promise<unknown>[] => [
         server.run(FORGET, [counterKey(servers.namespace, name, unit)], []),
-        server.run(FORGET, [marksKey(servers.namespace, name.tag, name.period)], [JSON.stringify(name.scope)], 0),
+        server.run(
+          FORGET,
+          [marksKey(servers.namespace, name.tag, name.period)],
+          [JSON.stringify(name.scope)],
+          0,
+        ),
       ];
       await Promise.all(names.flatMap(erase)).catch((error: IdGenError) => {
         if (error.code !== 'PERMISSION_DENIED') throw error;
-        throw hostError(server, error.code, 'refused to erase a scope. For forget, grant the user +del +hdel too.');
+        throw hostError(
+          server,
+          error.code,
+          'refused to erase a scope. For forget, grant the user +del +hdel too.',
+        );
       });
     });
     for (const error of errors) if (error) throw error;
