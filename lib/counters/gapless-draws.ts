@@ -44,8 +44,8 @@ interface Asked {
 
 type Highs = ReadonlyMap<string, bigint>;
 
-/** Rows that pin a tag's pattern. `check` throws if another pattern came first, and clashes. */
-interface TagPin {
+/** Rows that are written with the numbers, such as a pattern's pin. `check` throws if another pattern came first. */
+interface Extra {
   readonly rows: readonly NamedReservation[];
   check?(highs: Highs): Promise<void> | undefined;
 }
@@ -117,7 +117,7 @@ export class GaplessDraws {
    * On the ledger's own connection, a pin holds up no other transaction. But behind a pooler, that connection may wait
    * for the very transactions that wait for the pin. Then the transaction writes it.
    */
-  private async pinTag(tag: string, hasSeries: boolean): Promise<TagPin> {
+  private async pinTag(tag: string, hasSeries: boolean): Promise<Extra> {
     const { pins } = this;
     if (pins.isBound(tag) && (!hasSeries || pins.hasSeries(tag))) return { rows: [] };
     const binding = hasSeries ? pins.bindSeries(tag) : pins.bind(tag);
@@ -135,7 +135,7 @@ export class GaplessDraws {
     }
   }
 
-  private async lockAndWrite(transaction: unknown, draws: Draw[], tagPins: TagPin[]): Promise<unknown[]> {
+  private async lockAndWrite(transaction: unknown, draws: Draw[], tagPins: Extra[]): Promise<unknown[]> {
     const { namespace } = this.client;
     const ofCounters = draws.flatMap(({ counter, day }) =>
       day ? [counter.row, dayRow(namespace, counter.name)] : counter.row,
@@ -172,7 +172,7 @@ export class GaplessDraws {
       const written = this.write(
         transaction,
         draws,
-        [...tagPins, ...open, { rows: days.rows }],
+        [...tagPins, ...open.map(mustWin), { rows: days.rows }],
         days.ofDraws,
       );
       for (const name of names) this.writing.set(name, written);
@@ -209,7 +209,7 @@ export class GaplessDraws {
   private async write(
     transaction: unknown,
     draws: Draw[],
-    others: TagPin[],
+    others: Extra[],
     days: (bigint | undefined)[] = [],
   ): Promise<unknown[]> {
     const wanted = reservationsOf(draws);
@@ -229,6 +229,15 @@ export class GaplessDraws {
     );
     return new Map(rows.map((row, at) => [row.name, checkHigh(answer?.[at], row.name, row)]));
   }
+}
+
+/** The memory store has no locks, so there another app can come between the lock and the write. */
+function mustWin({ rows, hasWon }: Claim): Extra {
+  const check = (highs: Highs): undefined => {
+    if (!hasWon(highs.get(rows[1].name) ?? 0n))
+      throw new IdGenError('NOT_READY', 'Another app has just given this scope another pattern. Try again.');
+  };
+  return { rows, check };
 }
 
 function mayBeRefused(draw: Draw): boolean {

@@ -101,7 +101,7 @@ it.each([
   ['raise', ['n', 2 ** 60], 'INVALID_ARGUMENT'],
   ['raise', ['n', 1, { date: '2020-01-01' }], 'WRONG_STRATEGY'],
   ['counters', ['n', { limit: 0 }], 'INVALID_ARGUMENT'],
-  ['counters', ['n', { scope: 'a' }], 'INVALID_ARGUMENT'],
+  ['counters', ['n', { date: '2027-01-01' }], 'INVALID_ARGUMENT'],
   ['next', ['i', { date: '01/02/2020' }], 'INVALID_ARGUMENT'],
   ['next', ['i', { timeZone: 'Mars/Base' }], 'INVALID_ARGUMENT'],
   ['next', ['g'], 'INVALID_ARGUMENT'],
