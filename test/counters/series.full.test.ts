@@ -14,7 +14,11 @@ const generators = {
   short: { ...TAG, pattern: 'S{seq}', maxLength: 2 },
 };
 const CLASH = refusal('INVALID_SERIES', /could repeat a number/);
-const [plain, yearly] = ['X{seq}', 'X{yy}{seq}'].map((pattern) => ({ scope: 'a', series: { pattern }, date: '2027-03-09' }));
+const [plain, yearly] = ['X{seq}', 'X{yy}{seq}'].map((pattern) => ({
+  scope: 'a',
+  series: { pattern },
+  date: '2027-03-09',
+}));
 const outcomeOf = (call: Promise<string>) => call.catch((error) => error.code);
 
 describe.each([
@@ -36,7 +40,8 @@ describe.each([
   it('binds a series only if its transaction commits', async () => {
     const { ids, gapless, begin } = await site();
     const sql = await begin();
-    for (const number of ['X1', 'X2']) expect(await ids.next('t', { ...plain, transaction: sql.client })).toBe(number);
+    for (const number of ['X1', 'X2'])
+      expect(await ids.next('t', { ...plain, transaction: sql.client })).toBe(number);
     await expect(ids.next('t', { ...yearly, transaction: sql.client })).rejects.toEqual(CLASH);
     await sql.query('ROLLBACK');
     expect(await gapless('t', yearly)).toBe('X271');
@@ -56,7 +61,9 @@ describe.each([
     await first.query('COMMIT');
     expect(await call).toBe('INVALID_SERIES');
     await second.query('COMMIT');
-    expect((await ids.counters('t', { scope: 'a' })).counters).toEqual([{ scope: 'a', period: '', next: '2' }]);
+    expect((await ids.counters('t', { scope: 'a' })).counters).toEqual([
+      { scope: 'a', period: '', next: '2' },
+    ]);
   });
 
   it('numbers 1 to n while two apps edit the pattern, and every third transaction rolls back', async () => {
@@ -64,7 +71,11 @@ describe.each([
     const apps = [ids, (await deploy()).ids];
     const issue = (at: number) =>
       inTransaction(url, async (transaction) => {
-        const number = await apps[at % 2].next('t', { scope: 'a', series: { pattern: `P${at % 5}-{seq}` }, transaction });
+        const number = await apps[at % 2].next('t', {
+          scope: 'a',
+          series: { pattern: `P${at % 5}-{seq}` },
+          transaction,
+        });
         if (at % 3 === 0) throw new Error('rolled back');
         return [number];
       }).catch((error) => (error.message === 'rolled back' ? [] : Promise.reject(error)));
@@ -87,9 +98,13 @@ describe.each([
   it('pins several new patterns of one write, or none', async () => {
     const { ids, url, gapless } = await site();
     const write = (...calls: object[]) =>
-      inTransaction(url, (transaction) => Promise.all(together(() => calls.map((call) => outcomeOf(ids.next('t', { ...call, transaction }))))));
+      inTransaction(url, (transaction) =>
+        Promise.all(together(() => calls.map((call) => outcomeOf(ids.next('t', { ...call, transaction }))))),
+      );
     expect(await write(plain, yearly)).toEqual(['INVALID_SERIES', 'INVALID_SERIES']);
-    expect(await write(yearly, { ...yearly, series: { pattern: 'Y{yy}{seq}' } }, { ...plain, scope: 'b' })).toEqual(['X271', 'Y272', 'X1']);
+    expect(
+      await write(yearly, { ...yearly, series: { pattern: 'Y{yy}{seq}' } }, { ...plain, scope: 'b' }),
+    ).toEqual(['X271', 'Y272', 'X1']);
     await expect(gapless('t', { scope: 'a', series: { pattern: 'Y{seq}' } })).rejects.toEqual(CLASH);
   });
 
@@ -112,9 +127,13 @@ describe.each([
     await ids.next('dated', { date: '2020-09-09', transaction: undone.client });
     await undone.query('ROLLBACK');
     const dates = ['2020-05-04', '2020-05-07T23:00', '2020-05-06', '2020-05-07T01:00'];
-    const results = await inTransaction(url, (transaction) => Promise.all(dates.map((date) => outcomeOf(ids.next('dated', { date, transaction })))));
+    const results = await inTransaction(url, (transaction) =>
+      Promise.all(dates.map((date) => outcomeOf(ids.next('dated', { date, transaction })))),
+    );
     expect(results).toEqual(['INVALID_ARGUMENT', '20200507-2', 'INVALID_ARGUMENT', '20200507-3']);
-    await expect(ids.peek('dated', { date: '2020-05-06' })).rejects.toEqual(refusal('INVALID_ARGUMENT', /2020-05-06 is before 2020-05-07/));
+    await expect(ids.peek('dated', { date: '2020-05-06' })).rejects.toEqual(
+      refusal('INVALID_ARGUMENT', /2020-05-06 is before 2020-05-07/),
+    );
     expect(await gapless('dated', { scope: 'other', date: '2020-01-01' })).toBe('20200101-1');
 
     // As just after midnight, on an app whose clock is behind.
@@ -124,12 +143,20 @@ describe.each([
 
   it('raises in a transaction, so that an import that fails leaves the counter alone', async () => {
     const { ids, gapless, begin } = await site();
-    for (const [end, next] of [['ROLLBACK', '20200101-1'], ['COMMIT', '20200303-5001']]) {
+    for (const [end, next] of [
+      ['ROLLBACK', '20200101-1'],
+      ['COMMIT', '20200303-5001'],
+    ]) {
       const sql = await begin();
-      for (const [used, date] of [[5000, '2020-03-03'], [40, '2020-02-02']]) await ids.raise('dated', used, { date, transaction: sql.client });
+      for (const [used, date] of [
+        [5000, '2020-03-03'],
+        [40, '2020-02-02'],
+      ])
+        await ids.raise('dated', used, { date, transaction: sql.client });
       await sql.query(end);
       expect(await gapless('dated', { date: end === 'COMMIT' ? '2020-03-03' : '2020-01-01' })).toBe(next);
-      if (end === 'COMMIT') await expect(gapless('dated', { date: '2020-03-02' })).rejects.toEqual(refusal('INVALID_ARGUMENT'));
+      if (end === 'COMMIT')
+        await expect(gapless('dated', { date: '2020-03-02' })).rejects.toEqual(refusal('INVALID_ARGUMENT'));
     }
   });
 
@@ -142,6 +169,8 @@ describe.each([
     for (const date of ['2020-01-01', '2021-01-01']) await gapless('dated', { scope: 'a', series, date });
     await ids.forget('dated', { scope: 'a' });
     expect(await count()).toBe(others);
-    expect(await gapless('dated', { scope: 'a', series: { pattern: 'F200101-{seq}' }, date: '2019-01-01' })).toBe('F200101-1');
+    expect(
+      await gapless('dated', { scope: 'a', series: { pattern: 'F200101-{seq}' }, date: '2019-01-01' }),
+    ).toBe('F200101-1');
   });
 });

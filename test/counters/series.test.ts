@@ -5,7 +5,12 @@ import { boot, redisServer, refusal } from '../redis/server.js';
 
 const WHOLE = { missing: [], repeated: [], foreign: [] };
 const TAG = { strategy: 'serial', pattern: 'INV-{yyyy}-{seq:3}', timeZone: 'UTC' };
-const INDIA = { pattern: 'A/{FY:2}-{FYE:2}/{seq:3}', timeZone: 'Asia/Kolkata', fiscalYearStart: '04-01', start: 50 };
+const INDIA = {
+  pattern: 'A/{FY:2}-{FYE:2}/{seq:3}',
+  timeZone: 'Asia/Kolkata',
+  fiscalYearStart: '04-01',
+  start: 50,
+};
 const date = '2027-03-09';
 const transaction = {};
 const CLASH = refusal('INVALID_SERIES', /could repeat a number/);
@@ -15,7 +20,8 @@ describe.each([false, true])('with gapless: %s', (gapless) => {
     const store = memoryStore();
     const deploy = async (tag = {}) => {
       const { ids } = await boot({ store, generators: { t: { ...TAG, gapless, ...shared, ...tag } } });
-      const next = (scope: string, series?: any, more = {}) => ids.next('t', { scope, series, date, transaction, ...more });
+      const next = (scope: string, series?: any, more = {}) =>
+        ids.next('t', { scope, series, date, transaction, ...more });
       return { ids, next };
     };
     return { deploy, rows: () => store.ledger.list('', { limit: 1000 }) };
@@ -23,12 +29,34 @@ describe.each([false, true])('with gapless: %s', (gapless) => {
 
   it("numbers each scope in its own series, and by the tag's where it gives none", async () => {
     const { ids, next } = await site({ start: 100 }).deploy();
-    const asStored = { pattern: ' B-{seq} ', timeZone: null, fiscalYearStart: '', reset: null, check: null, start: ' 7 ' };
-    const all = [next('a', INDIA), next('a', INDIA), next('b', asStored), next('c', null), next('d', { start: 1 })];
-    expect(await Promise.all(all)).toEqual(['A/26-27/050', 'A/26-27/051', 'B-7', 'INV-2027-100', 'INV-2027-001']);
+    const asStored = {
+      pattern: ' B-{seq} ',
+      timeZone: null,
+      fiscalYearStart: '',
+      reset: null,
+      check: null,
+      start: ' 7 ',
+    };
+    const all = [
+      next('a', INDIA),
+      next('a', INDIA),
+      next('b', asStored),
+      next('c', null),
+      next('d', { start: 1 }),
+    ];
+    expect(await Promise.all(all)).toEqual([
+      'A/26-27/050',
+      'A/26-27/051',
+      'B-7',
+      'INV-2027-100',
+      'INV-2027-001',
+    ]);
     expect(await next('a', INDIA, { date: new Date('2027-03-31T18:30:00Z') })).toBe('A/27-28/050');
     expect(await ids.nextMany('t', 2, { scope: 'b', series: asStored, transaction })).toEqual(['B-8', 'B-9']);
-    expect((await ids.counters('t', { scope: 'a' })).counters.map(({ period }: any) => period)).toEqual(['2026', '2027']);
+    expect((await ids.counters('t', { scope: 'a' })).counters.map(({ period }: any) => period)).toEqual([
+      '2026',
+      '2027',
+    ]);
   });
 
   it('keeps the count through an edit, and refuses one that could print an old number, in every process', async () => {
@@ -37,9 +65,15 @@ describe.each([false, true])('with gapless: %s', (gapless) => {
     expect(await first.next('a', { pattern: 'A1-{yy}{seq}' })).toBe('A1-271');
     expect(await second.next('a', { pattern: 'B-{yyyy}-{seq:4}' })).toBe('B-2027-0002');
     for (const { next } of [first, second, await deploy()]) {
-      await expect(next('a', { pattern: 'A1-{seq}' })).rejects.toEqual(refusal('INVALID_SERIES', /earlier pattern "A1-\{yy\}\{seq\}"/));
-      await expect(next('a', { pattern: 'B-{yyyy}-{seq:4}', reset: 'never' })).rejects.toMatchObject({ facts: { field: 'reset' } });
-      await expect(next('a', { pattern: 'INV-2027-{seq:3}' })).rejects.toEqual(refusal('INVALID_SERIES', /standard pattern/));
+      await expect(next('a', { pattern: 'A1-{seq}' })).rejects.toEqual(
+        refusal('INVALID_SERIES', /earlier pattern "A1-\{yy\}\{seq\}"/),
+      );
+      await expect(next('a', { pattern: 'B-{yyyy}-{seq:4}', reset: 'never' })).rejects.toMatchObject({
+        facts: { field: 'reset' },
+      });
+      await expect(next('a', { pattern: 'INV-2027-{seq:3}' })).rejects.toEqual(
+        refusal('INVALID_SERIES', /standard pattern/),
+      );
     }
     expect(await first.next('a', { pattern: 'A1-{yy}{seq}' })).toBe('A1-273');
     expect(await first.next('b', { pattern: 'A1-{seq}' })).toBe('A1-1');
@@ -55,12 +89,13 @@ describe.each([false, true])('with gapless: %s', (gapless) => {
     }
   });
 
-  it("refuses a later pattern of the tag for a scope whose own it clashes with", async () => {
+  it('refuses a later pattern of the tag for a scope whose own it clashes with', async () => {
     const { deploy } = site();
     const early = await deploy({ pattern: 'N-{seq}' });
     await (await deploy()).next('a', { pattern: 'N-{yy}{seq}' });
     await expect(early.next('a')).rejects.toEqual(refusal(gapless ? 'INVALID_SERIES' : 'NOT_READY'));
-    for (const { next } of [early, await deploy({ pattern: 'N-{seq}' })]) await expect(next('a')).rejects.toEqual(CLASH);
+    for (const { next } of [early, await deploy({ pattern: 'N-{seq}' })])
+      await expect(next('a')).rejects.toEqual(CLASH);
     expect(await early.next('b')).toBe('N-1');
   });
 
@@ -70,7 +105,9 @@ describe.each([false, true])('with gapless: %s', (gapless) => {
     const before = await rows();
     expect(await ids.peek('t', { scope: 'a', series: INDIA, date })).toBe('A/26-27/050');
     await expect(ids.peek('t', { scope: 'a', series: { pattern: 'INV-2027-{seq}' } })).rejects.toEqual(CLASH);
-    await expect(next('a', { pattern: 'Z{yy}{seq}' }, { date: 'soon' })).rejects.toEqual(refusal('INVALID_ARGUMENT'));
+    await expect(next('a', { pattern: 'Z{yy}{seq}' }, { date: 'soon' })).rejects.toEqual(
+      refusal('INVALID_ARGUMENT'),
+    );
     expect(await rows()).toEqual(before);
     expect(await next('a', { pattern: 'A/26-27/{seq:3}' })).toBe('A/26-27/001');
     await expect(ids.peek('t', { scope: 'a', series: INDIA })).rejects.toEqual(CLASH);
@@ -86,7 +123,9 @@ describe.each([false, true])('with gapless: %s', (gapless) => {
   it('keeps calls in order while their pattern is being pinned', async () => {
     const { next } = await site().deploy();
     await next('a', { pattern: 'A-{seq}' });
-    const all = await Promise.all(['B', 'A', 'B', 'A'].map((letter) => next('a', { pattern: `${letter}-{seq}` })));
+    const all = await Promise.all(
+      ['B', 'A', 'B', 'A'].map((letter) => next('a', { pattern: `${letter}-{seq}` })),
+    );
     expect(all.map((text) => text.slice(2)).sort()).toEqual(['2', '3', '4', '5']);
     if (!gapless) expect(all).toEqual(['B-2', 'A-3', 'B-4', 'A-5']);
   });
@@ -108,11 +147,25 @@ describe.each([false, true])('with gapless: %s', (gapless) => {
     const { ids, next } = await site().deploy();
     const series = { pattern: 'B{yyMM}-{seq}{check}', reset: 'year', check: 'damm' };
     const all = [];
-    for (const day of ['2026-12-30', '2026-12-31', '2027-01-01']) all.push(await next('a', undefined, { date: day }));
-    for (let call = 0; call < 5; call++) all.push(await next('a', { ...series, check: call < 2 ? 'luhn' : 'damm' }));
+    for (const day of ['2026-12-30', '2026-12-31', '2027-01-01'])
+      all.push(await next('a', undefined, { date: day }));
+    for (let call = 0; call < 5; call++)
+      all.push(await next('a', { ...series, check: call < 2 ? 'luhn' : 'damm' }));
     const audit = (numbers: string[], more = {}) => ids.audit('t', numbers, { scope: 'a', series, ...more });
     expect(await audit(all.toReversed())).toEqual(WHOLE);
-    expect(await audit([all[1], all[2], all[3], all[6], all[6], 'INV-2027-005', 'INV-2027-007', 'INV-2025-001', 'x'])).toEqual({
+    expect(
+      await audit([
+        all[1],
+        all[2],
+        all[3],
+        all[6],
+        all[6],
+        'INV-2027-005',
+        'INV-2027-007',
+        'INV-2025-001',
+        'x',
+      ]),
+    ).toEqual({
       missing: [
         { from: 'INV-2026-001', to: 'INV-2026-001' },
         { from: all[4], to: expect.stringMatching(/^B2703-4\d$/) },
@@ -124,7 +177,9 @@ describe.each([false, true])('with gapless: %s', (gapless) => {
     expect(await audit(all.slice(2), { date })).toEqual(WHOLE);
     expect(await audit(all.slice(4), { from: all[4] })).toEqual(WHOLE);
     expect(await audit(all.slice(1), { from: 2 })).toEqual(WHOLE);
-    expect((await audit(all.slice(2))).missing).toEqual([{ from: expect.stringMatching(/^B2601-1/), to: expect.stringMatching(/^B2601-2/) }]);
+    expect((await audit(all.slice(2))).missing).toEqual([
+      { from: expect.stringMatching(/^B2601-1/), to: expect.stringMatching(/^B2601-2/) },
+    ]);
   });
 
   it('neither misses nor rejects a number that is issued during an audit', async () => {
@@ -140,10 +195,20 @@ describe.each([false, true])('with gapless: %s', (gapless) => {
 });
 
 const open = async (tag = {}, options = {}) =>
-  (await boot({ store: memoryStore(), generators: { t: { ...TAG, ...tag }, n: { strategy: 'counter' } }, ...options })).ids;
+  (
+    await boot({
+      store: memoryStore(),
+      generators: { t: { ...TAG, ...tag }, n: { strategy: 'counter' } },
+      ...options,
+    })
+  ).ids;
 
 it.each([
-  [{ pattern: 'A-{no}-{seq}' }, 'pattern', /^The pattern has the unknown part "\{no\}"\. Use \{seq\}, \{seq:6\}, \{check\}, and dates/],
+  [
+    { pattern: 'A-{no}-{seq}' },
+    'pattern',
+    /^The pattern has the unknown part "\{no\}"\. Use \{seq\}, \{seq:6\}, \{check\}, and dates/,
+  ],
   [{ pattern: 'A' }, 'pattern', /^The pattern must have \{seq\} exactly once\.$/],
   [{ pattern: `${'A'.repeat(1e6)}{seq}` }, 'pattern', /over 64 characters/],
   [{ pattern: 'A\n{seq}' }, 'pattern', /line break/],
@@ -162,7 +227,11 @@ it.each([
   const ids = await open({ maxLength: 16 });
   for (const method of ['next', 'peek'] as const) {
     const error = await ids[method]('t', { scope: 'a', series: series as any }).catch((error: any) => error);
-    expect(error).toMatchObject({ code: 'INVALID_SERIES', facts: { field }, message: expect.stringMatching(message) });
+    expect(error).toMatchObject({
+      code: 'INVALID_SERIES',
+      facts: { field },
+      message: expect.stringMatching(message),
+    });
   }
 });
 
@@ -178,9 +247,15 @@ it('refuses a series where it cannot be remembered, or is misspelt', async () =>
   const ids = await open({}, { default: TAG });
   const series = { start: 5 };
   await expect(ids.next('n', { series })).rejects.toEqual(refusal('WRONG_STRATEGY'));
-  await expect(ids.next('undeclared', { series })).rejects.toEqual(refusal('INVALID_ARGUMENT', /declared tag/));
-  await expect(ids.next('t', { series: { timezone: 'UTC' } as any })).rejects.toEqual(refusal('INVALID_ARGUMENT', /"timezone"/));
-  await expect((await open({}, { ledger: 'redis' })).next('t', { series })).rejects.toEqual(refusal('INVALID_ARGUMENT', /need a ledger/));
+  await expect(ids.next('undeclared', { series })).rejects.toEqual(
+    refusal('INVALID_ARGUMENT', /declared tag/),
+  );
+  await expect(ids.next('t', { series: { timezone: 'UTC' } as any })).rejects.toEqual(
+    refusal('INVALID_ARGUMENT', /"timezone"/),
+  );
+  await expect((await open({}, { ledger: 'redis' })).next('t', { series })).rejects.toEqual(
+    refusal('INVALID_ARGUMENT', /need a ledger/),
+  );
   await expect(ids.audit('t', 'INV-2027-001')).rejects.toEqual(refusal('INVALID_ARGUMENT', /numbers/));
   await expect(ids.audit('n', [])).rejects.toEqual(refusal('WRONG_STRATEGY'));
 });
@@ -199,12 +274,17 @@ it("erases a scope's marks and keys in Redis, and names the rights that it needs
   const options = { ledger: memoryStore().ledger, generators: { t: TAG } };
   const app = await boot({ redis: url.replace('//', '//app:secret@'), ...options });
   for (const scope of ['a', 'b']) await app.ids.next('t', { scope, date });
-  await expect(app.ids.forget('t', { scope: 'a' })).rejects.toEqual(refusal('PERMISSION_DENIED', /\+del \+hdel/));
+  await expect(app.ids.forget('t', { scope: 'a' })).rejects.toEqual(
+    refusal('PERMISSION_DENIED', /\+del \+hdel/),
+  );
   await app.close();
   const { ids } = await boot({ redis: url, ...options });
   await ids.forget('t', { scope: 'a' });
   expect(await admin.hkeys('idgen:marks:["t","2027"]')).toEqual(['format', '"b"']);
-  expect(await Promise.all(['a', 'b'].map((scope) => ids.next('t', { scope, date })))).toEqual(['INV-2027-001', 'INV-2027-002']);
+  expect(await Promise.all(['a', 'b'].map((scope) => ids.next('t', { scope, date })))).toEqual([
+    'INV-2027-001',
+    'INV-2027-002',
+  ]);
 
   const inRedis = await boot({ redis: `${url}/1`, ledger: 'redis', generators: { t: TAG } });
   await inRedis.ids.next('t', { scope: 'a' });
@@ -221,9 +301,14 @@ it('finds exactly the numbers that were deleted or copied, with any start and st
       const ids = await open(rule);
       const all: string[] = await ids.nextMany('t', copies.length, { date });
       const report = await ids.audit('t', all.flatMap((text, at) => Array(copies[at]).fill(text)).reverse());
-      const missing = report.missing.flatMap(({ from, to }: any) => all.slice(all.indexOf(from), all.indexOf(to) + 1));
+      const missing = report.missing.flatMap(({ from, to }: any) =>
+        all.slice(all.indexOf(from), all.indexOf(to) + 1),
+      );
       expect(missing).toEqual(all.filter((_, at) => copies[at] === 0));
-      expect([report.repeated.reverse(), report.foreign]).toEqual([all.filter((_, at) => copies[at] === 2), []]);
+      expect([report.repeated.reverse(), report.foreign]).toEqual([
+        all.filter((_, at) => copies[at] === 2),
+        [],
+      ]);
     },
   );
   await fc.assert(property, { seed: 1, numRuns: 25 });

@@ -5,7 +5,8 @@ import { mayOverlap, parsePattern } from '../../lib/id/pattern/index.js';
 import { boot, refusal } from '../redis/server.js';
 
 const open = async (t: object) =>
-  (await boot({ store: memoryStore(), generators: { t: { strategy: 'serial', timeZone: 'UTC', ...t } } })).ids;
+  (await boot({ store: memoryStore(), generators: { t: { strategy: 'serial', timeZone: 'UTC', ...t } } }))
+    .ids;
 
 // Examples that the standards' bodies and banks publish.
 it.each([
@@ -47,11 +48,20 @@ it.each([
 });
 
 it('issues no reference that has outgrown its length', async () => {
-  const ids = await open({ pattern: '{customer:8}{seq:2}{check}', values: ['customer'], check: 'belgian', start: 99 });
+  const ids = await open({
+    pattern: '{customer:8}{seq:2}{check}',
+    values: ['customer'],
+    check: 'belgian',
+    start: 99,
+  });
   expect(await ids.next('t', { values: { customer: 42 } })).toBe('000000429931');
-  await expect(ids.next('t', { values: { customer: 42 } })).rejects.toEqual(refusal('COUNTER_EXHAUSTED', /10 digits/));
+  await expect(ids.next('t', { values: { customer: 42 } })).rejects.toEqual(
+    refusal('COUNTER_EXHAUSTED', /10 digits/),
+  );
   for (const customer of ['A1', 123_456_789])
-    await expect(ids.next('t', { values: { customer } })).rejects.toEqual(refusal('INVALID_ARGUMENT', /up to 8 digits/));
+    await expect(ids.next('t', { values: { customer } })).rejects.toEqual(
+      refusal('INVALID_ARGUMENT', /up to 8 digits/),
+    );
 });
 
 it.each([
@@ -82,28 +92,60 @@ it('reads the scope and the values, and refuses a date that does not exist', asy
 });
 
 it('reads back all that an accepted pattern prints, and its shape holds that text', () => {
-  const parts = ['{yyyy}', '{yy}', '{FY:2}', '{Q}', '{M}', '{MM}', '{MMM}', '{dd}', '{v}', '{w:3}', '{scope}', '{check}', '-', '/', 'J', '1'];
+  const parts = [
+    '{yyyy}',
+    '{yy}',
+    '{FY:2}',
+    '{Q}',
+    '{M}',
+    '{MM}',
+    '{MMM}',
+    '{dd}',
+    '{v}',
+    '{w:3}',
+    '{scope}',
+    '{check}',
+    '-',
+    '/',
+    'J',
+    '1',
+  ];
   const texts = fc.stringMatching(/^[a-zJ0-9]{1,4}$/);
   let accepted = 0;
   const property = fc.property(
-    fc.shuffledSubarray(parts, { maxLength: 7 }).chain((some) => fc.shuffledSubarray([...some, '{seq:2}'], { minLength: some.length + 1 })),
+    fc
+      .shuffledSubarray(parts, { maxLength: 7 })
+      .chain((some) => fc.shuffledSubarray([...some, '{seq:2}'], { minLength: some.length + 1 })),
     fc.date({ min: new Date('2001-01-01'), max: new Date('2089-01-01'), noInvalidDate: true }),
     fc.bigInt(1n, 10n ** 6n),
     fc.tuple(texts, texts),
     (pieces, date, sequence, [scope, v]) => {
       const check = pieces.includes('{check}') ? 'mod11' : undefined;
-      const options = { pattern: pieces.join(''), values: ['v', 'w'], mayOmitValues: true, fiscalYearStart: '04-06', check } as const;
+      const options = {
+        pattern: pieces.join(''),
+        values: ['v', 'w'],
+        mayOmitValues: true,
+        fiscalYearStart: '04-06',
+        check,
+      } as const;
       let pattern, text;
       const localTime = `${date.toISOString().replace(/\D/g, '').slice(0, 8)}0000`;
       try {
         pattern = parsePattern(options);
-        text = String(pattern.formatter({ scope, values: { v, w: 7 } }).format({ localTime, at: () => sequence } as any, 0));
+        text = String(
+          pattern
+            .formatter({ scope, values: { v, w: 7 } })
+            .format({ localTime, at: () => sequence } as any, 0),
+        );
       } catch {
         return;
       }
       accepted++;
       const shown = pattern.read(text)!;
-      expect([shown.sequence, pattern.reset?.periodOf(shown.localTime)]).toEqual([sequence, pattern.reset?.periodOf(localTime)]);
+      expect([shown.sequence, pattern.reset?.periodOf(shown.localTime)]).toEqual([
+        sequence,
+        pattern.reset?.periodOf(localTime),
+      ]);
       expect([pattern.print(shown), mayOverlap(pattern.shape, text)]).toEqual([text, true]);
     },
   );
