@@ -52,6 +52,7 @@ export default defineConfig(
   js.configs.recommended,
   tseslint.configs.recommended,
   { languageOptions: { globals: globals.node } },
+  { rules: { '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_' }] } },
   { files: ['sample-app/public/**'], languageOptions: { globals: globals.browser } },
   {
     files: ['{lib,sample-app,scripts,bench}/**/*.ts'],

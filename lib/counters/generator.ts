@@ -127,7 +127,6 @@ export class CountingGenerator extends Generator {
   }
 
   /** The moment that the next call would show. */
-  // eslint-disable-next-line @typescript-eslint/no-unused-vars
   protected async peekMoment(
     { moment }: Place,
     _call: Call,

@@ -39,7 +39,6 @@ export abstract class Generator {
   /** One ID, or with `count`, an array. */
   abstract take(as: IdType, count: number | undefined, call: Call): Promise<Id | Id[]>;
 
-  // eslint-disable-next-line @typescript-eslint/no-unused-vars
   takeSync(_call: Call): string {
     throw this.wrongStrategy(
       'nextSync',
@@ -148,7 +147,6 @@ export class BatchedGenerator extends Generator {
     await this.supplier.open?.();
   }
 
-  // eslint-disable-next-line @typescript-eslint/no-unused-vars
   protected batcherFor(_count: number): Batcher {
     return this.batcher;
   }
