@@ -125,5 +125,10 @@ export function isStoredForm(ids: IdService, { tag }: GeneratedField, text: stri
   return !couldBeText || strategy === 'counter' || strategy === 'segment';
 }
 
+/** The names and keywords in a piece of SQL, without its quoted texts and its parameters. */
+export function wordsOf(sql: string): Set<string> {
+  return new Set(sql.replace(/'[^']*'|:[\w.]+/g, ' ').split(/[^\w$]+/));
+}
+
 /** Where one condition of a statement ends and the next may begin. */
 export const BETWEEN_CONDITIONS = /\b(?:AND|OR|SELECT|FROM|WHERE|HAVING|ON|SET|ORDER BY|GROUP BY)\b/i;

@@ -50,11 +50,10 @@ export function gaplessOf<Ref extends { field: GeneratedField }>(
   source: IdSource,
   refs: readonly Ref[],
 ): Ref[] {
-  const known = new Map<GeneratedField, boolean>();
-  return refs.filter(({ field }) => {
-    if (!known.has(field)) known.set(field, source.describe(field.tag).gapless);
-    return known.get(field);
-  });
+  const fields = new Set<GeneratedField>();
+  for (const { field } of refs) fields.add(field);
+  for (const field of fields) if (!source.describe(field.tag).gapless) fields.delete(field);
+  return fields.size === 0 ? [] : refs.filter(({ field }) => fields.has(field));
 }
 
 /** Fills those of a write's fields that need an ID. A rollback takes the gapless numbers off their objects again. */
@@ -65,10 +64,10 @@ export async function fillFields(
 ): Promise<void> {
   if (refs.some(({ field }) => field.readsObject)) await fillKeys(source, refs);
   const drawn = await fetchIds(source, refs.filter(needsId), write);
-  const gapless = new Set(write.unstored && gaplessOf(source, refs));
+  const gapless = write.unstored && new Set(gaplessOf(source, refs));
   for (const [ref, id] of drawn) {
     fillField(ref, id);
-    if (gapless.has(ref)) write.unstored?.onRollback(() => takeBack(ref, id));
+    if (gapless?.has(ref)) write.unstored?.onRollback(() => takeBack(ref, id));
   }
 }
 
@@ -124,7 +123,8 @@ async function draw<Ref extends FieldRef>(
   const calls = together(() => batches.map(fetch));
   // The caller rolls back on a failure. A statement that was sent after that would take numbers for good.
   if (transaction) await Promise.allSettled(calls);
-  return (await Promise.all(calls)).flat();
+  const drawn = await Promise.all(calls);
+  return drawn.length === 1 && drawn[0] ? drawn[0] : drawn.flat();
 }
 
 export function fillField(ref: FieldRef, id: Value): void {
@@ -145,6 +145,11 @@ function tooFew(field: GeneratedField): never {
 
 /** A field joins only the latest batch of its counter, so that rows of mixed dates are numbered in their order. */
 function batchesOf<Ref extends FieldRef>(source: IdSource, refs: readonly Ref[]): Batch<Ref>[] {
+  const field = refs[0]?.field;
+  // The usual write has one marked field, which reads nothing from its object.
+  if (field && !field.readsObject && refs.every((ref) => ref.field === field)) {
+    return [{ field, options: {}, details: '', refs: [...refs] }];
+  }
   const batches: Batch<Ref>[] = [];
   const latest = new Map<string, Batch<Ref>>();
   // Most fields read nothing from their object, and need no key for each one.

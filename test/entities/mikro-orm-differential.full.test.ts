@@ -360,6 +360,8 @@ const operations: Record<string, Operation<Db>> = {
         .getResult(),
     refused: UNPLACED,
   },
+  'raw SQL on a text column of a table with no entity': ({ em, c }) =>
+    em.execute('SELECT n FROM (SELECT n, path AS id FROM visit) cart_log WHERE id = ?', [c(1)]),
   'a raw fragment as a key': {
     run: ({ em, c, Cart }) => em.find(Cart, { [raw('coalesce(id, 0)')]: c(2) }),
     refused: UNPLACED,

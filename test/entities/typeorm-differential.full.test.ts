@@ -190,7 +190,7 @@ const operations: Record<string, Operation<Db>> = {
       [
         `inverse relations by ${relationLoadStrategy}`,
         async ({ m, t, users }) => [
-          await users.find({ relations: { profile: true, boss: true }, relationLoadStrategy, order }),
+          await users.find({ relations: { profile: true }, relationLoadStrategy, order }),
           await m.find(Topic, { where: { id: t(2) }, relations: { carts: true }, relationLoadStrategy }),
         ],
       ],
@@ -206,6 +206,7 @@ const operations: Record<string, Operation<Db>> = {
       ],
     ]),
   ),
+  'a relation to the same table': ({ users }) => users.find({ relations: { boss: true }, order }),
   'select of some columns': ({ carts }) =>
     carts.find({ select: { id: true, user: { id: true } }, relations: { user: true }, order }),
   loadRelationIds: ({ carts }) => carts.find({ loadRelationIds: true, order }),
@@ -260,6 +261,13 @@ const operations: Record<string, Operation<Db>> = {
     select()
       .whereExists(items.createQueryBuilder('i').where('i.cartId = c.id AND i.id = :i', { i: i(3) }))
       .getMany(),
+  'a condition on a text column of a table with no entity': ({ db, c }) =>
+    db
+      .createQueryBuilder()
+      .select('n')
+      .from('(SELECT n, path AS id FROM visit)', 'cart_log')
+      .where('id = :id', { id: c(1) })
+      .getRawMany(),
   'a common table expression': ({ i, items, select }) =>
     select()
       .addCommonTableExpression(

@@ -9,7 +9,14 @@ import {
   Utils,
   UuidType,
 } from '@mikro-orm/core';
-import { BETWEEN_CONDITIONS, columnKindOf, exact, showsText, unconverted } from '../../entities/columns.js';
+import {
+  BETWEEN_CONDITIONS,
+  columnKindOf,
+  exact,
+  showsText,
+  unconverted,
+  wordsOf,
+} from '../../entities/columns.js';
 import { generatedField, misuse } from '../../entities/generated-id.decorator.js';
 import type { IdService } from '../../entities/source.js';
 import { type Convert, entitiesOf, hookConversions, hookResults, type Rows } from './internals.js';
@@ -158,12 +165,12 @@ function toStored(value: unknown, meta: EntityMetadata, kind: Parameters<Convert
 function refuseTexts(sql: string, columns: Column[]): void {
   const start = sql.search(/\b(?:where|on|having)\b/i);
   if (start < 0) return;
+  let allWords: Set<string> | undefined;
   for (const condition of sql.slice(start).split(BETWEEN_CONDITIONS)) {
-    const parts = condition.split("'");
-    const texts = parts.filter((part, at) => at % 2 === 1 && /\D/.test(part));
+    const texts = condition.split("'").filter((part, at) => at % 2 === 1 && /\D/.test(part));
     if (texts.length === 0) continue;
-    const words = new Set(parts.flatMap((part, at) => (at % 2 === 0 ? part.split(/[^\w$]+/) : [])));
-    const named = columns.filter(({ table, name }) => words.has(name) && sql.includes(table));
+    const [words, tables] = [wordsOf(condition), (allWords ??= wordsOf(sql))];
+    const named = columns.filter(({ table, name }) => words.has(name) && tables.has(table));
     for (const { name, type } of named) {
       if (!type || named.some((other) => other.name === name && !other.type)) continue;
       if (texts.some((text) => type.isText(text))) {

@@ -205,7 +205,8 @@ export function hookConversions(orm: MikroORM, convert: Convert): void {
   const lookedUp = new WeakSet<object>();
   type Find = [entity: string, where: unknown, options?: Dictionary];
   replace(driver, 'find', async (find, [entity, where, options]: Find): Promise<object[]> => {
-    const meta = orm.getMetadata().get(entity);
+    const meta = orm.getMetadata().find(entity);
+    if (!meta) return find(entity, where, options);
     const isLookup = options?.convertCustomTypes === true && options.connectionType === 'write';
     // MikroORM 7 does not convert `populateWhere` for a join.
     if (options && Utils.isPlainObject(options.populateWhere))

@@ -5,7 +5,7 @@ import { fillAfterListeners, fillCells, saveInParts } from './fill.js';
 import { execute, onStatement } from './insert.js';
 import { type Hooks, installHooks, watchInitialisation } from './internals.js';
 import { type LateService, Link } from './link.js';
-import { cellsOf, hasIdColumns, tableOf } from './marks.js';
+import { cellsIn, hasIdColumns, tableOf } from './marks.js';
 
 const WATCH = Symbol.for('nestjs-idgen:watch');
 
@@ -53,12 +53,7 @@ function hooksFor(link: Link): Hooks {
       const table = tableOf(builder);
       return table ? execute(link, builder, table, run) : run();
     },
-    beforeMongoInsert: (rows) =>
-      fillCells(
-        link,
-        undefined,
-        rows.flatMap((row) => cellsOf(...row)),
-      ),
+    beforeMongoInsert: (rows) => fillCells(link, undefined, cellsIn(rows)),
     statement(builder) {
       onStatement(link, builder);
       return storeParameters(builder.getQuery(), builder.getParameters(), link);

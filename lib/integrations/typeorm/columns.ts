@@ -159,6 +159,7 @@ export class IdColumn implements ValueTransformer {
   }
 
   to(value: unknown): unknown {
+    if (typeof value === 'string' && !this.hasOwnTransformer) return this.store(value, true);
     return this.hasOwnTransformer ? value : mapOperands(value, (operand) => this.store(operand, true));
   }
 

@@ -2,7 +2,7 @@
 // conditions, and so does TypeORM for relations. MySQL would read `ord_...` in one as the number 0.
 // So a plain comparison is converted, and an ID's text anywhere else is refused.
 import type { ObjectLiteral } from 'typeorm';
-import { BETWEEN_CONDITIONS, isTextOf, unconverted } from '../../entities/columns.js';
+import { BETWEEN_CONDITIONS, isTextOf, unconverted, wordsOf } from '../../entities/columns.js';
 import type { IdColumn } from './columns.js';
 import type { Link } from './link.js';
 
@@ -19,6 +19,7 @@ const COMPARISON = new RegExp(`(?<![\\w$:])(?:${NAME}\\.)?${NAME}\\s*(${OPERANDS
 const VALUE = /(?<!:):(?:\.\.\.)?(\w[\w.]*)|'([^']*)'/g;
 /** TypeORM names the parameters that it makes itself so. Those of an insert have passed their transformers. */
 const OWN_PARAMETER = 'orm_param_';
+const APP_PARAMETER = new RegExp(`:(?!${OWN_PARAMETER})`);
 /** Captures a schema, a table, and the word after it, which may be its alias. */
 const TABLE = `\\s*(?:${NAME}\\.)*${NAME}(?=(?:\\s+(?:AS\\s+)?${NAME})?)`;
 const ANY_TABLE = new RegExp(`(?:\\b(?:FROM|JOIN|UPDATE)\\s|,)${TABLE}`, 'gi');
@@ -26,7 +27,7 @@ const MAIN_TABLE_OR_BRACKET = new RegExp(`[()]|\\b(?:FROM|UPDATE)\\s${TABLE}`, '
 
 /** Gives each parameter that the statement compares with one of these columns its stored form. */
 export function storeParameters(sql: string, parameters: ObjectLiteral, link: Link): [string, ObjectLiteral] {
-  const isPlainInsert = sql.startsWith('INSERT') && !sql.includes('SELECT') && !hasAppParameter(parameters);
+  const isPlainInsert = sql.startsWith('INSERT') && !sql.includes('SELECT') && !APP_PARAMETER.test(sql);
   if (isPlainInsert) return [sql, parameters];
   const columns = link.columns.filter(
     (each) => each.mayShowText() && sql.includes(each.column.entityMetadata.tableName),
@@ -63,30 +64,33 @@ export function storeParameters(sql: string, parameters: ObjectLiteral, link: Li
     return comparison.slice(0, -operands.length) + renamed;
   };
   const converted = sql.replace(COMPARISON, convert);
-  if (link.service.now()) refuseOtherTexts(rest + sql.slice(end), parameters, columns, link);
+  if (link.service.now()) refuseOtherTexts(sql, rest + sql.slice(end), parameters, columns, link);
   return [converted, converted === sql ? parameters : { ...parameters, ...added }];
 }
 
-function hasAppParameter(parameters: ObjectLiteral): boolean {
-  for (const name in parameters) if (!name.startsWith(OWN_PARAMETER)) return true;
-  return false;
-}
-
 /**
- * `sql` is what is left of a statement without its plain comparisons. An ID's text is refused in a condition that
+ * `sql` is what is left of the `whole` statement without its plain comparisons. An ID's text is refused in a condition that
  * names a column of its tag, or no known column at all. A search such as `LOWER(name) = LOWER(:text)` takes any text.
  */
-function refuseOtherTexts(sql: string, parameters: ObjectLiteral, columns: IdColumn[], link: Link): void {
+function refuseOtherTexts(
+  whole: string,
+  sql: string,
+  parameters: ObjectLiteral,
+  columns: IdColumn[],
+  link: Link,
+): void {
+  let tables: Set<string> | undefined;
   for (const condition of sql.split(BETWEEN_CONDITIONS)) {
     const values = [...condition.matchAll(VALUE)].flatMap(([, name, text]): unknown =>
       name === undefined ? text : name.startsWith(OWN_PARAMETER) ? [] : parameters[name],
     );
     if (!values.some((value) => typeof value === 'string')) continue;
-    const words = new Set(condition.replace(VALUE, '').split(/[^\w$]+/));
+    const words = wordsOf(condition);
     const namesColumn = link.dataSource.entityMetadatas.some(({ columns }) =>
       columns.some(({ databaseName }) => words.has(databaseName)),
     );
     for (const { column, field } of columns.filter((column) => column.showsText())) {
+      if (!(tables ??= wordsOf(whole)).has(column.entityMetadata.tableName)) continue;
       const isSuspect = namesColumn ? words.has(column.databaseName) : link.ids.describe(field.tag).prefix;
       if (isSuspect && values.some((value) => isTextOf(link.ids, field, value))) {
         throw unconverted(field, 'Write the condition as `column = :id`, with the column alone on the left');

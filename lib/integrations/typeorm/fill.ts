@@ -3,7 +3,7 @@ import { fillFields, gaplessOf, needsId } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
 import { announce, type Announcement, type Row, type Save } from './internals.js';
 import type { Link } from './link.js';
-import { type Cell, cellsOf, marksOf } from './marks.js';
+import { type Cell, cellsIn, cellsOf, marksOf } from './marks.js';
 import { storedDay, storedView } from './stored-view.js';
 
 /** Keeps a query within every driver's limits on parameters and depth. */
@@ -34,12 +34,9 @@ export function fillAfterListeners(
   if (rows.push(row) > 1) return;
   announced.set(announcement, rows);
   const filling: Promise<void> = Promise.resolve().then(async () => {
-    await Promise.all(announcement.promises.filter((promise) => promise !== filling));
-    await fillCells(
-      link,
-      runner,
-      rows.flatMap((each) => cellsOf(...each)),
-    );
+    if (announcement.promises.length > 1)
+      await Promise.all(announcement.promises.filter((promise) => promise !== filling));
+    await fillCells(link, runner, cellsIn(rows));
   });
   announcement.promises.push(filling);
 }
@@ -72,7 +69,6 @@ export async function saveInParts(link: Link, save: Save): Promise<unknown> {
   const { manager, options } = save;
   await link.check(manager.queryRunner);
   const rows = gaplessOf(link.ids, link.columns).length > 0 ? insertableRows(link, save) : [];
-  const cellsIn = (rows: Row[]): Cell[] => rows.flatMap((row) => cellsOf(...row));
   if (gaplessOf(link.ids, cellsIn(rows).filter(needsId)).length === 0) return save.run(manager);
   const runner = manager.queryRunner;
   if (!runner?.isTransactionActive) {

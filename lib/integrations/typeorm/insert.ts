@@ -68,8 +68,10 @@ export async function execute(link: Link, builder: Insert, table: Table, run: Ru
   keepStoredValues(link.dataSource, builder, table);
   const runner = runnerOf(builder);
   if (!link.isChecked) await link.check(runner);
-  const given = rowsOf(builder).map((row) => cellsOf(table.metadata, row));
-  const empty = given.map((cells) => cells.filter(needsId));
+  const empty = rowsOf(builder).map((row) => {
+    const cells = cellsOf(table.metadata, row);
+    return cells.every(needsId) ? cells : cells.filter(needsId);
+  });
   const [gapless] = gaplessOf(link.ids, table.marks).length > 0 ? gaplessOf(link.ids, empty.flat()) : [];
   if (gapless && mayConflict(builder)) {
     throw refusal(

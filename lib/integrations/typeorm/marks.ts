@@ -1,7 +1,7 @@
 import type { DataSource, EntityMetadata, ObjectLiteral, ValueTransformer } from 'typeorm';
 import type { FieldRef } from '../../entities/fill.js';
 import type { IdTag } from '../../options/tags.js';
-import type { Column, Insert } from './internals.js';
+import type { Column, Insert, Row } from './internals.js';
 import { type GeneratedField, generatedFieldsOf, misuse } from '../../entities/generated-id.decorator.js';
 
 /** A column whose property carries `@GeneratedId()`. */
@@ -66,7 +66,8 @@ export function marksOf(metadata: EntityMetadata & { [MARKS]?: Mark[] }): Mark[]
 export function tableOf({ expressionMap: { mainAlias } }: Insert): Table | undefined {
   if (!mainAlias?.hasMetadata) return undefined;
   const { metadata } = mainAlias;
-  const marks = [metadata, ...metadata.childEntityMetadatas].flatMap(marksOf);
+  const children = metadata.childEntityMetadatas;
+  const marks = children.length > 0 ? [metadata, ...children].flatMap(marksOf) : marksOf(metadata);
   return marks.length > 0 ? { metadata, marks } : undefined;
 }
 
@@ -79,13 +80,20 @@ export function rowsOf({ expressionMap: { valuesSet } }: Insert): ObjectLiteral[
   return valuesSet ? [valuesSet] : [];
 }
 
-export function cellsOf(table: EntityMetadata, entity: ObjectLiteral): Cell[] {
-  const cells: Cell[] = [];
+/** The marked columns of one row, added to `cells`. */
+export function cellsOf(table: EntityMetadata, entity: ObjectLiteral, cells: Cell[] = []): Cell[] {
   const metadata = table.findInheritanceMetadata(entity);
   for (const { column, field } of marksOf(metadata)) {
     let object: ObjectLiteral | undefined = entity;
-    for (const name of column.embeddedMetadata?.parentPropertyNames ?? []) object = object?.[name];
+    if (column.embeddedMetadata)
+      for (const name of column.embeddedMetadata.parentPropertyNames) object = object?.[name];
     if (object) cells.push({ object, field, column, entity, metadata, isKey: column.isPrimary });
   }
+  return cells;
+}
+
+export function cellsIn(rows: Row[]): Cell[] {
+  const cells: Cell[] = [];
+  for (const [metadata, entity] of rows) cellsOf(metadata, entity, cells);
   return cells;
 }
