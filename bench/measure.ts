@@ -1,4 +1,5 @@
 // Runs a race: this package and its peers take turns, so that a slow spell of the machine falls on all of them.
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Redis } from 'ioredis';
 import type { App } from './app.js';
 import { percentile, whole, type Figure } from './figures.js';
@@ -23,6 +24,8 @@ export interface Entrant {
 }
 
 export interface Pace {
+  /** How long the app is idle first. */
+  restMs?: number;
   warmUpMs: number;
   rounds: number;
   roundMs: number;
@@ -92,6 +95,7 @@ async function warmUp(
   const run = entrant.isSync ? loops.runSync : loops.runAsync;
   const notes: Notes = {};
   const call = await entrant.prepare(app, notes);
+  await sleep(pace.restMs ?? 0);
   const warm = await run(call, { durationMs: pace.warmUpMs, callers, stride: 1 });
   // Odd, so that it keeps in step with no batch size.
   const stride = (warm.latenciesMs.length / warm.elapsedMs / TIMED_CALLS_A_MS) | 1;

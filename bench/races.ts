@@ -7,8 +7,11 @@ import { upsert } from './upsert.js';
 
 export type Entry = [ours: Entrant, callers: number[], peers?: Entrant[], pace?: Pace];
 
-/** Several times the second that may be borrowed, so that borrowing cannot stand in for capacity. */
-const SUSTAINED: Pace = { warmUpMs: 3000, rounds: 5, roundMs: 1500 };
+/**
+ * Several times the second that may be borrowed, so that borrowing cannot stand in for capacity. A Redis that has just
+ * started has only four tickets for each second of its life, so without the rest this would measure its age.
+ */
+const SUSTAINED: Pace = { restMs: 10_000, warmUpMs: 3000, rounds: 5, roundMs: 1500 };
 
 /** For calls that wait for a commit. They are too few to warm up quickly, and the disk's speed varies. */
 export const COMMITTING: Pace = { warmUpMs: 1500, rounds: 9, roundMs: 250 };

@@ -88,7 +88,7 @@ it('takes more slots under sustained demand, and never borrows more than allowed
   const ids = await world.time.finish(app.ids.nextMany(undefined, 100_000));
   const parts = ids.map((id) => app.ids.parseId(id));
   expect(ids).toEqual([...new Set(ids)].sort());
-  expect(new Set(parts.map(({ shard }) => shard)).size).toBe(32);
+  expect(new Set(parts.map(({ shard }) => shard)).size).toBe(40);
   expect(parts.at(-1)!.timestamp - world.time.nowMs).toBeLessThanOrEqual(100);
   expect(world.time.nowMs - startMs).toBeLessThan(1000);
 });

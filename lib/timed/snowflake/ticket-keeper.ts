@@ -10,7 +10,7 @@ import { Tickets } from './tickets.js';
 const RENEW_AT_COVER_MS = 65_000;
 const BOOT_WAIT_MS = 30_000;
 const RETRY_MS = 100;
-const MAX_SLOTS_HELD = 32;
+const MAX_SLOTS_HELD = 40;
 const WIDEN_EVERY_MS = 50;
 /** A process can be this far ahead of the host by borrowing alone, so only more says that the host is behind. */
 const MAX_LEAD_MS = 11_000;
