@@ -24,6 +24,8 @@ export interface IdFormat {
   readonly caseSensitive: boolean;
   /** Whether the text holds the call's scope. */
   readonly showsScope?: boolean;
+  /** For API documents: text in the tag's format that takes no number, and tells nothing of a key. */
+  readonly example?: string;
   /** For IDs that are numbers. */
   readonly numbers?: Format;
   /** For numbers that hold a time. */
@@ -39,4 +41,6 @@ export interface IdFormat {
   parseSerial?(text: unknown, call: Call): ParsedSerial;
   /** For IDs that hold a time. */
   partsOf?(id: Id): IdParts | undefined;
+  /** For UUIDs that begin with the time: the lowest and the highest of a millisecond. */
+  boundsAt?(timeMs: number): { min: string; max: string };
 }

@@ -19,6 +19,9 @@ export const SETTING = z.object({
   check: z.string().optional(),
   /** All the text that it can print. */
   shape: z.string(),
+  /** A code has these two. Its `key` is only a fingerprint. */
+  alphabet: z.string().optional(),
+  key: z.string().optional(),
   /** One setting can replace another with the same space: any text that both print stands for the same number. */
   space: z.string(),
 });
@@ -93,7 +96,7 @@ export function unreadablePins(text: string): IdGenError {
   return new IdGenError('STATE_MISMATCH', `${message} Upgrade this app.`);
 }
 
-const DETAILS = ['encoding', 'reset', 'fiscalYearStart'] as const;
+const DETAILS = ['encoding', 'reset', 'fiscalYearStart', 'alphabet', 'key'] as const;
 
 function detailOf(setting: Setting, name: (typeof DETAILS)[number]): string | undefined {
   return setting[name] === 'decimal' ? undefined : setting[name];
@@ -107,6 +110,18 @@ export function describeSetting(setting: Setting): string {
   return `the ${setting.option} ${quote(setting.value)}${details.length > 0 ? ` with ${details.join(' and ')}` : ''}`;
 }
 
+function adviceOn(own: Setting, older: Pin): string {
+  // Nothing shows which timestamp tags the default has served, so any other tag would be refused too.
+  if (own.option === 'utcOffset')
+    return `Keep the old offset, or use the new one in ${older.tag ? 'a new tag' : 'another namespace'}.`;
+  // Codes come in no order, so no number is above those in use.
+  if (own.key ?? older.key) return 'Keep the old settings, or give the new IDs another prefix or length.';
+  return (
+    'Begin the new one with text that the old one never prints. To keep the same text, stop the apps, and go on ' +
+    'under a new tag that you raise above the numbers in use: idgen raise.'
+  );
+}
+
 export function clashError(tag: string, own: Setting, older: Pin): IdGenError {
   const subject = tag ? `The tag ${quote(tag)}` : 'The option default';
   const past = older.tag === tag ? 'has had' : 'may have been served by the option default, with';
@@ -117,16 +132,10 @@ export function clashError(tag: string, own: Setting, older: Pin): IdGenError {
       ? ['reset', 'fiscalYearStart']
       : DETAILS.filter((name) => detailOf(own, name) !== detailOf(older, name));
   const present = isSameText ? `another ${changed.join(' or ') || 'set of values'}` : describeSetting(own);
-  // Nothing shows which timestamp tags the default has served, so any other tag would be refused too.
-  const advice =
-    own.option === 'utcOffset'
-      ? `Keep the old offset, or use the new one in ${older.tag ? 'a new tag' : 'another namespace'}.`
-      : 'Begin the new one with text that the old one never prints. To keep the same text, stop the apps, and go on ' +
-        'under a new tag that you raise above the numbers in use: idgen raise.';
   return new IdGenError(
     'STATE_MISMATCH',
     `${subject} ${past} ${describeSetting(older)}, and this app has ${present}. That could repeat IDs. ` +
-      `${advice} If the old IDs do not matter, as in development, run: idgen unpin ${quote(older.tag || DEFAULT_TAG)}`,
+      `${adviceOn(own, older)} If the old IDs do not matter, as in development, run: idgen unpin ${quote(older.tag || DEFAULT_TAG)}`,
     { tag, option: isSameText ? (changed[0] ?? own.option) : own.option },
   );
 }

@@ -2,6 +2,7 @@ import type { z } from 'zod';
 import { quote } from '../errors.js';
 import type { Layout } from '../id/layout.js';
 import { invalid, oneOf, read } from '../options/values.js';
+import { code } from '../counters/code.js';
 import { counter, segment } from '../counters/strategies.js';
 import { ordered } from '../timed/ordered.js';
 import { serial } from '../counters/serial.js';
@@ -10,7 +11,7 @@ import type { Declaration, Strategy } from '../generators/strategy.js';
 import { timestamp } from '../timed/timestamp.js';
 import { uuid } from './uuid.js';
 
-export const STRATEGIES = [ordered, snowflake, timestamp, counter, segment, serial, uuid] as const;
+export const STRATEGIES = [ordered, snowflake, timestamp, counter, segment, serial, code, uuid] as const;
 
 type Listed = (typeof STRATEGIES)[number];
 type OptionsOf<One> = One extends Listed ? { strategy: One['name'] } & z.input<One['options']> : never;
