@@ -47,6 +47,9 @@ export interface TagFormat {
 
 /** Any text can be a tag, so only the latest undeclared ones keep their formats. */
 const RECENT_TAGS = 1000;
+const WITH_TIME = 'ordered, snowflake and timestamp IDs, and UUIDs of version 7';
+
+type Span = Pick<Scheme, 'startMs' | 'endMs'>;
 
 /** Reads and builds the IDs of every tag. It needs no store. */
 export class Inspector {
@@ -127,7 +130,10 @@ export class Inspector {
   }
 
   build(parts: IdInput, tag: unknown): string {
-    const { format, scheme } = timed(this.formatOf(tag), 'buildId');
+    const { format, scheme } = timed(
+      this.formatOf(tag),
+      'buildId works on ordered, snowflake and timestamp IDs',
+    );
     const { timestamp, shard, sequence, partition = 0 }: IdInput = Object(parts);
     const timeMs = readTime('timestamp', timestamp);
     if (timeMs < scheme.startMs || timeMs >= scheme.endMs)
@@ -144,14 +150,23 @@ export class Inspector {
 
   /** Both ends count. A span that reaches outside the layout's time is cut to it. */
   range(from: unknown, to: unknown, tag: unknown): { min: string; max: string } {
-    const { format, scheme } = timed(this.formatOf(tag), 'idRange');
+    const { startMs, endMs, boundsAt } = timelineOf(this.formatOf(tag));
     const [fromMs, toMs] = [readTime('from', from), readTime('to', to)];
     if (toMs < fromMs) throw wrongArgument('to', `${fromMs} (from) or later`, toMs);
-    if (toMs < scheme.startMs) throw wrongArgument('to', span(scheme), toMs);
-    if (fromMs >= scheme.endMs) throw wrongArgument('from', span(scheme), fromMs);
-    const min = scheme.compose(Math.max(fromMs, scheme.startMs), 0, 0);
-    const max = scheme.compose(Math.min(toMs, scheme.endMs - 1), scheme.shards - 1, scheme.sequences - 1);
-    return { min: format.print(min), max: format.print(max + BigInt(scheme.partitions - 1)) };
+    if (toMs < startMs) throw wrongArgument('to', span({ startMs, endMs }), toMs);
+    if (fromMs >= endMs) throw wrongArgument('from', span({ startMs, endMs }), fromMs);
+    return { min: boundsAt(Math.max(fromMs, startMs)).min, max: boundsAt(Math.min(toMs, endMs - 1)).max };
+  }
+
+  /** A warning for each prefix that several declared tags have. */
+  sharedPrefixes(): string[] {
+    return [...new Set(this.prefixed.map(({ format }) => format.prefix))].flatMap((prefix) => {
+      const sharing = this.prefixed.filter(({ format }) => format.prefix === prefix);
+      const tags = sharing.map(({ prefixedTag }) => quote(prefixedTag)).join(' and ');
+      return sharing.length > 1
+        ? `The tags ${tags} have the same prefix, ${quote(prefix)}, so an ID of one can pass for the other's. Give each its own.`
+        : [];
+    });
   }
 
   private make(tag: string, declaration: Declaration): TagFormat {
@@ -215,11 +230,7 @@ function notStored(stored: unknown, format: IdFormat): IdGenError {
 }
 
 function noParts(id: unknown, found: TagFormat): IdGenError {
-  if (!found.format.partsOf)
-    return wrongStrategy(
-      found,
-      'parseId works on ordered, snowflake and timestamp IDs, and UUIDs of version 7',
-    );
+  if (!found.format.partsOf) return wrongStrategy(found, `parseId works on ${WITH_TIME}`);
   const fits = isId(id) && found.format.normalize(id) !== undefined;
   return fits ? invalidId(id, 'holds no time', 'Only a UUID of version 7 does.') : notAnId(id, found);
 }
@@ -229,10 +240,26 @@ function wrongStrategy({ declaration }: TagFormat, rule: string): IdGenError {
   return new IdGenError('WRONG_STRATEGY', `${rule}. This tag's strategy is ${strategy}.`, { strategy });
 }
 
-function timed(found: TagFormat, method: string): { format: Format; scheme: Scheme } {
+function timed(found: TagFormat, rule: string): { format: Format; scheme: Scheme } {
   const { numbers, scheme } = found.format;
   if (numbers && scheme) return { format: numbers, scheme };
-  throw wrongStrategy(found, `${method} works on ordered, snowflake and timestamp IDs`);
+  throw wrongStrategy(found, rule);
+}
+
+/** The times that a tag's IDs can hold, and the lowest and the highest ID of each. */
+function timelineOf(found: TagFormat): Span & { boundsAt: NonNullable<IdFormat['boundsAt']> } {
+  const { boundsAt } = found.format;
+  if (boundsAt) return { startMs: 0, endMs: 2 ** 48, boundsAt };
+  const { format, scheme } = timed(found, `idRange works on ${WITH_TIME}`);
+  const { startMs, endMs, shards, sequences, partitions } = scheme;
+  return {
+    startMs,
+    endMs,
+    boundsAt: (timeMs) => ({
+      min: format.print(scheme.compose(timeMs, 0, 0)),
+      max: format.print(scheme.compose(timeMs, shards - 1, sequences - 1) + BigInt(partitions - 1)),
+    }),
+  };
 }
 
 function readTime(name: string, value: unknown): number {
@@ -241,6 +268,6 @@ function readTime(name: string, value: unknown): number {
   return timeMs;
 }
 
-function span({ startMs, endMs }: Scheme): string {
+function span({ startMs, endMs }: Span): string {
   return `a time in Unix ms from ${new Date(startMs).toISOString()} until ${new Date(endMs).toISOString()}`;
 }

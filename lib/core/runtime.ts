@@ -138,6 +138,7 @@ export class Runtime {
     const waitMs = stores.redis.find(isUp)?.waitMs;
     if (waitMs) await stores.clock.sleep(waitMs + LEAD_MS);
     if (!stores.memory) this.monitor.log.log(setUp.summary);
+    for (const warning of this.inspector.sharedPrefixes()) this.monitor.log.warn(warning);
     if (preload) await this.generators.open();
   }
 }

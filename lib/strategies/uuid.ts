@@ -47,12 +47,23 @@ function uuidFormat({ prefix, version, encoding }: z.output<typeof OPTIONS>): Id
     if (!uuid || (encoding !== 'ulid' && versionOf(uuid) !== 7)) return undefined;
     return { timestamp: timeOf(uuid), shard: 0, sequence: 0, partition: 0 };
   };
+  // A ULID from another library may have any bits where a UUID has its version and variant.
+  const [lowest, highest] =
+    encoding === 'ulid'
+      ? ['0000-0000-000000000000', 'ffff-ffff-ffffffffffff']
+      : ['7000-8000-000000000000', '7fff-bfff-ffffffffffff'];
+  const boundsAt = (timeMs: number): { min: string; max: string } => {
+    const time = timeMs.toString(16).padStart(12, '0');
+    const head = `${time.slice(0, 8)}-${time.slice(8)}-`;
+    return { min: prefix + encode(head + lowest), max: prefix + encode(head + highest) };
+  };
   return {
     prefix,
     encoding,
     stored: 'uuid',
     caseSensitive: false,
-    partsOf: version === 7 ? partsOf : undefined,
+    example: write(`019b76da-a800-${version}e21-9c4f-033d98e11314`),
+    ...(version === 7 && { partsOf, boundsAt }),
     formatter: (_call, clock) => ({
       format: encodeBytes
         ? () => prefix + encodeBytes(clock.fillUuid7(bytes))
