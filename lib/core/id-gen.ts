@@ -28,7 +28,7 @@ import {
   readTag,
   readType,
 } from '../options/call.js';
-import type { IdTag } from '../options/tags.js';
+import type { AnyTag, IdTag, TaggedId } from '../options/tags.js';
 import type { IdFormat, ParsedSerial } from '../generators/format.js';
 import type { Generators } from './generators.js';
 import type { IdInput, ParsedId, Time } from './inspector.js';
@@ -68,7 +68,7 @@ export class IdGen {
   }
 
   /** A new ID as a string, which is safe in JSON. A tag that was not declared is served by the default generator. */
-  next(tag?: IdTag, options?: NextOptions): Promise<string> {
+  next<Tag extends IdTag = AnyTag>(tag?: Tag, options?: NextOptions): Promise<TaggedId<Tag>> {
     return this.#take(tag, 'string', options) as Promise<string>;
   }
 
@@ -83,11 +83,11 @@ export class IdGen {
   }
 
   /** Exactly `count` IDs, in order. At most 1,000,000. */
-  nextMany<As extends IdType = 'string'>(
-    tag: IdTag | undefined,
+  nextMany<As extends IdType = 'string', Tag extends IdTag = AnyTag>(
+    tag: Tag | undefined,
     count: number,
     options?: NextManyOptions<As>,
-  ): Promise<IdOf<As>[]> {
+  ): Promise<{ string: TaggedId<Tag>; bigint: bigint; number: number }[As][]> {
     try {
       const [wanted, call] = [readCount(count), readCall(options, 'as')];
       return this.#generators.of(tag).take(readType(options), wanted, call) as Promise<IdOf<As>[]>;
@@ -97,7 +97,7 @@ export class IdGen {
   }
 
   /** For the strategies that work from memory: `snowflake`, `segment` and `uuid`. */
-  nextSync(tag?: IdTag, options?: NextOptions): string {
+  nextSync<Tag extends IdTag = AnyTag>(tag?: Tag, options?: NextOptions): TaggedId<Tag> {
     try {
       return this.#generators.of(tag).takeSync(readCall(options));
     } catch (error) {
@@ -106,7 +106,7 @@ export class IdGen {
   }
 
   /** `next`, and a debug log of the ID with its time and host. */
-  async getId(tag?: IdTag, options?: NextOptions): Promise<string> {
+  async getId<Tag extends IdTag = AnyTag>(tag?: Tag, options?: NextOptions): Promise<TaggedId<Tag>> {
     const id = await this.next(tag, options);
     const name = readTag(tag);
     const parts =
@@ -184,12 +184,12 @@ export class IdGen {
   }
 
   /** The ID as the tag's generator would write it. Throws `INVALID_ID` if it has another shape. */
-  normalizeId(id: Id, tag?: IdTag): string {
+  normalizeId<Tag extends IdTag = AnyTag>(id: Id, tag?: Tag): TaggedId<Tag> {
     return this.#runtime.inspector.normalize(id, tag);
   }
 
   /** The tag's text for a stored number or UUID. */
-  encode(stored: Id, tag?: IdTag): string {
+  encode<Tag extends IdTag = AnyTag>(stored: Id, tag?: Tag): TaggedId<Tag> {
     return this.#runtime.inspector.encode(stored, tag);
   }
 

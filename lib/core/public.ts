@@ -18,7 +18,7 @@ export type {
   SeriesOptions,
 } from '../options/call.js';
 export type { CustomLayout } from '../options/layout.js';
-export type { IdTag } from '../options/tags.js';
+export type { IdTag, TaggedId } from '../options/tags.js';
 export type { HostHealth } from '../redis/failures.js';
 export type { PasswordSource, RedisHost } from '../redis/options.js';
 export type { ParsedSerial } from '../generators/format.js';

@@ -4,7 +4,6 @@ import type {
   RaiseOptions,
   CounterOptions,
   CountersOptions,
-  IdOf,
   NextManyOptions,
   NextOptions,
 } from '../options/call.js';
@@ -13,17 +12,17 @@ import type { ParsedSerial } from '../generators/format.js';
 import type { AuditReport, Numbers, CountersPage, RaiseResult } from '../generators/controls.js';
 import type { IdInput, ParsedId, Time } from '../core/inspector.js';
 import type { IdGenService } from './id-gen.service.js';
-import type { IdTag } from '../options/tags.js';
+import type { AnyTag, IdTag, TaggedId } from '../options/tags.js';
 
 /** `IdGenService`, for one tag. */
-export class IdGenerator {
+export class IdGenerator<Tag extends IdTag = AnyTag> {
   constructor(
     private readonly ids: IdGenService,
     readonly tag: IdTag,
   ) {}
 
-  next(options?: NextOptions): Promise<string> {
-    return this.ids.next(this.tag, options);
+  next(options?: NextOptions): Promise<TaggedId<Tag>> {
+    return this.ids.next(this.tag as Tag, options);
   }
 
   nextBigInt(options?: NextOptions): Promise<bigint> {
@@ -34,16 +33,19 @@ export class IdGenerator {
     return this.ids.nextNumber(this.tag, options);
   }
 
-  nextMany<As extends IdType = 'string'>(count: number, options?: NextManyOptions<As>): Promise<IdOf<As>[]> {
-    return this.ids.nextMany(this.tag, count, options);
+  nextMany<As extends IdType = 'string'>(
+    count: number,
+    options?: NextManyOptions<As>,
+  ): Promise<{ string: TaggedId<Tag>; bigint: bigint; number: number }[As][]> {
+    return this.ids.nextMany(this.tag as Tag, count, options);
   }
 
-  nextSync(options?: NextOptions): string {
-    return this.ids.nextSync(this.tag, options);
+  nextSync(options?: NextOptions): TaggedId<Tag> {
+    return this.ids.nextSync(this.tag as Tag, options);
   }
 
-  getId(options?: NextOptions): Promise<string> {
-    return this.ids.getId(this.tag, options);
+  getId(options?: NextOptions): Promise<TaggedId<Tag>> {
+    return this.ids.getId(this.tag as Tag, options);
   }
 
   peek(options?: CounterOptions): Promise<string> {
@@ -74,8 +76,8 @@ export class IdGenerator {
     return this.ids.describe(this.tag);
   }
 
-  normalizeId(id: Id): string {
-    return this.ids.normalizeId(id, this.tag);
+  normalizeId(id: Id): TaggedId<Tag> {
+    return this.ids.normalizeId(id, this.tag as Tag);
   }
 
   buildId(parts: IdInput): string {
@@ -86,8 +88,8 @@ export class IdGenerator {
     return this.ids.parseId(id, this.tag);
   }
 
-  encode(stored: Id): string {
-    return this.ids.encode(stored, this.tag);
+  encode(stored: Id): TaggedId<Tag> {
+    return this.ids.encode(stored, this.tag as Tag);
   }
 
   decode(text: string): string {
