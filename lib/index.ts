@@ -3,7 +3,7 @@ export type { FeatureGenerators } from './nest/feature.js';
 export { IdGenModule, type IdGenOptionsFactory } from './nest/id-gen.module.js';
 export { IdGenService } from './nest/id-gen.service.js';
 export { IdGenerator } from './nest/id-generator.js';
-export { ParseIdPipe, type ParseIdPipeOptions } from './nest/parse-id.pipe.js';
+export { ParseIdPipe, type ParseIdListOptions, type ParseIdPipeOptions } from './nest/parse-id.pipe.js';
 export {
   getIdGeneratorToken,
   ID_GEN_STORE,

@@ -3,12 +3,35 @@ import type { ArgumentMetadata, PipeTransform, Type } from '@nestjs/common';
 import { IdGenError } from '../errors.js';
 import { IdGenService } from './id-gen.service.js';
 import type { IdTag } from '../options/tags.js';
+import { read, whole } from '../options/values.js';
 
 export interface ParseIdPipeOptions {
   /** Lets `undefined` and `null` through, as for a query parameter that may be left out. */
   optional?: boolean;
   /** Hands the handler what `decode` gives: the number as decimal text, or the UUID. */
   stored?: boolean;
+}
+
+export interface ParseIdListOptions extends ParseIdPipeOptions {
+  /** Hands the handler an array, from IDs with commas between them, a repeated parameter, or a JSON array. */
+  list: true;
+  /** The most IDs in a list. Default: 100. */
+  maxItems?: number | string;
+}
+
+const MAX_ITEMS = whole(1, 100_000).default(100);
+
+/** The most IDs that a list with these options may have. */
+export function maxItemsOf({ maxItems }: Pick<ParseIdListOptions, 'maxItems'>): number {
+  return read(MAX_ITEMS, maxItems, 'maxItems');
+}
+
+/** An empty value is an empty list. */
+function itemsOf(value: unknown): unknown[] {
+  if (value === '') return [];
+  return [value]
+    .flat()
+    .flatMap((part) => (typeof part === 'string' ? part.split(',').map((id) => id.trim()) : [part]));
 }
 
 const NUMBER_TYPES: readonly unknown[] = [Number, BigInt];
@@ -28,7 +51,7 @@ function ask(ids: IdGenService, method: 'normalizeId' | 'decode', id: string, ta
 function isPipeArgument(given: unknown): boolean {
   return (
     Object(given) !== given ||
-    Object.keys(Object(given)).some((key) => key === 'optional' || key === 'stored')
+    Object.keys(Object(given)).some((key) => ['optional', 'stored', 'list'].includes(key))
   );
 }
 
@@ -48,16 +71,25 @@ export function readClientId(ids: IdGenService, value: unknown, tag?: IdTag): st
 
 /** Hands a handler the exact text of a well-formed ID, and answers 400 to anything else. */
 @Injectable()
-export class ParseIdPipe implements PipeTransform<unknown, string | null | undefined> {
+export class ParseIdPipe<Result extends string | string[] = string> implements PipeTransform<
+  unknown,
+  Result | null | undefined
+> {
   protected readonly tag?: IdTag;
   protected readonly options: ParseIdPipeOptions = {};
+  /** Set for a list. */
+  protected readonly maxItems?: number;
 
   /** The pipe for the IDs of one tag, with that tag's strategy, prefix and encoding. */
-  static for(tag?: IdTag, options: ParseIdPipeOptions = {}): Type<ParseIdPipe> {
+  static for(tag: IdTag | undefined, options: ParseIdListOptions): Type<ParseIdPipe<string[]>>;
+  static for(tag?: IdTag, options?: ParseIdPipeOptions): Type<ParseIdPipe>;
+  static for(tag?: IdTag, options: Partial<ParseIdListOptions> = {}): Type<ParseIdPipe<string | string[]>> {
+    const maxItems = options.list ? maxItemsOf(options) : undefined;
     return mixin(
       class extends ParseIdPipe {
         protected override readonly tag = tag;
         protected override readonly options = options;
+        protected override readonly maxItems = maxItems;
       },
     );
   }
@@ -71,7 +103,7 @@ export class ParseIdPipe implements PipeTransform<unknown, string | null | undef
     }
   }
 
-  transform(value: unknown, { data, metatype }: ArgumentMetadata): string | null | undefined {
+  transform(value: unknown, { data, metatype }: ArgumentMetadata): Result | null | undefined {
     const name = data ?? 'value';
     // A ValidationPipe runs first and casts to the declared type, so this is the app's fault and not a 400.
     if (metatype && NUMBER_TYPES.includes(metatype)) {
@@ -83,6 +115,14 @@ export class ParseIdPipe implements PipeTransform<unknown, string | null | undef
       );
     }
     if (this.options.optional && (value === undefined || value === null)) return value;
+    const { maxItems } = this;
+    if (maxItems === undefined) return this.readId(value, name) as Result;
+    const items = itemsOf(value);
+    if (items.length > maxItems) throw new BadRequestException(`${name} must have at most ${maxItems} IDs`);
+    return items.map((item) => this.readId(item, `each value in ${name}`)) as Result;
+  }
+
+  private readId(value: unknown, name: string): string {
     const id = readClientId(this.ids, value, this.tag);
     if (id === undefined) throw new BadRequestException(`${name} must be a well-formed ID, sent as a string`);
     return this.options.stored ? ask(this.ids, 'decode', id, this.tag) : id;

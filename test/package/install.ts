@@ -20,6 +20,9 @@ const BEHAVIOUR = [
   'redis/(connect|stored-state|topologies)',
 ];
 
+/** None of its versions admits Nest 11.0.0, the lowest that is tested. */
+const SWAGGER = '@nestjs/swagger';
+
 const BUILT = ['dist', 'lib/redis/lua.generated.ts'];
 
 const README_INSTALL = `npm install ../nestjs-idgen/nestjs-idgen-${manifest.version}.tgz ioredis`;
@@ -80,7 +83,10 @@ export function describeInstall({ end, node, source }: Install) {
     consumerTests(app);
 
     describe('and the optional ones', () => {
-      beforeAll(() => app.run(`npm install ${addPeers(optionalPeers)}`));
+      beforeAll(async () => {
+        await app.run(`npm install ${addPeers(optionalPeers.filter((peer) => peer !== SWAGGER))}`);
+        await app.run(`npm install --legacy-peer-deps ${addPeers([SWAGGER])}`);
+      });
 
       entryTests(app);
 

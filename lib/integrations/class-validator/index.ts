@@ -1,7 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { Transform } from 'class-transformer';
 import type { TransformFnParams } from 'class-transformer';
-import { buildMessage, registerDecorator, ValidatorConstraint } from 'class-validator';
+import { buildMessage, getFromContainer, registerDecorator, ValidatorConstraint } from 'class-validator';
 import type { ValidationArguments, ValidationOptions, ValidatorConstraintInterface } from 'class-validator';
 import { IdGenError } from '../../errors.js';
 import { IdGenService } from '../../nest/id-gen.service.js';
@@ -28,22 +28,34 @@ export class IsIdConstraint implements ValidatorConstraintInterface {
     // A validator cannot rewrite its field, and another spelling of an ID would match no stored row.
     return value !== undefined && readClientId(this.ids, value, tag) === value;
   }
+
+  /** @internal A code that a person has typed, as it was issued. Any other value stays as it is. */
+  respell(value: unknown, tag: IdTag | undefined): unknown {
+    // A mock of the service may have no `describe`.
+    if (this.ids?.describe?.(tag)?.strategy !== 'code') return value;
+    const { ids } = this;
+    const respellOne = (item: unknown): unknown => readClientId(ids, item, tag) ?? item;
+    return Array.isArray(value) ? value.map(respellOne) : respellOne(value);
+  }
 }
 
-/** `enableImplicitConversion` would turn a JSON number, already rounded, into the text of another valid ID. */
-function keepNumbers({ obj, key, value }: TransformFnParams): unknown {
+function transform({ obj, key, value }: TransformFnParams, tag: IdTag | undefined): unknown {
   const sent: unknown = obj[key];
-  return [sent].flat().some((item) => typeof item === 'number') ? sent : value;
+  // `enableImplicitConversion` would turn a JSON number, already rounded, into the text of another valid ID.
+  if ([sent].flat().some((item) => typeof item === 'number')) return sent;
+  const issued = getFromContainer(IsIdConstraint).respell(value, tag);
+  // Without its option `transform`, a ValidationPipe checks the instance, and hands the handler the plain object.
+  return issued !== value && Reflect.set(obj, key, issued) ? issued : value;
 }
 
-/** Checks that a DTO field is the exact text of a well-formed ID of the tag. */
+/** Checks that a DTO field is the exact text of a well-formed ID of the tag. A typed code is first rewritten to that. */
 export function IsId(tag?: IdTag, options?: ValidationOptions): PropertyDecorator {
   const message = buildMessage(
     (each) => `${each}$property must be a well-formed ID, sent as a string`,
     options,
   );
   return (prototype, property) => {
-    Transform(keepNumbers, { toClassOnly: true })(prototype, property);
+    Transform((params) => transform(params, tag), { toClassOnly: true })(prototype, property);
     registerDecorator({
       name: 'isId',
       target: prototype.constructor,
