@@ -11,6 +11,7 @@ These connect, as an app with the same options would.
   idgen raise <tag> <number>   Mark a counter's numbers as used, up to this one
   idgen counters [tag]         List a tag's scopes and periods
   idgen unpin <tag>            Show what is remembered of a tag. With --yes, drop it.
+  idgen sql                    Print PostgreSQL's idgen_next(), and keep a host number for it
   idgen doctor                 Check Redis and the ledger. Changes nothing.
 
 For every command:

@@ -9,10 +9,11 @@ import { HELP } from './help.js';
 import { next } from './next.js';
 import { Output } from './output.js';
 import { parse } from './parse.js';
+import { sql } from './sql.js';
 import { unpin } from './unpin.js';
 
 const COMMANDS = new Map(
-  Object.entries({ parse, encode, decode, next, peek, raise, counters, unpin, doctor }),
+  Object.entries({ parse, encode, decode, next, peek, raise, counters, unpin, sql, doctor }),
 );
 const EXIT = { done: 0, failed: 1, misused: 2 };
 const MISUSES: readonly IdGenErrorCode[] = ['INVALID_OPTIONS', 'INVALID_ARGUMENT', 'WRONG_STRATEGY'];

@@ -8,6 +8,7 @@ import { CHANGES } from './changes/changes.js';
 import { runChanges } from './changes/play.js';
 import type { Row } from './row.js';
 import { FAILOVERS, GAP_CONTROL, GAPLESS, SETUPS } from './setups.js';
+import { sqlRow } from './sql.js';
 import { DEFAULT_TIMEOUT, runTrial } from './trials.js';
 
 const ALL = Infinity;
@@ -88,6 +89,7 @@ export const shortMatrix = (only: string): Row[] => [
   ...setupRows('gapless', GAPLESS, 0, 0),
   ...setupRows('failovers', FAILOVERS, 0, 0),
   ...setupRows('faults', [GAP_CONTROL], 0, 0),
+  sqlRow(0, 0),
 ];
 
 export const longMatrix = (only: string): Row[] => [
@@ -104,4 +106,5 @@ export const longMatrix = (only: string): Row[] => [
   ...setupRows('gapless', GAPLESS, 3, 2),
   ...setupRows('failovers', FAILOVERS, ALL, 6),
   ...setupRows('faults', [GAP_CONTROL], 0, 0),
+  sqlRow(2, 2),
 ];
