@@ -81,7 +81,7 @@ export function optionsOf(urls: Urls, { generators, servers }: Setup): IdGenOpti
 
 export async function startApp(urls: Urls, setup: Setup): Promise<App> {
   const { generators } = setup;
-  const isText = generators.id?.strategy === 'serial' || generators.id?.strategy === 'uuid';
+  const isText = ['serial', 'code', 'uuid'].includes(generators.id?.strategy ?? '');
   const Marked = entityOf(isText ? 'text' : 'bigint');
   const database = { type: 'postgres' as const, url: urls.postgres, entities: [Marked] };
   const imports = [IdGenModule.forRoot(optionsOf(urls, setup)), TypeOrmModule.forRoot(database)];

@@ -58,6 +58,8 @@ export const GOALS: Goal[] = [
   ratio('gapless next x1 loopback', 0.9),
   ratio('gapless next x8 loopback', 0.9),
   value('gapless statements', 1),
+  ratio('code next x64 loopback', 2),
+  ratio('idgen_next insert(10000) x1 loopback', 0.8),
   ratio('opaque encode and decode x1 loopback', 4),
   ratio('cold start import', 2),
   value('cold start with Redis', 6),

@@ -4,6 +4,7 @@ import { ARRIVALS } from './arrivals.js';
 import { COLD_START } from './cold-start.js';
 import { FEATURES, GAPLESS } from './features.js';
 import type { Figure } from './figures.js';
+import { KEYS } from './keys.js';
 import type { Network, Race } from './measure.js';
 import { PROBES, runProbe } from './memory.js';
 import { ORMS } from './orms.js';
@@ -74,7 +75,7 @@ export const PARTS: Part[] = [
       racesOf(name, network, entriesOf(name, network)),
     ),
   })),
-  ...Object.entries({ ...FEATURES, ...ORMS }).map(([name, { entries, ...setup }]) => ({
+  ...Object.entries({ ...FEATURES, ...KEYS, ...ORMS }).map(([name, { entries, ...setup }]) => ({
     name,
     setup,
     rows: racesOf(name, 'loopback', entries),
