@@ -13,6 +13,8 @@ const PARTS: Record<string, (count: string) => string> = {
   d: (count) => `[0-9]{${count}}`,
   n: (count) => `[0-9]{${count},${Math.max(19, Number(count))}}`,
   c: (count) => `${BASE32}{${count}}`,
+  k: (count) => `[0-9-]{${count}}`,
+  m: () => '[0-9]{1,2}',
   a: (count) => `[0-9A-Za-z]{${count}}`,
 };
 const UUIDS: Record<string, string> = {
