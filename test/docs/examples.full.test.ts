@@ -50,6 +50,6 @@ it('compiles every example', () => {
 it('finds a wrong example', () => {
   const code = `const id: string = await ids.next();\nconst wrong: number = await ids.next();`;
   expect(problemsOf([{ file: 'page.md', line: 10, code }])).toEqual([
-    "page.md:12: Type 'string' is not assignable to type 'number'.",
+    "page.md:12: Type 'TaggedId<any>' is not assignable to type 'number'.",
   ]);
 });
