@@ -1,6 +1,6 @@
 import { IdGenError, quote } from '../errors.js';
 import type { IdTag } from '../options/tags.js';
-import { emptyFieldsOf, fetchIdsAtOnce, fillField } from './fill.js';
+import { emptyFieldsOf, fetchIds, type FieldRef, fillField, gaplessOf } from './fill.js';
 import { type GeneratedField, generatedFieldsOf } from './generated-id.decorator.js';
 import { readOptions } from './readers.js';
 import type { IdSource, ReadOptions, Value, WriteOptions } from './source.js';
@@ -9,8 +9,10 @@ export type EntityClass = abstract new (...args: never[]) => object;
 
 const NEXT = { string: 'next', bigint: 'nextBigInt', number: 'nextNumber' } as const;
 
-type Service = IdSource &
-  Record<(typeof NEXT)[keyof typeof NEXT], (tag?: IdTag, options?: ReadOptions) => Promise<Value>>;
+type Service = IdSource & { join(transaction: object): Promise<object> } & Record<
+    (typeof NEXT)[keyof typeof NEXT],
+    (tag?: IdTag, options?: ReadOptions) => Promise<Value>
+  >;
 
 /** Fills the empty marked fields of one object or many. `entityClass` says what plain objects stand for. */
 export function assignIds<T>(
@@ -30,14 +32,18 @@ export function assignIds<T>(
     const refs = [...objects]
       .map(readObject)
       .flatMap((object) => emptyFieldsOf(object, fieldsOf(object, entityClass)));
-    // A pool may lend the caller's connection to another request as soon as this call awaits anything.
-    return fetchIdsAtOnce(ids, refs, options).then((drawn) => {
-      for (const [ref, id] of drawn) fillField(ref, id);
-      return objectOrObjects;
-    });
+    return assignMany(ids, refs, options?.transaction).then(() => objectOrObjects);
   } catch (error) {
     return Promise.reject(error);
   }
+}
+
+async function assignMany(ids: Service, refs: FieldRef[], given: object | undefined): Promise<void> {
+  const gapless = given ? gaplessOf(ids, refs).length : 0;
+  // Gapless numbers wait for the other IDs. Meanwhile the transaction may end, and a pool may lend its connection to
+  // another request. Once joined, it refuses the draw in that case.
+  const transaction = given && gapless > 0 && gapless < refs.length ? await ids.join(given) : given;
+  for (const [ref, id] of await fetchIds(ids, refs, { transaction })) fillField(ref, id);
 }
 
 /** One object is the usual call, and needs no batches. */

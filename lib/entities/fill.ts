@@ -93,20 +93,11 @@ export async function fetchIds<Ref extends FieldRef>(
 ): Promise<[Ref, Value][]> {
   const batches = batchesOf(source, refs);
   const last = new Set(write.transaction && gaplessOf(source, batches));
-  const first = await draw(
-    source,
-    batches.filter((batch) => !last.has(batch)),
-  );
-  return last.size === 0 ? first : first.concat(await draw(source, [...last], write));
-}
-
-/** As `fetchIds`, but every call is sent before anything is awaited. */
-export function fetchIdsAtOnce<Ref extends FieldRef>(
-  source: IdSource,
-  refs: readonly Ref[],
-  write?: WriteOptions,
-): Promise<[Ref, Value][]> {
-  return draw(source, batchesOf(source, refs), write);
+  if (last.size === 0) return draw(source, batches);
+  const others = batches.filter((batch) => !last.has(batch));
+  // With nothing else to wait for, the statement is sent at once, and so ahead of the caller's rollback.
+  const first = others.length > 0 ? await draw(source, others) : [];
+  return first.concat(await draw(source, [...last], write));
 }
 
 async function draw<Ref extends FieldRef>(

@@ -84,6 +84,7 @@ describe('assign', () => {
       number: string;
     }
     const nextMany = jest.spyOn(ids, 'nextMany').mockImplementation(async (_, count) => times(count, String));
+    jest.spyOn(ids, 'describe').mockReturnValue({ gapless: true } as any);
     const [transaction, days] = [{}, ['2026-01-01', '2026-01-01', '2026-01-02', '2026-01-01']];
     await ids.assign(
       days.map((day) => ({ day, shop: 'a' })),

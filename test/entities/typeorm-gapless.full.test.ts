@@ -183,17 +183,34 @@ describe.each(['postgres', 'mariadb'])('gapless numbers on %s', (type) => {
     expect([seen, await numbers()]).toEqual([rows.map(({ sku }) => sku), upTo(3)]);
   });
 
-  it("takes no lock until the write's other IDs have come", async () => {
+  /** Holds the IDs of the tag `trace` back until `gate` has settled. */
+  async function whileHeld<T>(gate: () => Promise<unknown>, work: () => Promise<T>) {
     const { nextMany } = ids;
-    const spy = jest
-      .spyOn(ids, 'nextMany')
-      .mockImplementation((tag, ...rest) =>
-        tag === 'trace'
-          ? setTimeout(50).then(() => Promise.reject(new Error('down')))
-          : nextMany.call(ids, tag, ...rest),
-      );
-    const write = () => expect(bills.save({ branch })).rejects.toThrow('down');
-    expect(await statementsOf(write).finally(() => spy.mockRestore())).toEqual([]);
+    const spy = jest.spyOn(ids, 'nextMany').mockImplementation(async (tag, ...rest) => {
+      if (tag === 'trace') await gate();
+      return nextMany.call(ids, tag, ...rest);
+    });
+    return work().finally(() => spy.mockRestore());
+  }
+
+  it.each<[string, (manager: orm.EntityManager) => Promise<unknown>]>([
+    ['save', (manager) => manager.save(Bill, { branch })],
+    ['assign', (transaction) => ids.assign({ branch }, Bill, { transaction })],
+  ])('%s takes no lock until the other IDs have come', async (_, write) => {
+    const down = () => setTimeout(100).then(() => Promise.reject(new Error('down')));
+    const failed = () => expect(db.transaction(write)).rejects.toThrow('down');
+    expect(await whileHeld(down, () => statementsOf(failed))).toEqual([]);
+  });
+
+  it('assign draws nothing in a later transaction of the same connection', async () => {
+    const transaction = db.createQueryRunner();
+    await transaction.startTransaction();
+    const next = () => transaction.rollbackTransaction().then(() => transaction.startTransaction());
+    const assigned = whileHeld(next, () => ids.assign({ branch }, Bill, { transaction }));
+    const outcome = await assigned.catch((error) => error.code);
+    await transaction.commitTransaction().finally(() => transaction.release());
+    await bills.save({ branch });
+    expect([outcome, await numbers()]).toEqual(['INVALID_ARGUMENT', upTo(1)]);
   });
 
   it("numbers concurrent requests in nestjs-cls's transactions, nested ones too", async () => {
