@@ -8,7 +8,7 @@ const shared = {
     '^nestjs-idgen$': '<rootDir>/lib/index.ts',
     '^nestjs-idgen/core$': '<rootDir>/lib/core/index.ts',
     '^nestjs-idgen/memory$': '<rootDir>/lib/memory/index.ts',
-    '^nestjs-idgen/sql$': '<rootDir>/lib/ledger/sql/index.ts',
+    '^nestjs-idgen/(sql|mongo)$': '<rootDir>/lib/ledger/$1/index.ts',
     '^nestjs-idgen/(.+)$': '<rootDir>/lib/integrations/$1/index.ts',
     '^(\\.{1,2}/.*)\\.js$': '$1',
   },

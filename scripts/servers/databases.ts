@@ -1,6 +1,7 @@
 import { chown, realpath, rename, rm, writeFile } from 'node:fs/promises';
 import { userInfo } from 'node:os';
 import { dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fakeClockEnv, writeClock } from './clock.js';
 import { Daemon, freePort, LOOPBACK, type Command, type Server } from './daemon.js';
 import { findProgram, run } from './find.js';
@@ -142,11 +143,28 @@ async function serveMysql(
   return serve(daemon, command, `mysql://root@${LOOPBACK}:${port}/idgen`, port);
 }
 
-export async function startMongo(): Promise<DatabaseServer> {
+/** Transactions need `replicaSet`, which makes it the only member of one. `restart` does not wait for its election. */
+export async function startMongo({ replicaSet = false } = {}): Promise<DatabaseServer> {
   const path = await findProgram('mongodb');
   const daemon = await Daemon.create('mongo');
   const port = await freePort();
   const args = ['--dbpath', daemon.folder, '--bind_ip', LOOPBACK, '--port', String(port), '--nounixsocket'];
+  if (replicaSet) args.push('--replSet', 'idgen', '--oplogSize', '64');
   const command = { path, args, ready: /Waiting for connections/ };
-  return serve(daemon, command, `mongodb://${LOOPBACK}:${port}/idgen`, port);
+  const server = await serve(daemon, command, `mongodb://${LOOPBACK}:${port}/idgen`, port);
+  if (replicaSet) await initiate(server);
+  return server;
+}
+
+async function initiate({ url, port }: Server): Promise<void> {
+  const { mongo } = await import('mongoose');
+  const client = new mongo.MongoClient(url, { directConnection: true });
+  const admin = client.db('admin');
+  try {
+    const members = [{ _id: 0, host: `${LOOPBACK}:${port}` }];
+    await admin.command({ replSetInitiate: { _id: 'idgen', members } });
+    while (!(await admin.command({ hello: 1 })).isWritablePrimary) await sleep(20);
+  } finally {
+    await client.close();
+  }
 }

@@ -92,7 +92,13 @@ export function consumerTests(app: App) {
   });
 
   it('has main types that need no optional peer', async () => {
-    const main = ['nestjs-idgen', 'nestjs-idgen/core', 'nestjs-idgen/memory', 'nestjs-idgen/sql'];
+    const main = [
+      'nestjs-idgen',
+      'nestjs-idgen/core',
+      'nestjs-idgen/memory',
+      'nestjs-idgen/sql',
+      'nestjs-idgen/mongo',
+    ];
     expect(await typeCheck(app, ['main-types.ts'], main, '--module nodenext')).toBe('');
   });
 

@@ -1,0 +1,151 @@
+// The ledger's documents, `{ _id: name, high: Decimal128, format: 1 }`, and the commands that read and raise them.
+// Numbers travel as text, so none passes through a double, and no class of the driver is needed.
+import type { mongo } from 'mongoose';
+import { IdGenError } from '../../errors.js';
+import type { LedgerPage, LedgerRow, Reservation } from '../ledger.js';
+import { FORMAT_VERSION, highOf, toHex } from '../sql/rows.js';
+
+export type Db = mongo.Db;
+export type Session = mongo.ClientSession;
+
+export interface Settings {
+  name: string;
+  timeoutMs: number;
+  disposable: boolean;
+}
+
+interface Stored {
+  _id: string | typeof GUARD;
+  cell?: string;
+}
+
+type Options = Pick<mongo.FindOptions, 'session' | 'maxTimeMS'>;
+
+/**
+ * MongoDB makes a dropped collection again at the next insert. A document with this key shows that it is still the
+ * first one. It sorts before every name.
+ */
+const GUARD = 0;
+const FORMAT = Number(FORMAT_VERSION);
+/** After a prefix, this is above the rest of any name. */
+const ABOVE_ALL = '\u{10ffff}'.repeat(513);
+
+/** A row as the text `format:high`. One without a `format` has the first. */
+const CELL = {
+  $concat: [
+    { $convert: { input: '$format', to: 'string', onNull: '1', onError: '?' } },
+    ':',
+    { $cond: [{ $eq: [{ $type: '$high' }, 'decimal'] }, { $toString: '$high' }, ''] },
+  ],
+};
+const IS_NEW = { $eq: [{ $size: { $objectToArray: '$$ROOT' } }, 1] };
+const IS_USABLE = { $or: [IS_NEW, { $regexMatch: { input: CELL, regex: `^${FORMAT}:\\d+$` } }] };
+const AS_CELL = { projection: { cell: CELL }, readPreference: 'primary', raw: false } as const;
+
+export class Rows {
+  readonly #rows: mongo.Collection<Stored>;
+  /** Holds a second guard, which outlives the ledger's collection. */
+  readonly #witness: mongo.Collection<Stored>;
+
+  constructor(
+    db: Db,
+    readonly settings: Settings,
+  ) {
+    // In a transaction, the driver uses that transaction's concerns in place of these.
+    const durable = {
+      readPreference: 'primary',
+      readConcern: { level: 'majority' },
+      writeConcern: { w: 'majority', journal: true },
+      raw: false,
+    } as const;
+    this.#rows = db.collection(settings.name, durable);
+    this.#witness = db.collection(`${settings.name}_guard`, durable);
+  }
+
+  /** Whether both guards are there. Throws if only the witness is, which is written last and so is read first. */
+  async isGuarded(options: Options): Promise<boolean> {
+    if (!(await this.#witness.findOne({ _id: GUARD }, options))) return false;
+    await this.read([], options);
+    return true;
+  }
+
+  async guard(options: Options): Promise<void> {
+    for (const collection of [this.#rows, this.#witness])
+      await collection.updateOne({ _id: GUARD }, { $set: { format: FORMAT } }, { ...options, upsert: true });
+  }
+
+  /** A write that matches nothing, but needs the rights and the primary that a real one does. */
+  async rehearse(options: Options): Promise<void> {
+    await this.#rows.updateOne({ _id: { $in: [] } }, { $set: { format: FORMAT } }, options);
+  }
+
+  /** The cells of those names that have a row. */
+  async read(names: readonly string[], options: Options): Promise<Map<string, string | undefined>> {
+    const found = await this.#find({ _id: { $in: [GUARD, ...names] } }, names.length, options);
+    return new Map(found.map(({ _id, cell }) => [String(_id), cell]));
+  }
+
+  async list(prefix: string, { after = '', limit }: LedgerPage, options: Options): Promise<LedgerRow[]> {
+    const page = { _id: { ...startingWith(prefix), ...(after && { $gt: after }) }, high: { $gt: 0 } };
+    const found = await this.#find({ $or: [{ _id: GUARD }, page] }, limit, options);
+    return found.map(({ _id, cell }) => ({ name: String(_id), high: highIn(String(_id), cell) }));
+  }
+
+  /**
+   * The step of `reserve`. It gives `undefined` for a missing row, unless it may `upsert`. A row that cannot be used is
+   * left as it is. `wanted` is asked as the driver writes the command to its socket.
+   */
+  async raise(
+    name: string,
+    wanted: () => Reservation,
+    options: Options & { upsert: boolean },
+  ): Promise<bigint | undefined> {
+    const decimal = (part: keyof Reservation): object => ({
+      $toDecimal: { toBSON: () => String(wanted()[part]) },
+    });
+    const changes = {
+      high: { $add: [{ $max: ['$high', decimal('floor')] }, decimal('size')] },
+      format: FORMAT,
+      // Only a write that changes a document locks it.
+      ...(options.session && { turn: { $not: ['$turn'] } }),
+    };
+    const step = { $replaceWith: { $cond: [IS_USABLE, { $mergeObjects: ['$$ROOT', changes] }, '$$ROOT'] } };
+    const row = await this.#rows.findOneAndUpdate({ _id: name }, [step], {
+      ...options,
+      ...AS_CELL,
+      returnDocument: 'after',
+    });
+    return row ? highIn(name, row.cell) : undefined;
+  }
+
+  async delete(prefix: string, options: Options): Promise<void> {
+    await this.#rows.deleteMany({ _id: startingWith(prefix) }, options);
+  }
+
+  /** The filter must match the guard too. */
+  async #find(filter: mongo.Filter<Stored>, limit: number, options: Options): Promise<Stored[]> {
+    // One batch: a second command could land in another transaction.
+    const size = { limit: limit + 1, batchSize: limit + 2 };
+    const found = await this.#rows
+      .find(filter, { ...options, ...AS_CELL, ...size, sort: { _id: 1 } })
+      .toArray();
+    const rows = found.filter(({ _id }) => typeof _id === 'string');
+    if (rows.length < found.length || this.settings.disposable) return rows.slice(0, limit);
+    const { name } = this.settings;
+    throw new IdGenError(
+      'STATE_MISMATCH',
+      `The ledger's collection ${name} has been dropped or emptied. Restore it. If there is no backup, drop ` +
+        `${name}_guard too, restart the apps, and raise each counter above its last number before they take calls. ` +
+        'In tests, use mongoLedger(db, { disposable: true }).',
+      { collection: name },
+    );
+  }
+}
+
+export function highIn(name: string, cell: string | undefined): bigint {
+  return highOf(toHex(name), cell);
+}
+
+function startingWith(prefix: string): { $gte: string; $lt: string } {
+  return { $gte: prefix, $lt: prefix + ABOVE_ALL };
+}
