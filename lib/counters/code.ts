@@ -1,19 +1,19 @@
 // Short codes, such as K7QX-2M9F: a counter's number, shuffled by the cipher FF1, and then one check character.
 // The shuffle is a permutation, so two numbers never give one code. Issued codes depend on every detail of this file.
-import { createHmac } from 'node:crypto';
+import { createHmac, type KeyObject } from 'node:crypto';
 import { FF1 } from '@noble/ciphers/ff1.js';
 import { damm } from 'cdigit';
-import { z } from 'zod';
+import type { z } from 'zod';
 import { IdGenError, quote } from '../errors.js';
 import type { CounterControls } from '../generators/controls.js';
 import type { IdFormat } from '../generators/format.js';
 import { Generator, type Tag } from '../generators/generator.js';
-import { NUMBER_OPTIONS } from '../generators/number-format.js';
+import { KEY, NUMBER_OPTIONS } from '../generators/number-format.js';
 import { defineStrategy } from '../generators/strategy.js';
 import { BASE32, DIGITS, respellCrockford } from '../id/alphabets.js';
 import type { Id, IdType } from '../id/run.js';
 import { type Call, wrongArgument } from '../options/call.js';
-import { fields, invalid, oneOf, whole } from '../options/values.js';
+import { fields, invalid, oneOf, tidied, whole } from '../options/values.js';
 import { systemClock } from '../plumbing/clock.js';
 import type { Counting } from './counting.js';
 
@@ -41,16 +41,9 @@ const ALPHABETS = {
   },
 };
 
-/** It follows the rule for the keys of the encoding `opaque`. */
-const KEY = z.custom<string | undefined>().transform((key, context) => {
-  const { data, error } = NUMBER_OPTIONS.keys.safeParse([key]);
-  if (!data) context.addIssue({ code: 'custom', message: error?.issues[0]?.message });
-  return data?.[0] ?? z.NEVER;
-});
-
 const OPTIONS = fields({
   /** The secret that decides the order of the codes. It must never change. */
-  key: KEY,
+  key: tidied<KeyObject, string | undefined>(KEY),
   /** The check character counts. The prefix and the hyphens do not. */
   length: whole(1, 32).default(8),
   alphabet: oneOf(['base32', 'digits']).default('base32'),

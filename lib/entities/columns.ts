@@ -22,7 +22,8 @@ export function columnKindOf(sqlType: string): 'number' | 'uuid' | 'float' | 'te
 export function showsText(field: GeneratedField, tag: TagFacts, sqlType: string): boolean {
   const kind = columnKindOf(sqlType);
   // A pattern of digits alone fits a number column.
-  if (kind === 'text' || (kind === 'number' && tag.stored === 'text')) return false;
+  if (kind === 'text' || (kind === 'number' && tag.stored === 'text' && tag.strategy !== 'code'))
+    return false;
   // A number field takes safe integers only, which a double holds.
   if (field.as === 'number' && DOUBLE.test(sqlType)) return false;
   if (kind !== tag.stored) {

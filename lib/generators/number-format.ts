@@ -20,7 +20,7 @@ const MAX_KEYS = 16;
 const KEY_RULE = `at least ${MIN_KEY_LENGTH} characters. Make one with: openssl rand -base64 32`;
 
 /** No message shows what was given, and a `KeyObject` shows nothing when it is logged. */
-const KEY = z
+export const KEY = z
   .string({
     error: ({ input }) =>
       `${input === undefined ? 'is missing or empty. It ' : ''}must be text of ${KEY_RULE}`,

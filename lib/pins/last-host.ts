@@ -67,14 +67,23 @@ export class LastHostClaim {
     const place = (await identity?.place()) ?? '';
     if (place)
       await fieldOn(runner, namespace, placeField(identity?.name ?? ''), (stored) => stored || place);
-    const stored = await fieldOn(runner, namespace, 'lastHost', (stored) => stored || own);
+    // `idgen sql` claims the number only to keep Redis from it. The ledger uses other slots.
+    const isFree = (stored: string): boolean => !stored || (stored === 'sql' && identity !== undefined);
+    const stored = await fieldOn(runner, namespace, 'lastHost', (stored) => (isFree(stored) ? own : stored));
     const [holder, name = ''] = stored.split(' ');
     if (stored === own || (holder === 'ledger' && (await identity?.has(name)))) return;
     if (holder === 'ledger' && place && (await fieldOn(runner, namespace, placeField(name))) === place) {
       await fieldOn(runner, namespace, 'lastHost', (now) => (now === stored ? own : now));
       return;
     }
-    const other = holder === 'redis' ? 'a Redis' : identity ? 'another ledger' : 'a ledger';
+    const other =
+      holder === 'redis'
+        ? 'a Redis'
+        : holder === 'sql'
+          ? 'idgen_next()'
+          : identity
+            ? 'another ledger'
+            : 'a ledger';
     throw hostError(
       runner,
       'STATE_MISMATCH',

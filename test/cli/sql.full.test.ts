@@ -166,6 +166,10 @@ describe('idgen sql', () => {
       stderr: '',
     });
     const moved = { redis: [second.server.url, redis.server.url], firstHost: 3, namespace: 'alone' };
-    await expect(createIdGen(moved)).rejects.toThrow('host number 3 belongs to');
+    await expect(createIdGen(moved)).rejects.toThrow('host number 3 belongs to idgen_next()');
+    const ledger = sqlLedger(await newDatabase());
+    await (
+      await createIdGen({ redis: redis.server.url, namespace: 'alone', ledger, fallback: 'ledger' })
+    ).close();
   });
 });

@@ -12,7 +12,7 @@ const urlOf = useServers();
 const short = { encoding: 'base62' };
 
 let ids, db: orm.DataSource;
-beforeAll(async () => (ids = await memoryIds({ short })));
+beforeAll(async () => (ids = await memoryIds({ short, booking: { strategy: 'code', key: 'k'.repeat(32) } })));
 afterAll(() => ids.close());
 afterEach(() => db?.isInitialized && db.destroy());
 
@@ -110,6 +110,7 @@ describe('a base62 key', () => {
 it.each([
   ['order', 'float'],
   ['random', 'bigint'],
+  ['booking', 'bigint'],
 ])('refuses the tag %s in a %s column', async (tag, type) => {
   await expect(connect(ids, { type: 'sqljs', entities: [keyed(tag, { type })] })).rejects.toThrow(
     /cannot hold its IDs/,
