@@ -290,14 +290,12 @@ it('refuses a setter that changes the ID', async () => {
   );
 });
 
-it('refuses base62 under a collation that ignores case, and a gapless tag', () => {
+it('refuses base62 under a collation that ignores case', () => {
   class Link {
     @GeneratedId('short') code: string;
   }
   const schema = new mongoose.Schema({ code: String }, { collation: { locale: 'en', strength: 2 } });
   expect(() => withGeneratedIds(schema, Link, ids)).toThrow(/differ by case/);
-  const gapless = { describe: () => ({ gapless: true }) };
-  expect(() => withGeneratedIds(schema, Link, gapless as any)).toThrow(/SQL transaction/);
 });
 
 it('refuses a Mongoose that writes past the collection', () => {

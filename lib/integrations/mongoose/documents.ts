@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
-import { Document } from 'mongoose';
+import type { Document } from 'mongoose';
 import { fetchIds, fillField, needsId } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
 import { readOptions } from '../../entities/readers.js';
 import type { ReadOptions, Value } from '../../entities/source.js';
-import { asStored, type Found, type Marks, NO_GETTERS } from './marks.js';
+import { expectInsert } from './gapless.js';
+import { asStored, type Found, type Marks, valueOf } from './marks.js';
 import type { Shape } from './shape.js';
 
 /** An ID that depends on its document, and is not stored yet. */
@@ -23,10 +24,17 @@ const collected = new FinalizationRegistry<string>((key) => byKey.get(key)?.dere
 export function fillDocument(marks: Marks, document: Document, shape: Shape): Promise<void> | undefined {
   const unstored = draws.get(document)?.filter(({ ref }) => isNew(ref.object, document)) ?? [];
   for (const { ref } of unstored.filter(isStale)) Reflect.set(ref.object, ref.field.property, undefined);
-  const empty = marks.emptyIn(document, shape).filter((ref) => isWritten(document, ref));
-  if (draws.has(document) || empty.some(({ field }) => field.readsObject))
-    return fillAndRemember(marks, document, empty, unstored);
-  return empty.length > 0 ? fillWithOthers(marks, empty) : undefined;
+  const [gapless, empty] = marks.split(
+    marks.emptyIn(document, shape).filter((ref) => isWritten(document, ref)),
+  );
+  const filled =
+    draws.has(document) || empty.some(({ field }) => field.readsObject)
+      ? fillAndRemember(marks, document, empty, unstored)
+      : empty.length > 0
+        ? fillWithOthers(marks, empty)
+        : undefined;
+  // A document is known by its key, which may be among those fields.
+  return gapless.length > 0 ? Promise.resolve(filled).then(() => expectInsert(marks, document)) : filled;
 }
 
 async function fillAndRemember(
@@ -99,10 +107,4 @@ function isWritten(document: Document, { object, shape, field }: Found): boolean
 
 function isNew(object: object, document: Document): boolean {
   return Boolean(Reflect.get(object, '$isNew') ?? document.isNew);
-}
-
-function valueOf({ object, field }: Found): unknown {
-  return object instanceof Document
-    ? object.get(field.property, null, NO_GETTERS)
-    : Reflect.get(object, field.property);
 }

@@ -1,5 +1,6 @@
 // All that this package needs of Mongoose's internals. `checkInternals` and `watchCollection` try them at boot.
-import { type Model, Schema, type SchemaType } from 'mongoose';
+import type { AsyncLocalStorage } from 'node:async_hooks';
+import { type ClientSession, Document, type Model, Schema, type SchemaType } from 'mongoose';
 import { unsupportedOrm } from '../../entities/internals.js';
 
 /** Mongoose runs a hook with this mark even under `middleware: false`. Without it, the collection still fills. */
@@ -18,7 +19,20 @@ export function discriminatorOf(schema: Schema): { key: string; value: unknown }
   return Reflect.get(schema, 'discriminatorMapping') as ReturnType<typeof discriminatorOf>;
 }
 
+/** The session that a write of the document would use, also under `transactionAsyncLocalStorage`. */
+export function sessionOf(document: Document, { base }: Model<unknown>): ClientSession | undefined {
+  const storage = Reflect.get(base, 'transactionAsyncLocalStorage') as
+    AsyncLocalStorage<{ session?: ClientSession }> | undefined;
+  return document.$session() ?? storage?.getStore()?.session;
+}
+
+/** Sets a value as if it had been loaded. */
+export function setStored(document: Document, path: string, value: unknown): void {
+  Reflect.apply(Reflect.get(document, '$__setValue'), document, [path, value]);
+}
+
 export function checkInternals(): void {
+  if (!('$__setValue' in Document.prototype)) throw unsupportedOrm('Mongoose', 'has no $__setValue()');
   const { paths } = new Schema({ rows: [[new Schema({})]], part: new Schema({}) });
   const variant = (paths.part as Schema.Types.Subdocument).discriminator('Variant', new Schema({}));
   if (!paths.rows || !schemaOf(paths.rows) || discriminatorOf(variant.schema)?.value !== 'Variant')
@@ -27,8 +41,8 @@ export function checkInternals(): void {
 
 type Method = (...args: unknown[]) => unknown;
 
-/** For each method of a collection, what runs before it. That may change the arguments in place. */
-export type Preparations = Record<string, (args: unknown[]) => Promise<void> | undefined>;
+/** For each method of a collection, what runs in its place. That may change the arguments before it calls `send`. */
+export type Preparations = Record<string, (args: unknown[], send: () => unknown) => Promise<unknown>>;
 
 const fronts = new WeakSet<object>();
 
@@ -41,10 +55,9 @@ export function watchCollection(model: Model<unknown>, preparations: () => Prepa
   if (fronts.has(collection)) return;
   const methods = new Map<string | symbol, Method>();
   for (const [name, prepare] of Object.entries(preparations())) {
-    methods.set(name, async (...args) => {
-      await prepare(args);
-      return (Reflect.get(collection, name) as Method).apply(collection, args);
-    });
+    methods.set(name, async (...args) =>
+      prepare(args, () => (Reflect.get(collection, name) as Method).apply(collection, args)),
+    );
   }
   const front = new Proxy(collection, {
     get: (_, key): unknown => methods.get(key) ?? Reflect.get(collection, key),

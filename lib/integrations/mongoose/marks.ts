@@ -1,7 +1,7 @@
 // Finds the empty marked fields in a document, or in the plain data that stands for one.
 import { types } from 'node:util';
 import { Document, type Schema } from 'mongoose';
-import { emptyFieldsOf, type FieldRef, needsId } from '../../entities/fill.js';
+import { emptyFieldsOf, type FieldRef, gaplessOf, needsId } from '../../entities/fill.js';
 import {
   type GeneratedField,
   generatedFieldsOf,
@@ -14,7 +14,7 @@ import { Shape } from './shape.js';
 
 const SCHEMA_TYPES = { string: 'String', bigint: 'BigInt', number: 'Number' };
 
-export const NO_GETTERS = { getters: false };
+const NO_GETTERS = { getters: false };
 
 export interface Found extends FieldRef {
   shape: Shape;
@@ -44,6 +44,12 @@ export class Marks {
     return found;
   }
 
+  /** The fields whose tag is gapless, and the others. */
+  split<Ref extends FieldRef>(refs: Ref[]): [gapless: Ref[], others: Ref[]] {
+    const gapless = new Set(gaplessOf(this.source, refs));
+    return [[...gapless], gapless.size > 0 ? refs.filter((ref) => !gapless.has(ref)) : refs];
+  }
+
   /** Refuses a mark that the schema cannot keep. */
   check(shape: Shape): void {
     for (const { property, label, as, tag } of shape.fields) {
@@ -53,12 +59,13 @@ export class Marks {
         throw misuse(label, `the schema ${state}. Declare it with @Prop({ type: ${SCHEMA_TYPES[as]} }).`);
       }
       const { gapless, caseSensitive } = this.source.describe(tag);
-      if (gapless) {
+      if (gapless && property === '_id')
         throw misuse(
           label,
-          'a gapless number is drawn in a SQL transaction, which a MongoDB write is not part of.',
+          'a gapless number is drawn after Mongoose needs the _id. Give it a field of its own.',
         );
-      }
+      // It is drawn after validation.
+      if (gapless) shape.typeOf(property)?.required(false);
       if (caseSensitive && as === 'string' && (shape.schema.get('collation')?.strength ?? 3) < 3) {
         throw misuse(
           label,
@@ -84,6 +91,12 @@ export class Marks {
       if (needsId(ref)) found.push(ref);
     }
   }
+}
+
+export function valueOf({ object, field }: Found): unknown {
+  return object instanceof Document
+    ? object.get(field.property, null, NO_GETTERS)
+    : Reflect.get(object, field.property);
 }
 
 /** A document without its getters, which may show something other than what is stored. */

@@ -1,12 +1,13 @@
 // What must be filled in each kind of write, in the form in which the driver gets it.
 import { types } from 'node:util';
-import { type Connection, Document, type Model } from 'mongoose';
+import { type ClientSession, type Connection, Document, type Model } from 'mongoose';
 import { emptyFieldsOf, type FieldRef, fillFields, isEmpty } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
 import { replaceMethod } from '../../entities/internals.js';
 import { refuseStaleDraws } from './documents.js';
+import { type Insert, insertNumbered } from './gapless.js';
 import { discriminatorOf, type Preparations } from './internals.js';
-import type { Marks } from './marks.js';
+import type { Found, Marks } from './marks.js';
 import { isPosition, join, type Shape } from './shape.js';
 
 type Fields = Record<string, unknown>;
@@ -22,19 +23,43 @@ export interface Write {
 }
 
 export function preparationsOf(marks: Marks, root: Shape): Preparations {
-  function fill(writes: Write[]): Promise<void> | undefined {
+  async function fill(writes: Write[], options: unknown, send: () => unknown): Promise<unknown> {
     const empty: FieldRef[] = [];
-    for (const write of writes) for (const ref of emptyFieldsIn(marks, root, write)) empty.push(ref);
-    return empty.length > 0 ? fillFields(marks.source, empty) : undefined;
+    const inserts: Insert[] = [];
+    for (const write of writes) {
+      const [gapless, others] = marks.split(emptyFieldsIn(marks, root, write));
+      for (const ref of others) empty.push(ref);
+      if (!gapless[0]) continue;
+      if (!write.document)
+        throw refusal(
+          gapless[0].field,
+          'only an insert takes a gapless number: an update may store nothing.',
+        );
+      inserts.push({ sent: write.document, refs: gapless as Found[] });
+    }
+    const prepare = (): Promise<void> | undefined =>
+      empty.length > 0 ? fillFields(marks.source, empty) : undefined;
+    const { session } = Object(options) as { session?: ClientSession };
+    if (inserts.length > 0) return insertNumbered({ marks, root }, inserts, session, prepare, send);
+    await prepare();
+    return send();
   }
-  const insert: Preparations[string] = ([given]) =>
-    fill((Array.isArray(given) ? given : [given]).map((document: object) => ({ document })));
-  const changing = (part: 'update' | 'replacement') => async (args: unknown[]) => {
-    const [filter, change, options] = args as [Write['filter'], object, Write | undefined];
-    const write: Write = { filter, [part]: change, upsert: options?.upsert };
-    await fill([write]);
-    args[1] = write[part];
-  };
+  const insert: Preparations[string] = ([given, options], send) =>
+    fill(
+      (Array.isArray(given) ? given : [given]).map((document: object) => ({ document })),
+      options,
+      send,
+    );
+  const changing =
+    (part: 'update' | 'replacement'): Preparations[string] =>
+    (args, send) => {
+      const [filter, change, options] = args as [Write['filter'], object, Write | undefined];
+      const write: Write = { filter, [part]: change, upsert: options?.upsert };
+      return fill([write], options, () => {
+        args[1] = write[part];
+        return send();
+      });
+    };
   return {
     insertOne: insert,
     insertMany: insert,
@@ -43,12 +68,16 @@ export function preparationsOf(marks: Marks, root: Shape): Preparations {
     findOneAndUpdate: changing('update'),
     replaceOne: changing('replacement'),
     findOneAndReplace: changing('replacement'),
-    bulkWrite(args) {
+    bulkWrite(args, send) {
       const operations = (args[0] as Record<string, Write>[]).map((operation) =>
         Object.fromEntries(Object.entries(operation).map(([name, write]) => [name, { ...write }])),
       );
       args[0] = operations;
-      return fill(operations.flatMap((operation) => Object.values(operation)));
+      return fill(
+        operations.flatMap((operation) => Object.values(operation)),
+        args[1],
+        send,
+      );
     },
   };
 }
@@ -94,7 +123,7 @@ export function guardConnection(model: Model<unknown>, marks: Marks, root: Shape
 function checkOperation(connection: Connection, { model: given, skipValidation, ...write }: Operation): void {
   const model = typeof given === 'string' ? connection.model<unknown>(given) : given;
   const [marks, root] = rootsByModel.get(model) ?? [];
-  if (!marks || !root || (write.document && !skipValidation)) return;
+  if (!marks || !root) return;
   // Mongoose has yet to add `$set`, and the key of a discriminator.
   const { key = '', value } = discriminatorOf(model.schema) ?? {};
   for (const part of ['filter', 'document', 'replacement'] as const) {
@@ -102,7 +131,11 @@ function checkOperation(connection: Connection, { model: given, skipValidation, 
   }
   const update = write.update as Update | undefined;
   if (update && !Array.isArray(update)) write.update = { ...update, $set: { ...update, ...update.$set } };
-  const [empty] = emptyFieldsIn(marks, root, write);
+  const isValidated = write.document && !skipValidation;
+  // Validation fills all but the gapless fields.
+  const [empty] = isValidated
+    ? marks.split(marks.emptyIn(write.document, root))[0]
+    : emptyFieldsIn(marks, root, write);
   if (empty)
     throw refusal(empty.field, `a connection's bulkWrite runs no hook. Use ${model.modelName}.bulkWrite.`);
 }

@@ -1,0 +1,225 @@
+import { jest } from '@jest/globals';
+import { getConnectionToken, MongooseModule } from '@nestjs/mongoose';
+import mongoose from 'mongoose';
+import { GeneratedId, IdGenModule, type IdGenService } from 'nestjs-idgen';
+import { memoryStore } from 'nestjs-idgen/memory';
+import { mongoLedger } from 'nestjs-idgen/mongo';
+import { withGeneratedIds } from 'nestjs-idgen/mongoose';
+import { startMongo } from '../../scripts/servers/index.js';
+import { boot } from './support.js';
+
+class Line {
+  @GeneratedId('line', { scope: (line) => line.shop }) number: number;
+}
+class Book {
+  @GeneratedId('line', { scope: (book) => book.shop }) page: number;
+}
+class Invoice {
+  @GeneratedId() _id: string;
+  @GeneratedId('invoice', { scope: (invoice) => invoice.shop }) number: number;
+}
+
+const UNDO = new Error('Roll back.');
+const upTo = (length: number) => Array.from({ length }, (_, i) => i + 1);
+const conflict = () => new mongoose.mongo.MongoServerError({ errorLabels: ['TransientTransactionError'] });
+
+let server, app, ids: IdGenService, connection: mongoose.Connection, Invoices: mongoose.Model<any>;
+beforeAll(async () => {
+  server = await startMongo({ replicaSet: true });
+  const gapless = { strategy: 'counter', gapless: true } as const;
+  ({ app, ids } = await boot(
+    MongooseModule.forRoot(server.url),
+    IdGenModule.forRootAsync({
+      inject: [getConnectionToken()],
+      useFactory: ({ db }: mongoose.Connection) => ({
+        store: memoryStore(),
+        ledger: mongoLedger(db),
+        generators: { invoice: gapless, line: gapless },
+      }),
+    }),
+  ));
+  connection = app.get(getConnectionToken());
+  const schema = new mongoose.Schema({
+    _id: String,
+    number: { type: Number, required: true, immutable: true },
+    shop: String,
+    total: { type: Number, min: 0 },
+    note: {},
+    lines: [new mongoose.Schema({ number: { type: Number, required: true }, shop: String })],
+  });
+  Invoices = connection.model('Invoice', withGeneratedIds(schema, Invoice, ids, { lines: Line }));
+  await Invoices.init();
+}, 180_000);
+afterAll(async () => {
+  await app?.close();
+  await server.stop();
+});
+
+let shop: string;
+let shops = 0;
+beforeEach(() => void (shop = `shop${++shops}`));
+afterEach(() => {
+  jest.restoreAllMocks();
+  mongoose.set('transactionAsyncLocalStorage', false);
+});
+
+const stored = async () => (await Invoices.find({ shop }).sort('number').lean()).map(({ number }) => number);
+const inSession = (work) => connection.getClient().withSession((session) => session.withTransaction(work));
+
+/** Each makes its object once, and gives the function that writes it. */
+const writes: Record<string, (row: any) => [any, (options: any) => Promise<any>]> = {
+  save: (row, made = new Invoices(row)) => [made, (options) => made.save(options)],
+  create: (row, made = new Invoices(row)) => [made, (options) => Invoices.create([made], options)],
+  insertMany: (row, made = new Invoices(row)) => [made, (options) => Invoices.insertMany([made], options)],
+  'lean insertMany': (row) => [row, (options) => Invoices.insertMany([row], { ...options, lean: true })],
+  bulkSave: (row, made = new Invoices(row)) => [made, (options) => Invoices.bulkSave([made], options)],
+};
+
+describe.each(Object.keys(writes))('%s', (name) => {
+  it.each(['withTransaction', 'connection.transaction', 'transactionAsyncLocalStorage'])(
+    'keeps no number from a try that %s aborted',
+    async (way) => {
+      const isImplicit = way === 'transactionAsyncLocalStorage';
+      mongoose.set('transactionAsyncLocalStorage', isImplicit);
+      const transact = way === 'withTransaction' ? inSession : (work) => connection.transaction(work);
+      const [invoice, write] = writes[name]({ shop, lines: [{ shop }, { shop }] });
+      const numbers = () => [invoice.number, ...invoice.lines.map(({ number }) => number)];
+      const seen: unknown[] = [];
+      await transact(async (session) => {
+        seen.push(numbers());
+        // Another request takes the number that the first try gave back.
+        if (seen.length > 1) await inSession((session) => Invoices.create([{ shop }], { session }));
+        await write(isImplicit ? {} : { session });
+        seen.push(numbers());
+        if (seen.length === 2) throw conflict();
+      });
+      const none = [undefined, undefined, undefined];
+      expect(seen).toEqual([none, [1, 1, 2], none, [2, 1, 2]]);
+      expect(await stored()).toEqual([1, 2]);
+      expect(await Invoices.findById(invoice._id).lean()).toMatchObject({
+        number: 2,
+        lines: [{ number: 1 }, { number: 2 }],
+      });
+      expect(invoice.modifiedPaths?.() ?? []).toEqual([]);
+    },
+  );
+});
+
+it('numbers plain rows in their order, and gives back documents that have the numbers', async () => {
+  const made = await inSession(async (session) => {
+    const rows = () => [{ shop }, { shop, number: 90 }, { shop }];
+    await Invoices.bulkWrite([{ insertOne: { document: { shop } } }], { session });
+    return [
+      ...(await Invoices.insertMany(rows(), { session })),
+      ...(await Invoices.create(rows(), { session, ordered: true })),
+    ];
+  });
+  expect(made.map(({ number }) => number)).toEqual([2, 90, 3, 4, 90, 5]);
+  expect(await stored()).toEqual([1, 2, 3, 4, 5, 90, 90]);
+});
+
+it('numbers a field of a nested object', async () => {
+  const schema = new mongoose.Schema({ book: { page: Number, shop: String } });
+  const Entries = connection.model('Entry', withGeneratedIds(schema, class {}, ids, { book: Book }));
+  await Entries.init();
+  const entry = await inSession((session) => new Entries({ book: { shop } }).save({ session }));
+  for (const one of [entry.toObject(), await Entries.findOne().lean()])
+    expect(one.book).toEqual({ page: 1, shop });
+});
+
+it('keeps 1 to n for requests that run at once, of which every fourth rolls back', async () => {
+  mongoose.set('transactionAsyncLocalStorage', true);
+  const invoices = upTo(12).map(() => new Invoices({ shop }));
+  await Promise.all(
+    invoices.map((invoice, at) =>
+      connection
+        .transaction(() => invoice.save().then(() => at % 4 === 0 && Promise.reject(UNDO)))
+        .catch((error) => expect(error).toBe(UNDO)),
+    ),
+  );
+  expect(await stored()).toEqual(upTo(9));
+  for (const { _id, number } of invoices) expect((await Invoices.findById(_id))?.number).toBe(number);
+});
+
+it('takes no number for a document that is only validated, or is not valid', async () => {
+  await inSession(async (session) => {
+    const draft = new Invoices({ shop });
+    draft.$session(session);
+    await draft.validate();
+    await expect(new Invoices({ shop, total: -1 }).save({ session })).rejects.toThrow(/minimum/);
+    await Invoices.insertMany([{ shop, total: -1 }, { shop }], { session, ordered: false });
+  });
+  expect(await stored()).toEqual([1]);
+  expect(await ids.peek('invoice', { scope: shop })).toBe('2');
+});
+
+it('takes the number back when the commit is what fails', async () => {
+  const invoice = new Invoices({ shop });
+  const before: unknown[] = [];
+  await inSession(async (session) => {
+    before.push(invoice.number);
+    await invoice.save({ session });
+    // The server alone ends the transaction, as when it has run for too long.
+    if (before.length === 1) await connection.db!.admin().command({ abortTransaction: 1 }, { session });
+  });
+  expect([before, invoice.number, await stored()]).toEqual([[undefined, undefined], 1, [1]]);
+});
+
+it("leaves a committed number when the session's next transaction rolls back", async () => {
+  const [first, second] = [new Invoices({ shop }), new Invoices({ shop })];
+  await connection.getClient().withSession(async (session) => {
+    await session.withTransaction(() => first.save({ session }));
+    const undone = session.withTransaction(() => second.save({ session }).then(() => Promise.reject(UNDO)));
+    await expect(undone).rejects.toBe(UNDO);
+  });
+  expect([first.number, second.number]).toEqual([1, undefined]);
+});
+
+it('refuses to commit a number whose document the driver could not send', async () => {
+  const note: any = {};
+  note.self = note;
+  const commit = inSession((session) =>
+    expect(Invoices.collection.insertOne({ shop, note }, { session })).rejects.toThrow(/circular/i),
+  );
+  await expect(commit).rejects.toThrow(/would leave a gap/);
+  expect(await ids.peek('invoice', { scope: shop })).toBe('1');
+});
+
+it('stores nothing when the transaction is rolled back between the number and the insert', async () => {
+  const { insertOne } = mongoose.mongo.Collection.prototype;
+  let fail: (error: Error) => void, saving: Promise<unknown>;
+  jest.spyOn(mongoose.mongo.Collection.prototype, 'insertOne').mockImplementationOnce(async function (
+    ...args
+  ) {
+    fail(UNDO);
+    await new Promise((resolve) => setTimeout(resolve, 200));
+    return insertOne.apply(this, args);
+  });
+  const invoice = new Invoices({ shop });
+  const session = await connection.startSession();
+  const failing = session.withTransaction(() => {
+    saving = invoice.save({ session });
+    return new Promise((_, reject) => (fail = reject));
+  });
+  await expect(failing).rejects.toBe(UNDO);
+  await Promise.allSettled([saving!]);
+  await session.endSession();
+  expect([invoice.number, await stored()]).toEqual([undefined, []]);
+});
+
+it('refuses a write that could not keep its number', async () => {
+  await expect(Invoices.create({ shop })).rejects.toThrow(/needs a session whose transaction is open/);
+  await inSession(async (session) => {
+    const upsert = Invoices.updateOne({ shop }, { total: 1 }, { upsert: true, session });
+    await expect(upsert).rejects.toThrow(/only an insert/);
+    const insert = { model: 'Invoice', name: 'insertOne', document: { shop } } as const;
+    await expect(connection.bulkWrite([insert], { session })).rejects.toThrow(/Use Invoice.bulkWrite/);
+  });
+  expect(await stored()).toEqual([]);
+  class Keyed {
+    @GeneratedId('invoice') _id: number;
+  }
+  expect(() => withGeneratedIds(new mongoose.Schema({ _id: Number }), Keyed, ids)).toThrow(
+    /field of its own/,
+  );
+});
