@@ -110,11 +110,11 @@ export const GAP_CONTROL: Entry = [
     start: () => startSingle({}),
     tags: ['counter'],
     size: 2,
-    job: { release: 'bfb3c43' },
+    job: { release: 'bfb3c43', asksToSkip: false, ...DEFAULT_TIMEOUT.job },
     gapControl: 'blocks',
     prepare: () => buildReleased('bfb3c43'),
   },
-  ['flush'],
+  ['flush', 'restart, empty'],
 ];
 
 /** How far the stored numbers of some tags are from 1 to n, in each scope and period. */

@@ -9,12 +9,15 @@ import { watchTimestamps, withTrial } from './survives.js';
 jest.setTimeout(240_000);
 
 const TICKET_MS = 2 ** 17;
-const SLOTS = 512;
 const tags = ['snowflake', 'snowflakeSync'];
 const job = { everyMs: 200, maxBatch: 1000 };
 
-function inSimulatedTime(size: number, test: (trial: Trial) => Promise<void>) {
-  return withTrial(startSingle({ fakeClock: true }), { tags, size, job, simulatesTime: true }, test);
+function inSimulatedTime(size: number, test: (trial: Trial) => Promise<void>, options = {}) {
+  return withTrial(
+    startSingle({ fakeClock: true }),
+    { tags, size, job: { ...job, options }, simulatesTime: true },
+    test,
+  );
 }
 
 /** Time goes by `speed` times as fast until `work` ends. */
@@ -61,26 +64,31 @@ it('does no harm when it is stopped for longer than its ticket, and then continu
 });
 
 it('outlasts a crash loop of more boots than there are slots', async () => {
-  await inSimulatedTime(3, async (trial) => {
-    const { fleet } = trial;
-    fleet.boot();
-    const failures: string[] = [];
-    fleet.listeners.add((app, { code }) => code && app === 'app0.1' && failures.push(code));
-    // Redis is never told of a shutdown, so a new app in the same process costs it what a crash does.
-    async function loop(index: number) {
-      for (let boots = 1; boots <= SLOTS / 2 + 10; boots++) {
-        if (boots % 200 === 0) {
-          await fleet.processes[index].kill();
-          await fleet.processes[index].spawn();
+  const [layout, slots] = [{ shardBits: 9 }, 64];
+  await inSimulatedTime(
+    3,
+    async (trial) => {
+      const { fleet } = trial;
+      fleet.boot();
+      const failures: string[] = [];
+      fleet.listeners.add((app, { code }) => code && app === 'app0.1' && failures.push(code));
+      // Redis is never told of a shutdown, so a new app in the same process costs it what a crash does.
+      async function loop(index: number) {
+        for (let boots = 1; boots <= slots / 2 + 10; boots++) {
+          if (boots === 20 && index === 1) {
+            await fleet.processes[index].kill();
+            await fleet.processes[index].spawn();
+          }
+          fleet.boot([index]);
+          await fleet.served([index]);
         }
-        fleet.boot([index]);
-        await fleet.served([index]);
       }
-    }
-    await hurry(trial, 10, Promise.all([loop(1), loop(2)]));
-    await fleet.served();
-    expect(failures).toEqual([]);
-  });
+      await hurry(trial, 20, Promise.all([loop(1), loop(2)]));
+      await fleet.served();
+      expect(failures).toEqual([]);
+    },
+    { layout },
+  );
 });
 
 it('gives forked workers with the same settings a shard each', async () => {

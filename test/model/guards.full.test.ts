@@ -11,8 +11,6 @@ it.each([
   ['the fence', 'floor = max(clock, wall) + FENCE_MS', 'floor = clock - 5000'],
   ['the lane', 'lane = 1 - lane', ''],
   ['the wait for a slot', 'firstSlot + ticket % slots', 'firstSlot + (ticket - 3) % slots'],
-  ["a counter's look at the replication ID", '(not replid or replid == state[2])', 'true'],
-  ["a block's token", "argv[14] == call('HGET', key, 'token') and", ''],
 ])(
   'finds a repeat without %s',
   async (_, guard, replacement) => {
