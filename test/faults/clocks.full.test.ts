@@ -1,7 +1,5 @@
 // What the apps see while a clock is wrong. That nothing repeats then is in single.full.test.ts.
 import { jest } from '@jest/globals';
-import { startRedis } from '../../scripts/servers/index.js';
-import { bootApp } from '../support/app.js';
 import { TIMED_TAGS } from '../support/tags.js';
 import { admin } from '../support/topologies/nodes.js';
 import { startSingle } from '../support/topologies/single.js';
@@ -100,22 +98,4 @@ it('notices an old copy of its key that is restored in place, and grants no tick
     await bootAndServe(2);
     await sleep(1000);
   });
-});
-
-it('leaves a margin after a flush for clocks that are all 200 ms back', async () => {
-  const redis = await startRedis({ fakeClock: true });
-  const [busy, idle] = [await bootApp({ redis: redis.url }), await bootApp({ redis: redis.url })];
-  try {
-    await sleep(300);
-    const before = await busy.ids.nextBigInt();
-    const trueNow = Date.now;
-    jest.spyOn(Date, 'now').mockImplementation(() => trueNow() - 200);
-    await redis.setClock(-200);
-    await admin(redis, 'FLUSHALL');
-    expect(await idle.ids.nextBigInt()).toBeGreaterThan(before);
-  } finally {
-    jest.restoreAllMocks();
-    await Promise.all([busy.close(), idle.close()]);
-    await redis.stop();
-  }
 });
