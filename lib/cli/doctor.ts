@@ -108,6 +108,7 @@ function noteVersion(info: string, pass: Pass): void {
 
 async function checkRedis(host: HostInRedis, settings: Settings, setUp: SetUp, pass: Pass): Promise<void> {
   const [{ pool, lastError }, { skewMs = 0 }, { namespace }] = [host.server, host, settings];
+  if (lastError?.code === 'STORE_UNAVAILABLE') throw lastError;
   await pool.connect();
   pass('connection', pool.address);
   const [info = '', identity = ''] = await tryCommands(pool, clockKey(namespace));

@@ -113,7 +113,7 @@ describe('on any engine', () => {
   it('fails a replica', async () => {
     await client.call('REPLICAOF', '127.0.0.1', await freePort());
     const result = await doctor().finally(() => client.call('REPLICAOF', 'NO', 'ONE'));
-    expect(result).toMatchObject(failure('connection', 'read only replica'));
+    expect(result).toMatchObject(failure('connection', 'it is a replica'));
   });
 
   it('fails a layout or an offset other than the stored one', async () => {

@@ -281,6 +281,23 @@ it('reserves exactly what the calls that wait ask for, in one step', async () =>
   expect([sizes, ledger.rows.get(rowOf('t'))]).toEqual([[9n], 10n]);
 });
 
+it('refuses the answer of a ledger that ignores the floor', async () => {
+  const { deploy, ledger } = await site({ generators });
+  const reserve = (name: string, { floor, size }: any) =>
+    ledger.reserve(name, { floor: name === rowOf('t') ? 0n : floor, size });
+  const { ids } = await deploy({ ledger: { ...ledger, reserve } });
+  await expect(ids.next('t', { atLeast: 50 })).rejects.toEqual(
+    refusal('STATE_MISMATCH', /max\(high, floor\)/),
+  );
+});
+
+it('ends a counter whose next step would pass 2^63 - 1', async () => {
+  const { ids } = await (await site({ generators: { t: { ...counter, step: 10 } } })).deploy();
+  await ids.raise('t', 2n ** 63n - 3n);
+  for (const call of [() => ids.peek('t'), () => ids.next('t')])
+    await expect(call()).rejects.toEqual(refusal('COUNTER_EXHAUSTED'));
+});
+
 it('needs a ledger that can list its rows', async () => {
   const { deploy } = await site({ generators });
   await expect(deploy({ ledger: { reserve: memoryStore().ledger.reserve } })).rejects.toEqual(
@@ -313,6 +330,23 @@ describe("ledger: 'redis'", () => {
     expect(await second.ids.nextMany('t', 2)).toEqual(['3', '5']);
     await (fault === 'flush' ? flush() : redis.restart());
     expect(await first.ids.next('t')).toBe('20003');
+  });
+
+  it('skips a gap above what the caller knows, after an old copy of its key is put back in place', async () => {
+    const { deploy, redis } = await site({ generators, ledger: 'redis' });
+    const [first, second, key] = [await deploy(), await deploy(), 'idgen:counter:["t","",""]'];
+    await first.ids.next('t');
+    await redis.admin.copy(key, 'backup');
+    expect([await first.ids.next('t'), await second.ids.next('t')]).toEqual(['2', '3']);
+    await redis.admin.rename('backup', key);
+    expect(await first.ids.next('t')).toBe('10003');
+  });
+
+  it('goes on above a block that an earlier release reserved in a database', async () => {
+    const { deploy, redis } = await site({ generators, ledger: 'redis' });
+    const block = { format: 1, replid: 'a', period: '', last: 41, limit: 90_000, rule: '1+1' };
+    await redis.admin.hset('idgen:counter:["t","",""]', block);
+    expect(await (await deploy()).ids.next('t')).toBe('100001');
   });
 
   it('lives on the first host alone', async () => {

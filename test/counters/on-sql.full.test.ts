@@ -3,6 +3,7 @@ import { jest } from '@jest/globals';
 import { startPostgres } from '../../scripts/servers/index.js';
 import { times } from '../contract/stores.js';
 import { atEnd, refusal } from '../redis/server.js';
+import { runSql } from '../support/sql.js';
 import { useMariaDb, usePostgres } from '../support/use-database.js';
 import { until } from '../support/wait.js';
 import { newDatabase, sqlSite } from './sql-site.js';
@@ -263,4 +264,23 @@ it('repeats no number of any period when a PostgreSQL replica that lost commits 
     Array(4).fill('4'),
     Array(4).fill('5'),
   ]);
+});
+
+// A crash of the process alone seldom loses such a commit, so a trigger looks at the setting.
+it('waits for the disk with each write, on a PostgreSQL database whose default is not to', async () => {
+  const postgres = await startPostgres();
+  atEnd(() => postgres.stop());
+  await runSql(postgres.url, 'ALTER USER postgres SET synchronous_commit = off');
+  const { deploy, database } = await sqlSite(postgres.url, { generators });
+  const { ids } = await deploy();
+  await runSql(
+    database.url,
+    'CREATE TABLE settings (value text)',
+    `CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+      AS $$ BEGIN INSERT INTO public.settings VALUES (current_setting('synchronous_commit')); RETURN NEW; END $$`,
+    'CREATE TRIGGER note AFTER INSERT OR UPDATE ON idgen_ledger FOR EACH ROW EXECUTE FUNCTION note()',
+  );
+  for (const count of [1, 1, 1, 20])
+    await Promise.all(times(count, (scope) => ids.next('ticket', { scope })));
+  expect(await runSql(database.url, 'SELECT DISTINCT value FROM settings')).toEqual([{ value: 'on' }]);
 });

@@ -151,6 +151,26 @@ it("binds a gapless pattern in the caller's transaction, where the ledger's own 
   await sleep(20);
 });
 
+it("refuses a gapless pattern that loses the race in the caller's transaction", async () => {
+  const { deploy, ledger } = await site();
+  const [own, { over, end }] = [testLedger(ledger.rows), hang()];
+  const { ids } = await deploy({
+    ledger: Object.assign(own, { reserveIn: ledger.reserveIn }),
+    ...tag(serial('A1{seq}', { gapless: true })),
+  });
+  own.before = () => over;
+  await issue(deploy(tag(counter('A'))));
+  setTimeout(end, 500);
+  await expect(ids.next('t', { transaction: {} })).rejects.toEqual(CLASH);
+});
+
+it('claims no host number in Redis for a boot that its settings refuse', async () => {
+  const { deploy, redis } = await site();
+  await issue(deploy(tag(counter('A1'))));
+  await expect(deploy({ ...tag(counter('A')), fallback: 'ledger' })).rejects.toEqual(CLASH);
+  expect(await redis.admin.hget('idgen:clock', 'lastHost')).toBeNull();
+});
+
 it.each([
   [serial('INV-{seq:4}'), serial('INV-{seq:6}'), 'INV-000002'],
   [serial('INV-2026-{seq}'), serial('INV-2027-{seq}'), 'INV-2027-2'],

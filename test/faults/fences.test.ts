@@ -1,4 +1,4 @@
-// Each source of the time that IDs go on from after a loss of state, in a case where no other source can tell.
+// Guards of timed IDs that others mostly cover for, each in a case where no other can. Time is simulated.
 import { type SimProcess, SimServer, type Snapshot, World } from '../model/world.js';
 import { useRedis } from '../support/use-redis.js';
 
@@ -54,4 +54,59 @@ it('takes what a running app has seen, although a new app sets the fence first',
   expect(await timeOf(await boot(-5000))).toBeGreaterThan(before);
   await world.time.run(60_000);
   await world.time.finish(late);
+});
+
+it('takes no time from the commands of an earlier fence, which arrive again', async () => {
+  world.echoMs = () => 5000;
+  const app = await boot();
+  world.echoMs = () => undefined;
+  await world.time.run(4000);
+  const before = await timeOf(app);
+  await restartRedis(-3000);
+  await world.time.run(1100);
+  expect(await timeOf(await boot())).toBeGreaterThan(before);
+});
+
+it('gives no ticket the spare slot, in a whole round of tickets', async () => {
+  const snowflake = { layout: { shardBits: 8 }, default: { strategy: 'snowflake' } };
+  const slots = new Set<number>();
+  for (let boots = 0; boots < 40; boots++) {
+    const { ids, runtime } = await world.time.finish(world.boot(snowflake));
+    slots.add(ids.parseId(ids.nextSync()).shard >> 3);
+    await runtime.close();
+  }
+  expect([slots.size, slots.has(0)]).toEqual([30, false]);
+});
+
+it('makes no `snowflake` ID once the time of the layout has ended, although it holds a ticket', async () => {
+  const layout = { epoch: new Date(world.time.nowMs - 2 ** 41 + 10_000).toISOString() };
+  const { ids } = await world.time.finish(world.boot({ layout, default: { strategy: 'snowflake' } }));
+  ids.nextSync();
+  await world.time.run(10_000);
+  expect(() => ids.nextSync()).toThrow(expect.objectContaining({ code: 'TIME_EXHAUSTED' }));
+});
+
+describe('the slot of `ordered` after a fence', () => {
+  const slotOf = (shard: number) => shard >> 3;
+  const partsOf = async ({ ids }: SimProcess) => ids.parseId(await world.time.finish(ids.next()));
+
+  it('is the spare one until the last ticket of its own slot has ended', async () => {
+    // 32 slots, whose tickets are 4,096 ms apart.
+    const app = await world.time.finish(world.boot({ layout: { shardBits: 8 } }));
+    const slots = [];
+    for (let round = 0; round < 8; round++) {
+      await world.time.run(4096 + 512);
+      await restartRedis(0);
+      const { shard, timestamp } = await partsOf(app);
+      slots.push(slotOf(shard));
+      expect([0, Math.floor(timestamp / 4096) % 32]).toContain(slotOf(shard));
+    }
+    expect(slots).toContain(0);
+  });
+
+  it('stays the spare one without INFO, where a snapshot can come back unnoticed', async () => {
+    const app = await world.time.finish(world.boot({}, { skipInfo: true }));
+    await world.time.run(10_000);
+    expect(slotOf((await partsOf(app)).shard)).toBe(0);
+  });
 });

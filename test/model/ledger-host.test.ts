@@ -147,12 +147,16 @@ describe.each([
 });
 
 it('has a ticket at once after 200 processes died while they waited for one', async () => {
+  // The first boot on a new ledger takes longer than these processes live.
+  await boot(0, { generators });
   for (let crashes = 0; crashes < 200; crashes++) {
     start(0, { default: generators.event }, 20).catch(() => undefined);
     await time.run(25);
   }
   const { ids } = await time.finish(start(0, { generators }), 600);
   expect(await errorMs({ ids }, 'event')).toBeLessThan(5);
+  // The dead processes' boots end.
+  await time.run(1000);
 });
 
 it('stays near the time when more IDs are wanted than the layout has', async () => {
@@ -178,6 +182,16 @@ it("goes on, also with tickets, after the database's clock goes back an hour", a
 it('refuses to boot on a database whose clock is two days ahead', async () => {
   databaseOffsetMs = 48 * HOUR_MS;
   await expect(boot()).rejects.toMatchObject({ code: 'CLOCK_SKEW' });
+});
+
+it('gives `ordered` a slot that follows from the ledger, so that two ledgers seldom share one', async () => {
+  const slots = new Set();
+  for (let ledgers = 0; ledgers < 5; ledgers++) {
+    rows = memoryStore().ledger;
+    const { ids } = await boot();
+    slots.add(ids.parseId(await time.finish(ids.next())).shard);
+  }
+  expect(slots.size).toBeGreaterThan(2);
 });
 
 describe('when a replica that lost commits is promoted', () => {
@@ -217,13 +231,17 @@ describe('when a replica that lost commits is promoted', () => {
     },
   );
 
-  it("an idle app does, when the old primary's clock was ahead", async () => {
-    databaseOffsetMs = 5000;
-    const idle = await boot(0, { generators: { stamp: generators.stamp } });
-    const before = await failOver(0);
-    // A step of its own clock makes it read the database's again.
-    idle.wallOffsetMs = -2000;
-    const after = await partsOf(idle);
-    for (const at of [0, 1]) expect(after[at].timestamp).toBeGreaterThan(before[at].timestamp);
-  });
+  it.each([false, true])(
+    "an idle app does, when the old primary's clock was ahead (called before: %s)",
+    async (wasCalled) => {
+      databaseOffsetMs = 5000;
+      const idle = await boot(0, { generators: { stamp: generators.stamp } });
+      if (wasCalled) await partsOf(idle);
+      const before = await failOver(0);
+      // A step of its own clock makes it read the database's again.
+      idle.wallOffsetMs = -2000;
+      const after = await partsOf(idle);
+      for (const at of [0, 1]) expect(after[at].timestamp).toBeGreaterThan(before[at].timestamp);
+    },
+  );
 });

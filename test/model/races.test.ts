@@ -21,7 +21,17 @@ it('learns from a running app how late it was, when all clocks go back and the s
   expect(await world.time.finish(next(await boot(-5000), 'order'))).toBeGreaterThan(before);
 });
 
-it('leaves no gap when several apps need a block at once, and the ledger is slow to answer the first', async () => {
+it('gives a later call the higher ID, when its reply overtakes that of an earlier call', async () => {
+  const app = await boot();
+  const delaysMs = [50];
+  world.replyDelayMs = () => delaysMs.pop() ?? 0.1;
+  const earlier = next(app, 'order');
+  await world.time.run(5);
+  const [first, second] = await world.time.finish(Promise.all([earlier, next(app, 'order')]));
+  expect(second).toBeGreaterThan(first);
+});
+
+it('leaves no gap when several apps call at once, and the ledger is slow to answer the first', async () => {
   const apps = [await boot(), await boot(), await boot()];
   const { reserve } = world.ledger;
   const delaysMs = [50];

@@ -42,7 +42,9 @@ it('does not wait for a ledger that is down when Redis is flushed', async () => 
   ledger.reserve = () => new Promise(() => undefined);
   await admin.flushall();
   expect(await partsOf(app)).toMatchObject({ host: 0 });
-  expect(await partsOf(await boot({ redis: `${url}/1`, ledger }))).toMatchObject({ host: 0 });
+  expect(await partsOf(await boot({ redis: `${url}/1`, ledger, timeoutMs: 3_600_000 }))).toMatchObject({
+    host: 0,
+  });
 });
 
 it("tells the true time through a blip of Redis, when the fallback's clock is 8 h ahead", async () => {
@@ -86,6 +88,28 @@ it.each(['failover', 'round-robin'])(
     expect(await until('it serves', async () => [await aheadMs(app)])).toEqual([expect.closeTo(0, -3)]);
   },
 );
+
+it.each(['a second Redis', 'the ledger'])(
+  'goes on above its own IDs on %s at once, when the first Redis was 9 s ahead',
+  async (next) => {
+    const [first, second] = await Promise.all([redisServer(), redisServer()]);
+    const app = await boot(
+      next === 'the ledger'
+        ? { redis: first.url, ledger: flakyLedger(), fallback: 'ledger' }
+        : { redis: [first.url, second.url] },
+    );
+    await first.admin.hset('idgen:clock', 'clock', Date.now() + 9000);
+    const before = await app.ids.nextBigInt();
+    await first.kill();
+    expect(await app.ids.nextBigInt()).toBeGreaterThan(before);
+  },
+);
+
+it('refuses one of two apps that boot together, and give the last host number to the ledger and to a Redis', async () => {
+  const [{ url }, ledger] = [await redisServer(), flakyLedger()];
+  const boots = await Promise.allSettled([boot({ ledger }), boot({ ledger, redis: url, firstHost: 3 })]);
+  expect(boots).toContainEqual({ status: 'rejected', reason: refusal('STATE_MISMATCH', /host number 3/) });
+});
 
 it('has tickets for the option default beside a tag named default', async () => {
   const options = { default: generators.event, generators: { default: { strategy: 'uuid' } } };
