@@ -42,13 +42,13 @@ describe('no gap', () => {
     atEnd(() => proxy.stop());
     const { ids } = await deploy({ redis: proxy.route(redis.url) });
     await ids.next('t');
-    ledger.delayMs = 1800;
+    ledger.delayMs = 2000;
     const first = ids.next('t');
     await sleep(20);
     const late = ids.next('t').catch(({ code }) => code);
-    // The second call waits 1.8 s for the first, and then 0.55 s for two marks. The ledger would take 0.3 s more.
+    // The second call waits 2 s for the first, and then 0.36 s for two marks. The ledger would take 0.3 s more.
     await sleep(200);
-    [ledger.delayMs, proxy.latencyMs] = [300, 275];
+    [ledger.delayMs, proxy.latencyMs] = [300, 180];
     expect([await first, await late]).toEqual(['2', 'TIMEOUT']);
     [ledger.delayMs, proxy.latencyMs] = [0, 0];
     expect(await ids.next('t')).toBe('3');
