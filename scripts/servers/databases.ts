@@ -144,11 +144,12 @@ async function serveMysql(
 }
 
 /** Transactions need `replicaSet`, which makes it the only member of one. `restart` does not wait for its election. */
-export async function startMongo({ replicaSet = false } = {}): Promise<DatabaseServer> {
+export async function startMongo({ replicaSet = false, auth = false } = {}): Promise<DatabaseServer> {
   const path = await findProgram('mongodb');
   const daemon = await Daemon.create('mongo');
   const port = await freePort();
   const args = ['--dbpath', daemon.folder, '--bind_ip', LOOPBACK, '--port', String(port), '--nounixsocket'];
+  if (auth) args.push('--auth');
   if (replicaSet) args.push('--replSet', 'idgen', '--oplogSize', '64');
   const command = { path, args, ready: /Waiting for connections/ };
   const server = await serve(daemon, command, `mongodb://${LOOPBACK}:${port}/idgen`, port);

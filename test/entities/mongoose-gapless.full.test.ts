@@ -212,6 +212,7 @@ it('refuses a write that could not keep its number', async () => {
   await inSession(async (session) => {
     const upsert = Invoices.updateOne({ shop }, { total: 1 }, { upsert: true, session });
     await expect(upsert).rejects.toThrow(/only an insert/);
+    if (!connection.bulkWrite) return expect(mongoose.version).toMatch(/^8\.[0-8]\./);
     const insert = { model: 'Invoice', name: 'insertOne', document: { shop } } as const;
     await expect(connection.bulkWrite([insert], { session })).rejects.toThrow(/Use Invoice.bulkWrite/);
   });

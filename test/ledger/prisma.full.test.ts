@@ -1,13 +1,13 @@
 import { describe } from '@jest/globals';
 import { usePrismaApp } from '../entities/prisma.js';
 import { ALL_DATABASES } from './databases.js';
-import { transactionContract, useTransactions } from './transaction-contract.js';
+import { sqlTransactionContract, useTransactions } from './transaction-contract.js';
 
 describe.each([6, 7] as const)('reserveIn with Prisma %d', (version) => {
   const app = usePrismaApp(version);
 
   describe.each(ALL_DATABASES)('on $name', (kind) => {
-    transactionContract(useTransactions(kind), async (url, size) => {
+    sqlTransactionContract(useTransactions(kind), async (url, size) => {
       const plain = app.connect[kind.name === 'PostgreSQL' ? kind.name : 'MariaDB'](url, size);
       const client = plain.$extends({});
       return {

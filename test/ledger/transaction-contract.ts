@@ -37,7 +37,7 @@ export function useTransactions(kind: (typeof ALL_DATABASES)[number]) {
   return context;
 }
 
-/** What `reserveIn` must do with the transactions of any library. */
+/** What `reserveIn` must do in any database, with the transactions of any library. */
 export function transactionContract(context: ReturnType<typeof useTransactions>, library: Connect) {
   const { db, connect, draw } = context;
 
@@ -141,6 +141,12 @@ export function transactionContract(context: ReturnType<typeof useTransactions>,
     await transact(() => expect(draw(joined, 'a')).rejects.toThrow(/transaction/i));
     expect(await context.ledger.reserve('a', READ)).toBe(end === 'commits' ? 1n : 0n);
   });
+}
+
+/** The same, and what only holds for SQL. */
+export function sqlTransactionContract(context: ReturnType<typeof useTransactions>, library: Connect) {
+  const { db, connect, draw } = context;
+  transactionContract(context, library);
 
   test('refuses a database with another ledger, or with none', async () => {
     const { transact } = await connect(library);

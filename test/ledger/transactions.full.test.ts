@@ -4,13 +4,15 @@ import { READ } from './contract.js';
 import { ALL_DATABASES, PASSWORD } from './databases.js';
 import { expectFailure } from './failure.js';
 import { driver, LIBRARIES } from './libraries.js';
-import { transactionContract, UNDO, undone, useTransactions } from './transaction-contract.js';
+import { sqlTransactionContract, UNDO, undone, useTransactions } from './transaction-contract.js';
 
 describe.each(ALL_DATABASES)('reserveIn on $name', (kind) => {
   const context = useTransactions(kind);
   const { db, connect, draw } = context;
 
-  describe.each(Object.entries(LIBRARIES))('with %s', (_, library) => transactionContract(context, library));
+  describe.each(Object.entries(LIBRARIES))('with %s', (_, library) =>
+    sqlTransactionContract(context, library),
+  );
 
   test.each([undefined, null, 'tx', {}])('refuses %j', async (value) => {
     await expectFailure(() => draw(value, 'a'), 'INVALID_ARGUMENT', PASSWORD);

@@ -6,11 +6,11 @@ import { Gatherer } from '../../plumbing/gather.js';
 import { Once } from '../../plumbing/once.js';
 import type { LedgerPage, LedgerRow, Reservation } from '../ledger.js';
 import { toEntry } from '../sql/rows.js';
-import { type Db, highIn, Rows, type Settings } from './rows.js';
+import { type Db, FROM_PRIMARY, highIn, Rows, type Settings } from './rows.js';
 
 const MAX_READS = 1000;
 /** The server gives up first, so that a locked row can be told from a silent server. */
-const SERVERS_SHARE = 0.8;
+const SERVERS_SHARE = 0.7;
 const UNAUTHORIZED = 13;
 const AUTHENTICATION_FAILED = 18;
 const MAX_TIME_EXPIRED = 50;
@@ -105,8 +105,7 @@ export class LedgerCollection {
     if (code === AUTHENTICATION_FAILED) return this.#error('AUTH_FAILED', reason);
     if (isDenied(error))
       return this.#error('PERMISSION_DENIED', 'its user lacks a right. Grant it the role readWrite.');
-    if (code === MAX_TIME_EXPIRED && name === 'MongoServerError')
-      return this.#error('LEDGER_UNAVAILABLE', 'a row stayed locked by a transaction.', true);
+    if (code === MAX_TIME_EXPIRED && name === 'MongoServerError') return this.#locked();
     return this.#error('LEDGER_UNAVAILABLE', reason);
   }
 
@@ -132,17 +131,19 @@ export class LedgerCollection {
 
   /** A row is made only after a read has found the guard: in a dropped collection, every row is missing. */
   async #write(name: string, reservation: Reservation): Promise<bigint> {
-    for (let upsert = this.rows.settings.disposable; ; upsert = true) {
-      const high = await this.rows.raise(name, () => reservation, { ...this.#limit, upsert });
-      if (high !== undefined) return high;
-      await this.rows.read([], this.#limit);
-    }
+    const raise = (upsert: boolean): Promise<bigint | undefined> =>
+      this.rows.raise(name, () => reservation, { ...this.#limit, upsert });
+    const high = await raise(false);
+    if (high !== undefined) return high;
+    await this.rows.read([], this.#limit);
+    // Behind a transaction that has made the same row, MongoDB waits past `maxTimeMS`.
+    return (await withTimeout(this.#limit.maxTimeMS, raise(true), () => this.#locked())) as bigint;
   }
 
   async #inspect(): Promise<{ exists: boolean; isGuarded: boolean }> {
     const { name } = this.rows.settings;
     const [[found], isGuarded] = await Promise.all([
-      this.#db.listCollections({ name }, { ...this.#limit, nameOnly: false, raw: false }).toArray(),
+      this.#db.listCollections({ name }, { ...this.#limit, ...FROM_PRIMARY, nameOnly: false }).toArray(),
       this.rows.isGuarded(this.#limit),
     ]);
     const { collation, capped, expireAfterSeconds } = found?.options ?? {};
@@ -155,7 +156,7 @@ export class LedgerCollection {
   }
 
   #hello(): Promise<{ localTime?: Date; setName?: string; hosts?: unknown[] }> {
-    return this.#run(() => this.#db.command({ hello: 1 }, { readPreference: 'primary', raw: false }));
+    return this.#run(() => this.#db.command({ hello: 1 }, FROM_PRIMARY));
   }
 
   /** The driver alone would wait 30 s for a server, and without end for an answer. */
@@ -166,6 +167,10 @@ export class LedgerCollection {
     } catch (error) {
       throw this.explain(error);
     }
+  }
+
+  #locked(): IdGenError {
+    return this.#error('LEDGER_UNAVAILABLE', 'a row stayed locked by a transaction.', true);
   }
 
   #error(code: IdGenErrorCode, reason: string, locked?: true): IdGenError {

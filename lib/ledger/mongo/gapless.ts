@@ -65,7 +65,7 @@ export class Gapless {
         // The driver sends a command in whatever transaction the session has by then, or in none. There it takes nothing.
         const wanted = (): typeof NOTHING => (joined.isOpen ? reservation : NOTHING);
         if (joined.isOpen)
-          highs.push((await rows.raise(reservation.name, wanted, { session, upsert: true })) ?? 0n);
+          highs.push((await rows.raise(reservation.name, wanted, { session, upsert: true })) as bigint);
       }
       return highs;
     });

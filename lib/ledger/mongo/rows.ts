@@ -27,8 +27,6 @@ type Options = Pick<mongo.FindOptions, 'session' | 'maxTimeMS'>;
  */
 const GUARD = 0;
 const FORMAT = Number(FORMAT_VERSION);
-/** After a prefix, this is above the rest of any name. */
-const ABOVE_ALL = '\u{10ffff}'.repeat(513);
 
 /** A row as the text `format:high`. One without a `format` has the first. */
 const CELL = {
@@ -40,7 +38,9 @@ const CELL = {
 };
 const IS_NEW = { $eq: [{ $size: { $objectToArray: '$$ROOT' } }, 1] };
 const IS_USABLE = { $or: [IS_NEW, { $regexMatch: { input: CELL, regex: `^${FORMAT}:\\d+$` } }] };
-const AS_CELL = { projection: { cell: CELL }, readPreference: 'primary', raw: false } as const;
+/** In place of the client's defaults. */
+export const FROM_PRIMARY = { readPreference: 'primary', raw: false } as const;
+const AS_CELL = { ...FROM_PRIMARY, projection: { cell: CELL } };
 
 export class Rows {
   readonly #rows: mongo.Collection<Stored>;
@@ -53,10 +53,9 @@ export class Rows {
   ) {
     // In a transaction, the driver uses that transaction's concerns in place of these.
     const durable = {
-      readPreference: 'primary',
+      ...FROM_PRIMARY,
       readConcern: { level: 'majority' },
       writeConcern: { w: 'majority', journal: true },
-      raw: false,
     } as const;
     this.#rows = db.collection(settings.name, durable);
     this.#witness = db.collection(`${settings.name}_guard`, durable);
@@ -146,6 +145,13 @@ export function highIn(name: string, cell: string | undefined): bigint {
   return highOf(toHex(name), cell);
 }
 
-function startingWith(prefix: string): { $gte: string; $lt: string } {
-  return { $gte: prefix, $lt: prefix + ABOVE_ALL };
+/** The range ends where the prefix's last character is one higher. UTF-8 has none above U+10FFFF, and no surrogates. */
+function startingWith(prefix: string): { $gte: string; $lt?: string } {
+  const points = Array.from(
+    prefix.replace(/\u{10ffff}+$/u, ''),
+    (character) => character.codePointAt(0) ?? 0,
+  );
+  const last = points.pop();
+  if (last === undefined) return { $gte: prefix };
+  return { $gte: prefix, $lt: String.fromCodePoint(...points, last === 0xd7ff ? 0xe000 : last + 1) };
 }
