@@ -1,6 +1,6 @@
 // What the other files of this folder show with a ledger in memory, as an app meets it on a real database.
 import { jest } from '@jest/globals';
-import { startPostgres } from '../../scripts/servers/index.js';
+import { startPgBouncer, startPostgres } from '../../scripts/servers/index.js';
 import { times } from '../contract/stores.js';
 import { atEnd, refusal } from '../redis/server.js';
 import { runSql } from '../support/sql.js';
@@ -267,20 +267,25 @@ it('repeats no number of any period when a PostgreSQL replica that lost commits 
 });
 
 // A crash of the process alone seldom loses such a commit, so a trigger looks at the setting.
-it('waits for the disk with each write, on a PostgreSQL database whose default is not to', async () => {
-  const postgres = await startPostgres();
-  atEnd(() => postgres.stop());
-  await runSql(postgres.url, 'ALTER USER postgres SET synchronous_commit = off');
-  const { deploy, database } = await sqlSite(postgres.url, { generators });
-  const { ids } = await deploy();
-  await runSql(
-    database.url,
-    'CREATE TABLE settings (value text)',
-    `CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+it.each(['directly', 'through PgBouncer'])(
+  'waits for the disk with each write %s, although the default is not to',
+  async (way) => {
+    const postgres = await startPostgres();
+    atEnd(() => postgres.stop());
+    await runSql(postgres.url, 'ALTER USER postgres SET synchronous_commit = off');
+    const bouncer = way === 'directly' ? undefined : await startPgBouncer(postgres);
+    atEnd(() => bouncer?.stop());
+    const { deploy, database } = await sqlSite((bouncer ?? postgres).url, { generators });
+    const { ids } = await deploy();
+    await runSql(
+      database.url,
+      'CREATE TABLE settings (value text)',
+      `CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
       AS $$ BEGIN INSERT INTO public.settings VALUES (current_setting('synchronous_commit')); RETURN NEW; END $$`,
-    'CREATE TRIGGER note AFTER INSERT OR UPDATE ON idgen_ledger FOR EACH ROW EXECUTE FUNCTION note()',
-  );
-  for (const count of [1, 1, 1, 20])
-    await Promise.all(times(count, (scope) => ids.next('ticket', { scope })));
-  expect(await runSql(database.url, 'SELECT DISTINCT value FROM settings')).toEqual([{ value: 'on' }]);
-});
+      'CREATE TRIGGER note AFTER INSERT OR UPDATE ON idgen_ledger FOR EACH ROW EXECUTE FUNCTION note()',
+    );
+    for (const count of [1, 1, 1, 20])
+      await Promise.all(times(count, (scope) => ids.next('ticket', { scope })));
+    expect(await runSql(database.url, 'SELECT DISTINCT value FROM settings')).toEqual([{ value: 'on' }]);
+  },
+);

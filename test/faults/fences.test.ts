@@ -79,7 +79,7 @@ it('gives no ticket the spare slot, in a whole round of tickets', async () => {
 });
 
 it('makes no `snowflake` ID once the time of the layout has ended, although it holds a ticket', async () => {
-  const layout = { shardBits: 14, epoch: Math.floor(world.time.nowMs) - 2 ** 39 + 10_000 };
+  const layout = { timeBits: 39, epoch: Math.floor(world.time.nowMs) - 2 ** 39 + 10_000 };
   const { ids } = await world.time.finish(world.boot({ layout, default: { strategy: 'snowflake' } }));
   ids.nextSync();
   await world.time.run(10_000);

@@ -98,7 +98,8 @@ it.each(['a second Redis', 'the ledger'])(
         ? { redis: first.url, ledger: flakyLedger(), fallback: 'ledger' }
         : { redis: [first.url, second.url] },
     );
-    await first.admin.hset('idgen:clock', 'clock', Date.now() + 9000);
+    // Its slot is the highest, so the next host has no higher ID in the same millisecond.
+    await first.admin.hset('idgen:clock', { clock: Date.now() + 9000, slot: 511 });
     const before = await app.ids.nextBigInt();
     await first.kill();
     expect(await app.ids.nextBigInt()).toBeGreaterThan(before);
