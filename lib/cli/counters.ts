@@ -1,11 +1,12 @@
 import type { IdGen } from '../core/id-gen.js';
+import { quote } from '../errors.js';
 import { MAX_ID } from '../id/layout.js';
-import { readTag, readWhole } from '../options/call.js';
+import { type CountersOptions, readScope, readTag, readWhole } from '../options/call.js';
 import type { CounterEntry } from '../generators/controls.js';
-import { type Command, type Flags, REDIS_FLAGS, usageError } from './command.js';
+import { type Command, type Flags, REDIS_FLAGS, TEXT, usageError } from './command.js';
 import { optionsOf } from './options.js';
 import type { Output } from './output.js';
-import { callOf, COUNTER_FLAGS, VALUE_FLAG, withTag } from './session.js';
+import { callOf, COUNTER_FLAGS, SCOPE_FLAGS, VALUE_FLAG, withTag } from './session.js';
 
 const PAGE_SIZE = 500;
 const NO_REDIS =
@@ -61,19 +62,43 @@ function toText({ scope, period, next }: CounterEntry): string {
   return parts.filter(Boolean).join(' ');
 }
 
+async function list(ids: IdGen, tag: string, call: CountersOptions, output: Output): Promise<void> {
+  let after: string | undefined;
+  do {
+    const page = await ids.counters(tag, { ...call, after, limit: PAGE_SIZE });
+    await output.rows(page.counters, toText);
+    after = page.after;
+  } while (after !== undefined);
+}
+
 export const counters: Command = {
-  flags: REDIS_FLAGS,
+  flags: { ...REDIS_FLAGS, ...SCOPE_FLAGS },
   maxArguments: 1,
 
   async run([givenTag], flags, output) {
-    const tag = readTag(givenTag);
-    return withCounters(tag, flags, output, async (ids) => {
-      let after: string | undefined;
-      do {
-        const page = await ids.counters(tag, { after, limit: PAGE_SIZE });
-        await output.rows(page.counters, toText);
-        after = page.after;
-      } while (after !== undefined);
+    const [tag, call] = [readTag(givenTag), callOf(flags)];
+    return withCounters(tag, flags, output, (ids) => list(ids, tag, call, output));
+  },
+};
+
+export const forget: Command = {
+  flags: { ...REDIS_FLAGS, scope: TEXT, yes: { type: 'boolean' } },
+  maxArguments: 1,
+
+  async run([givenTag], flags, output) {
+    if (givenTag === undefined || flags.scope === undefined)
+      throw usageError('Give a tag and a scope: idgen forget invoice --scope acme.');
+    const [tag, scope] = [readTag(givenTag), readScope(flags.scope)];
+    await withCounters(tag, flags, output, async (ids) => {
+      if (optionsOf(flags).ledger !== 'redis') await list(ids, tag, { scope }, output);
+      if (!flags.yes) return;
+      await ids.forget(tag, { scope });
+      await output.rows([{ scope, erased: true }], () => `Nothing is left of the scope ${quote(scope)}.`);
     });
+    if (!flags.yes)
+      output.warning(
+        'Nothing was erased. If no app will call this scope again, add --yes. A later call would repeat its numbers.',
+      );
+    return Boolean(flags.yes);
   },
 };

@@ -10,6 +10,8 @@ These connect, as an app with the same options would.
   idgen peek [tag]             Show a counter's next ID, and take nothing
   idgen raise <tag> <number>   Mark a counter's numbers as used, up to this one
   idgen counters [tag]         List a tag's scopes and periods
+  idgen audit <tag> [file]     Find the missing, repeated and foreign numbers in a column
+  idgen forget <tag>           Show the counters of a --scope. With --yes, erase it.
   idgen unpin <tag>            Show what is remembered of a tag. With --yes, drop it.
   idgen sql                    Print PostgreSQL's idgen_next(), and keep a host number for it
   idgen doctor                 Check Redis and the ledger. Changes nothing.
@@ -30,9 +32,18 @@ For the commands that connect:
   --namespace <name>     (default: idgen)
   --timeout-ms <ms>      (default: 5000)
 
+For next, peek, raise, counters and audit:
+  --scope <name>         The tenant or branch
+  --series <json>        Its own settings: '{"pattern":"A-{seq}"}'
+
 For next, peek and raise:
-  --scope <name>, --date <date>, --time-zone <zone>
-                         Which counter
+  --date <date>, --time-zone <zone>
+                         Which period
+
+For audit, which reads standard input if it has no file:
+  --column <name|n>      Which column of a table
+  --date <date>          Only the period of this date
+  --from <number>        The first number that is expected
 
 For next and peek:
   --value <name=text>    Once for each value of the pattern
@@ -42,5 +53,5 @@ For next:
   --partition <n>, --at-least <n>
                          As the options of next()
 
-Exit codes: 0 done; 1 an ID, a check or a store failed; 2 wrong usage or options.
+Exit codes: 0 done; 1 an ID, an audit, a check or a store failed; 2 wrong usage or options.
 `;

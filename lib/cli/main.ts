@@ -1,9 +1,10 @@
 #!/usr/bin/env node
 import { parseArgs } from 'node:util';
 import { IdGenError, type IdGenErrorCode } from '../errors.js';
+import { audit } from './audit.js';
 import { type Command, COMMON_FLAGS, type Flags, usageError } from './command.js';
 import { decode, encode } from './convert.js';
-import { counters, peek, raise } from './counters.js';
+import { counters, forget, peek, raise } from './counters.js';
 import { doctor } from './doctor.js';
 import { HELP } from './help.js';
 import { next } from './next.js';
@@ -13,10 +14,15 @@ import { sql } from './sql.js';
 import { unpin } from './unpin.js';
 
 const COMMANDS = new Map(
-  Object.entries({ parse, encode, decode, next, peek, raise, counters, unpin, sql, doctor }),
+  Object.entries({ parse, encode, decode, next, peek, raise, counters, audit, forget, unpin, sql, doctor }),
 );
 const EXIT = { done: 0, failed: 1, misused: 2 };
-const MISUSES: readonly IdGenErrorCode[] = ['INVALID_OPTIONS', 'INVALID_ARGUMENT', 'WRONG_STRATEGY'];
+const MISUSES: readonly IdGenErrorCode[] = [
+  'INVALID_OPTIONS',
+  'INVALID_ARGUMENT',
+  'INVALID_SERIES',
+  'WRONG_STRATEGY',
+];
 
 /** Messages quote what was typed, so a URL, with its password, is let through only where none does. */
 function refuseStrayUrl(args: string[]): void {

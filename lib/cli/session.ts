@@ -1,3 +1,4 @@
+import JSON5 from 'json5';
 import { IdGen } from '../core/id-gen.js';
 import { Inspector } from '../core/inspector.js';
 import { Runtime } from '../core/runtime.js';
@@ -12,8 +13,9 @@ import { type Options, settingsOf } from './options.js';
 import type { Output } from './output.js';
 import { Warnings } from './warnings.js';
 
+export const SCOPE_FLAGS = { scope: TEXT, series: TEXT } as const;
 /** Those that choose one of a tag's counters. */
-export const COUNTER_FLAGS = { scope: TEXT, date: TEXT, 'time-zone': TEXT } as const;
+export const COUNTER_FLAGS = { ...SCOPE_FLAGS, date: TEXT, 'time-zone': TEXT } as const;
 export const VALUE_FLAG = { value: { ...TEXT, multiple: true } } as const;
 
 function readValue(given: string): [name: string, text: string] {
@@ -22,10 +24,19 @@ function readValue(given: string): [name: string, text: string] {
   return [name, text];
 }
 
+function readSeries(given: string): unknown {
+  try {
+    return JSON5.parse(given);
+  } catch {
+    throw usageError(`--series must be JSON such as '{"pattern":"A-{seq}"}', not ${quote(given)}.`);
+  }
+}
+
 /** The options of a call, checked before anything connects. */
 export function callOf(flags: Flags): NextOptions {
   const given = {
     scope: flags.scope,
+    series: typeof flags.series === 'string' ? readSeries(flags.series) : undefined,
     partition: flags.partition,
     atLeast: flags['at-least'],
     date: flags.date,

@@ -66,6 +66,37 @@ it('draws no gapless number', async () => {
   expect(await withLedger('peek', 'invoice')).toMatchObject({ lines: ['INV-001'], stderr: '' });
 });
 
+it('audits a scope in its own series, from a file or a pipe, and erases it only with --yes', async () => {
+  const scope = ['--scope', 'acme'];
+  const own = [...scope, '--series', '{ pattern: "A/{seq}", start: 5 }'];
+  expect((await run('next', 'note', '-n', '5', ...own)).lines).toEqual(['A/5', 'A/6', 'A/7', 'A/8', 'A/9']);
+  await run('raise', 'note', '3', '--scope', 'other', '--date', '2026-06-30');
+  const [, file] = config('total;number\r\n1,50;A/5\r\n2;A/8\r\n3;A/8\r\n4;B/1\r\n');
+  const audit = ['audit', 'note', ...own, ...config({ generators, ledger: postgres.url })];
+  const [table, json, whole, absent, clashing, shown] = await Promise.all([
+    idgen([...audit, file, '--column', 'number']),
+    idgen([...audit, '--json', '--from', 'A/8'], { input: 'A/8' }),
+    idgen(audit, { input: ' number \n--------\n A/5\n A/6\n A/7\n A/8\n A/9\n(5 rows)\n' }),
+    idgen([...audit, `${file}.absent`]),
+    run('peek', 'note', ...scope, '--series', '{"pattern":"A/{yy}{seq}"}'),
+    run('forget', 'note', ...scope),
+  ]);
+  expect(table).toMatchObject({
+    code: 1,
+    lines: ['missing A/6 to A/7', 'missing A/9', 'repeated A/8', 'foreign "B/1"'],
+    stderr: '',
+  });
+  expect(jsonRows(json.stdout)).toEqual([{ finding: 'missing', from: 'A/9', to: 'A/9' }]);
+  expect(whole).toMatchObject({ code: 0, lines: ['No number is missing, repeated or foreign.'] });
+  expect(absent).toMatchObject({ code: 2, stderr: expect.stringContaining('ENOENT') });
+  expect(clashing).toMatchObject({ code: 2, stderr: expect.stringContaining('INVALID_SERIES') });
+  expect(shown).toMatchObject({ code: 1, lines: ['scope="acme" next=10'] });
+
+  expect((await run('counters', 'note', ...scope)).lines).toEqual(shown.lines);
+  expect((await run('forget', 'note', ...scope, '--yes')).code).toBe(0);
+  expect((await run('counters', 'note')).lines).toEqual(['scope="other" period=2026 next=4']);
+});
+
 it('works with a ledger and no Redis, and warns that a Redis would not hear of a raise', async () => {
   expect((await withLedger('raise', 'ticket', '10')).stderr).toContain('No Redis was named');
   expect((await withLedger('next', 'ticket', '-n', '2')).lines).toEqual(['11', '12']);

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { audit } from '../../lib/cli/audit.js';
 import { doctor } from '../../lib/cli/doctor.js';
 import { next } from '../../lib/cli/next.js';
 import { parse } from '../../lib/cli/parse.js';
@@ -12,7 +13,9 @@ it.each([[['--help']], [['help']], [['next', '-h']]])(
   'lists every flag for %j, as the manual does',
   async (args) => {
     const { code, stdout } = await idgen(args);
-    const flags = Object.keys({ ...parse.flags, ...next.flags, ...doctor.flags }).map((name) => `--${name}`);
+    const flags = Object.keys({ ...parse.flags, ...next.flags, ...audit.flags, ...doctor.flags }).map(
+      (name) => `--${name}`,
+    );
     expect(code).toBe(0);
     for (const text of [stdout, readFileSync(join(root, 'docs/cli.md'), 'utf8')]) {
       expect(flags.filter((flag) => !text.includes(flag))).toEqual([]);
@@ -31,6 +34,8 @@ it.each([
   [['next', '--value', 'BER'], '--value must be name=text'],
   [['raise', '1234'], 'Give a tag and its highest number in use'],
   [['raise', 'invoice', 'INV-1234'], 'The number must be a whole number'],
+  [['peek', '--series', 'A-{seq}'], '--series must be JSON'],
+  [['forget', 'invoice', '--yes'], 'Give a tag and a scope'],
   [['next'], '--redis is missing. Give it a URL, or set REDIS_URL.'],
   [['doctor'], '--redis is missing'],
   [['doctor', '--config', 'no-such-file.json'], '--config cannot be read: ENOENT'],
