@@ -5,6 +5,7 @@ import type { AuditReport } from '../generators/controls.js';
 import type { ParsedSerial } from '../generators/format.js';
 import {
   CHECK_NAMES,
+  type LocalTime,
   parsePattern,
   type Pattern,
   PatternError,
@@ -59,27 +60,36 @@ function patternsOf(pin: Pin, today: PatternOptions): Pattern[] {
   });
 }
 
-/** All of a number's text but its sequence. */
+/** How a missing number is printed: in the pattern and with the date of its neighbour. Its values are not known. */
 interface Frame {
   readonly pattern: Pattern;
-  readonly shown: Shown;
+  readonly localTime: LocalTime;
+}
+
+/** The numbers that were given for one period. */
+interface Given {
+  /** By page: for each number, one more than the index of its frame. */
+  readonly pages: Map<bigint, Uint32Array>;
+  /** The text of those that had not been issued when the audit began. */
+  readonly unissued: Map<bigint, string>;
 }
 
 /** The numbers of one scope that have been given so far. */
 export class Audit {
   private readonly patterns: Pattern[];
   private readonly frames: Frame[] = [];
-  private readonly frameNumbers = new Map<string, number>();
-  /** By period and page: for each number that was given, one more than the index of its frame. */
-  private readonly periods = new Map<string, Map<bigint, Uint32Array>>();
+  /** By pattern and time. */
+  private readonly frameNumbers = new Map<Pattern, Map<LocalTime, number>>();
+  private readonly periods = new Map<string, Given>();
   private readonly repeated = new Set<string>();
   private readonly foreign: string[] = [];
 
-  /** `pins` are the patterns that the scope has had. */
+  /** `pins` are the patterns that the scope has had, and `before` is each period's highest number so far. */
   constructor(
     private readonly series: Series,
     pins: readonly Pin[],
     private readonly scope: string,
+    private readonly before: ReadonlyMap<string, bigint>,
   ) {
     const earlier = pins.filter((pin) => !isSamePin({ ...series.setting, tag: pin.tag }, pin));
     this.patterns = [series.pattern, ...earlier.flatMap((pin) => patternsOf(pin, series.settings))];
@@ -87,10 +97,10 @@ export class Audit {
 
   /** The period and the sequence from which numbers are expected. A bare sequence holds for the first period. */
   readFrom(from: unknown): { period: string | undefined; sequence: bigint } {
-    const frame = typeof from === 'string' ? this.read(from.trim()) : undefined;
-    const sequence = frame?.shown.sequence ?? toBigInt(from);
+    const number = typeof from === 'string' ? this.read(from.trim()) : undefined;
+    const sequence = number?.shown.sequence ?? toBigInt(from);
     if (sequence === undefined) throw wrongArgument('from', 'one of these numbers, or its sequence', from);
-    return { period: frame && periodOf(frame.pattern, frame.shown), sequence };
+    return { period: number && periodOf(number.pattern, number.shown), sequence };
   }
 
   async addAll(numbers: Iterable<unknown> | AsyncIterable<unknown>): Promise<void> {
@@ -102,15 +112,9 @@ export class Audit {
     }
   }
 
-  /**
-   * `before` and `after` give each period's highest number, from before the first number was read and after the last.
-   * One that was issued meanwhile is neither missing nor foreign.
-   */
-  report(
-    before: ReadonlyMap<string, bigint>,
-    after: ReadonlyMap<string, bigint>,
-    from?: ReturnType<Audit['readFrom']>,
-  ): AuditReport {
+  /** `after` is each period's highest number by now. One that was issued meanwhile is neither missing nor foreign. */
+  report(after: ReadonlyMap<string, bigint>, from?: ReturnType<Audit['readFrom']>): AuditReport {
+    const { before } = this;
     const report: AuditReport = { missing: [], repeated: [...this.repeated], foreign: this.foreign };
     const firstPeriod = from?.period ?? [...before.keys()].sort()[0];
     const [{ rule }, step] = [this.series, BigInt(this.series.rule.step)];
@@ -128,9 +132,10 @@ export class Audit {
         const last = next + ((below - 1n - next) / step) * step;
         report.missing.push({ from: this.print(frame, next), to: this.print(frame, last) });
       };
-      for (const [sequence, frame] of this.given(period)) {
+      const given = this.periods.get(period);
+      for (const [sequence, frame] of this.inOrder(given)) {
         if (sequence > issuedTo || sequence === 0n) {
-          report.foreign.push(this.print(frame, sequence));
+          report.foreign.push(given?.unissued.get(sequence) ?? this.print(frame, sequence));
           continue;
         }
         if (!neighbour && mayLower && sequence < next) next = sequence;
@@ -142,7 +147,7 @@ export class Audit {
     return report;
   }
 
-  private read(text: string): Frame | undefined {
+  private read(text: string): { pattern: Pattern; shown: Shown } | undefined {
     for (const pattern of this.patterns) {
       const shown = pattern.read(text);
       if (shown && (shown.scope ?? this.scope) === this.scope) return { pattern, shown };
@@ -151,19 +156,21 @@ export class Audit {
   }
 
   private add(text: string): void {
-    const frame = this.read(text);
-    if (!frame) return void this.foreign.push(text);
-    const { pattern, shown } = frame;
-    const pages = getOrAdd(this.periods, periodOf(pattern, shown), () => new Map<bigint, Uint32Array>());
-    const page = getOrAdd(pages, shown.sequence / PAGE, () => new Uint32Array(Number(PAGE)));
-    const at = Number(shown.sequence % PAGE);
+    const number = this.read(text);
+    if (!number) return void this.foreign.push(text);
+    const { pattern, shown } = number;
+    const [{ sequence, localTime }, period] = [shown, periodOf(pattern, shown)];
+    const given = getOrAdd(this.periods, period, () => ({ pages: new Map(), unissued: new Map() }));
+    const page = getOrAdd(given.pages, sequence / PAGE, () => new Uint32Array(Number(PAGE)));
+    const at = Number(sequence % PAGE);
     if (page[at]) return void this.repeated.add(text);
-    const key = `${this.patterns.indexOf(pattern)} ${shown.localTime} ${Object.values(shown.values).join('\n')}`;
-    page[at] = getOrAdd(this.frameNumbers, key, () => this.frames.push(frame));
+    if (sequence === 0n || sequence > (this.before.get(period) ?? 0n)) given.unissued.set(sequence, text);
+    const frameNumbers = getOrAdd(this.frameNumbers, pattern, () => new Map<LocalTime, number>());
+    page[at] = getOrAdd(frameNumbers, localTime, () => this.frames.push({ pattern, localTime }));
   }
 
-  private *given(period: string): Generator<[bigint, Frame]> {
-    for (const [number, page] of [...(this.periods.get(period) ?? [])].sort(ascending)) {
+  private *inOrder(given: Given | undefined): Generator<[bigint, Frame]> {
+    for (const [number, page] of [...(given?.pages ?? [])].sort(ascending)) {
       for (const [at, frameNumber] of page.entries()) {
         if (frameNumber) yield [number * PAGE + BigInt(at), this.frames[frameNumber - 1] as Frame];
       }
@@ -175,11 +182,10 @@ export class Audit {
     const fits = ({ reset }: Pattern): boolean =>
       (reset?.periodOf('202701010000') ?? '').length === period.length;
     const pattern = this.patterns.find(fits) ?? this.series.pattern;
-    const localTime = pattern.reset?.startOf(period) ?? '200001010000';
-    return { pattern, shown: { sequence: 0n, localTime, scope: this.scope, values: {} } };
+    return { pattern, localTime: pattern.reset?.startOf(period) ?? '200001010000' };
   }
 
-  private print({ pattern, shown }: Frame, sequence: bigint): string {
-    return pattern.print({ ...shown, sequence });
+  private print({ pattern, localTime }: Frame, sequence: bigint): string {
+    return pattern.print({ sequence, localTime, scope: this.scope, values: {} });
   }
 }

@@ -242,10 +242,10 @@ export class CountingGenerator extends Generator {
       });
     return pending.during(
       readHighs().then(async (before) => {
-        const audit = new Audit(series, await counters.pinsOf(call).all(), scope);
+        const audit = new Audit(series, await counters.pinsOf(call).all(), scope, before);
         const first = from === undefined ? undefined : audit.readFrom(from);
         await audit.addAll(numbers);
-        return audit.report(before, await readHighs(), first);
+        return audit.report(await readHighs(), first);
       }),
     );
   }

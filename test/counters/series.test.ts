@@ -243,6 +243,16 @@ it("keeps a tenant's text as text", async () => {
   expect(await ids.audit('t', [text], { scope: 'a' })).toEqual(WHOLE);
 });
 
+it('claims no value for a missing number, and names a foreign one as it was given', async () => {
+  const ids = await open({ pattern: '{client}-{seq}', values: ['client'] });
+  for (const client of 'ABC') await ids.next('t', { values: { client } });
+  expect(await ids.audit('t', ['A-1', 'C-3', 'D-4', 'E-0'])).toEqual({
+    missing: [{ from: '?-2', to: '?-2' }],
+    repeated: [],
+    foreign: ['E-0', 'D-4'],
+  });
+});
+
 it('refuses a series where it cannot be remembered, or is misspelt', async () => {
   const ids = await open({}, { default: TAG });
   const series = { start: 5 };

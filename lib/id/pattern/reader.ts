@@ -44,6 +44,8 @@ export class PatternReader {
   /** It has a group for each piece. The free stretch is all in the group of its first. */
   private readonly form: RegExp;
   private readonly dayParts: readonly DatePart[];
+  /** Many numbers show one date. */
+  private readonly times = new LruCache<{ time: LocalTime | undefined }>(2000);
   /** For the days around a year: the first that prints each date. */
   private readonly days = new LruCache<Map<string, LocalTime>>(16);
 
@@ -84,16 +86,18 @@ export class PatternReader {
       scope: undefined as string | undefined,
       values: {} as Shown['values'],
     };
-    const dates: [DatePart, string][] = [];
-    for (const [at, piece] of this.pieces.entries()) {
+    let date = '';
+    this.pieces.forEach((piece, at) => {
       const part = texts[at] ?? '';
       if (piece.kind === 'seq') shown.sequence = BigInt(part);
       else if (piece.kind === 'scope') shown.scope = part;
-      else if (piece.kind === 'date') dates.push([piece.part, part]);
+      else if (piece.kind === 'date') date += `${part} `;
       else if ('name' in piece) shown.values[piece.name] = part;
-    }
-    const localTime = dates.length > 0 ? this.timeOf(dates) : '';
-    return localTime === undefined ? undefined : Object.assign(shown, { localTime });
+    });
+    const localTime = date && this.times.get(date, () => ({ time: this.timeOf(texts) })).time;
+    if (localTime === undefined) return undefined;
+    shown.localTime = localTime;
+    return shown;
   }
 
   /** Each value of the free stretch ends where the text after it first occurs. */
@@ -109,7 +113,10 @@ export class PatternReader {
     texts[to] = rest;
   }
 
-  private timeOf(dates: readonly [DatePart, string][]): LocalTime | undefined {
+  private timeOf(texts: readonly string[]): LocalTime | undefined {
+    const dates = this.pieces.flatMap((piece, at): [DatePart, string][] =>
+      piece.kind === 'date' ? [[piece.part, texts[at] ?? '']] : [],
+    );
     const textOf = (unit: string): string | undefined => dates.find(([part]) => part.unit === unit)?.[1];
     // A fiscal year or a week can begin in the year before. With no year shown, a leap year has every date.
     const year = (textOf('year') ?? '2004').replace(/^99$/, '1999').padStart(4, '20');
