@@ -11,8 +11,8 @@ const DELIMITERS = ['\t', ';', '|', ','];
 const [HEAD_LENGTH, HEAD_ROWS] = [65_536, 20];
 const MAX_ROW_BYTES = 1_000_000;
 const UTF_16: Record<string, string> = { fffe: 'utf-16le', feff: 'utf-16be' };
-/** A rule, the count under a table of `psql`, or how SQL clients write a draft's missing number. */
-const NO_VALUE = /^(?:[-+=]*|\(\d+ \p{L}+\)|NULL|\\N)$/u;
+/** A rule, Excel's hint at the delimiter, the count under a table of `psql`, or a draft's missing number. */
+const NO_VALUE = /^(?:[-+=]*|sep=.?|\(\d+ \p{L}+\)|NULL|\\N)$/u;
 /** What bytes in another encoding come out as. */
 const NOT_TEXT = /[\0\uFFFD]/;
 
@@ -53,7 +53,7 @@ function findColumn(head: string, wanted: string | undefined): Column {
   const tables = DELIMITERS.map((delimiter) => {
     const rows = parseAll(head, { ...optionsFor(delimiter), to: HEAD_ROWS, skip_records_with_error: true });
     const cells = rows.map((row) => row.map((cell) => cell.trim()));
-    const top = cells.findIndex((row) => !row.every((cell) => NO_VALUE.test(cell)) && row[0] !== 'sep=');
+    const top = cells.findIndex((row) => !row.every((cell) => NO_VALUE.test(cell)));
     return { delimiter, rows: cells, top, first: cells[top] ?? [] };
   });
   const table = tables.find(({ first }) => first.length > 1) ?? tables[0];

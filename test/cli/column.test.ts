@@ -19,6 +19,7 @@ it.each<[string, string | Buffer, string?]>([
   ['a list with a mark, blank lines and spaces', '\uFEFF\r\n É-1 \r\n\r\nÉ-2\r\n'],
   ['a list with a header and quotes', '"Number"\r"É-1"\r"É-2"\r'],
   ['a list with empty columns', 'number;;\nÉ-1;;\n;;\nÉ-2;;\n'],
+  ["a list under Excel's hint", 'sep=,\nnumber\nÉ-1\nÉ-2'],
   ['drafts', 'number\nÉ-1\n\\N\nNULL\n""\nÉ-2\n'],
   ['commas', 'to,Number\n"Doe, ""J""\nLtd; Co",É-1\n5" nails, "É-2"\n', 'number'],
   ['semicolons', 'total, net;number\n1,50;É-1\n2;É-2\n', 'number'],
