@@ -1,9 +1,12 @@
 import { readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { resolve } from 'node:path';
 import JSON5 from 'json5';
-import { reasonOf } from '../errors.js';
+import { IdGenError, reasonOf } from '../errors.js';
 import { OPTIONS } from '../core/options.js';
 import { checkOptions, type Settings } from '../core/settings.js';
 import type { Ledger } from '../ledger/ledger.js';
+import { type MongoDb, mongoLedger } from '../ledger/mongo/index.js';
 import { sqlLedger } from '../ledger/sql/index.js';
 import { invalid, read, tidy } from '../options/values.js';
 import type { Flags } from './command.js';
@@ -55,16 +58,39 @@ export function optionsOf(flags: Flags): Options {
   };
 }
 
-/** `given` is 'redis', a URL, or an object of a `url` and the options of `sqlLedger`. */
-function sqlLedgerOf(given: unknown): Ledger | undefined {
+type MongoClient = new (url: string) => { db(): MongoDb; close(): Promise<void> };
+
+/** With the driver of the app in the working folder, which Mongoose brings too. */
+function connectMongo(url: string, options: object): Ledger {
+  let Client: MongoClient;
+  try {
+    Client = createRequire(resolve('package.json'))('mongodb').MongoClient;
+  } catch {
+    throw new IdGenError(
+      'MISSING_PEER',
+      "A MongoDB ledger needs its driver. Run this in the app's folder, or npm install mongodb.",
+    );
+  }
+  let client: InstanceType<MongoClient>;
+  try {
+    client = new Client(url);
+  } catch {
+    // The driver's own message can quote the password.
+    throw invalid('--ledger', 'is not a MongoDB URL. Percent-encode any of : / ? # @ in its password');
+  }
+  return { ...mongoLedger(client.db(), options), close: () => client.close() };
+}
+
+/** `given` is 'redis', a URL, or an object of a `url` and the options of `sqlLedger` or `mongoLedger`. */
+function databaseOf(given: unknown): Ledger | undefined {
   if (given === undefined || given === 'redis') return undefined;
   const { url, ...options } = (typeof given === 'string' ? { url: given } : given) as { url: string };
-  return sqlLedger(url, options);
+  return /^\s*mongodb(\+srv)?:/i.test(url) ? connectMongo(url.trim(), options) : sqlLedger(url, options);
 }
 
 /** Checks options for a command that connects. With no ledger given, the tags that count are checked but cannot be used. */
 export function settingsOf(options: Options): Settings {
-  const ledger = sqlLedgerOf(options.ledger);
+  const ledger = databaseOf(options.ledger);
   // There is no default address: a stray local Redis would repeat the IDs of the real one.
   if (options.redis === undefined && !ledger) {
     throw invalid(

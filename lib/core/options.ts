@@ -41,7 +41,7 @@ const store = z.custom<StoreFactory>(
 const ledger = z
   .custom<Ledger | 'redis'>(
     (value) => value === 'redis' || hasMethod(value, 'reserve'),
-    "must be sqlLedger(url) from 'nestjs-idgen/sql', a Ledger of your own, or 'redis'",
+    "must be sqlLedger(url) from 'nestjs-idgen/sql', mongoLedger(db) from 'nestjs-idgen/mongo', a Ledger of your own, or 'redis'",
   )
   .refine(
     (value) => !hasMethod(value, 'reserve') || hasMethod(value, 'list'),

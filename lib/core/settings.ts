@@ -139,7 +139,7 @@ export function checkOptions(given: unknown, features: readonly unknown[] = []):
   if (gapless && !durable?.reserveIn) {
     throw invalid(
       'ledger',
-      `cannot join a transaction, which the gapless tag ${quote(gapless[0])} needs. Use sqlLedger(url)`,
+      `cannot join a transaction, which the gapless tag ${quote(gapless[0])} needs. Use sqlLedger or mongoLedger`,
     );
   }
   const counts = counting !== undefined;

@@ -222,7 +222,7 @@ export class GaplessDraws {
   /** A row that is listed twice is reserved once. */
   private async reserve(transaction: unknown, listed: NamedReservation[], batchSize: number): Promise<Highs> {
     const { ledger, identity, monitor } = this.client;
-    const rows = [...new Map(listed.map((row) => [row.name, row])).values()];
+    const rows = listed.length > 1 ? [...new Map(listed.map((row) => [row.name, row])).values()] : listed;
     rows.sort((a, b) => Buffer.compare(Buffer.from(a.name), Buffer.from(b.name)));
     const answer = await monitor.storeCall('ledger', batchSize, async () =>
       ledger.reserveIn?.(transaction, rows, identity.rowOf()),

@@ -69,6 +69,13 @@ export function readClientId(ids: IdGenService, value: unknown, tag?: IdTag): st
   }
 }
 
+/** The rest of the sentence that tells a client why its values were refused. It repeats none of them. */
+export function problemWith(values: unknown[], tag: IdTag | undefined): string {
+  return values.every((value) => typeof value === 'string') && tag !== undefined
+    ? `is not a well-formed ${tag} ID`
+    : 'must be a well-formed ID, sent as a string';
+}
+
 /** Hands a handler the exact text of a well-formed ID, and answers 400 to anything else. */
 @Injectable()
 export class ParseIdPipe<Result extends string | string[] = string> implements PipeTransform<
@@ -124,7 +131,7 @@ export class ParseIdPipe<Result extends string | string[] = string> implements P
 
   private readId(value: unknown, name: string): string {
     const id = readClientId(this.ids, value, this.tag);
-    if (id === undefined) throw new BadRequestException(`${name} must be a well-formed ID, sent as a string`);
+    if (id === undefined) throw new BadRequestException(`${name} ${problemWith([value], this.tag)}`);
     return this.options.stored ? ask(this.ids, 'decode', id, this.tag) : id;
   }
 }

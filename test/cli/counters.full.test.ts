@@ -1,5 +1,8 @@
 import { createIdGen } from 'nestjs-idgen/core';
 import { sqlLedger } from 'nestjs-idgen/sql';
+import { mongo } from 'mongoose';
+import { mongoLedger } from 'nestjs-idgen/mongo';
+import { startMongo } from '../../scripts/servers/index.js';
 import { usePostgres } from '../support/use-database.js';
 import { useRedis } from '../support/use-redis.js';
 import { config, idgen, jsonRows } from './idgen.js';
@@ -34,6 +37,29 @@ it('refuses --ledger redis for a new tag of an app whose default counts in SQL',
   const file = config({ redis: redis.server.url, default: { strategy: 'counter' } });
   expect((await idgen(['next', 'a', '--ledger', postgres.url, ...file])).lines).toEqual(['1']);
   expect((await idgen(['next', 'b', '--ledger', 'redis', ...file])).stderr).toContain('STATE_MISMATCH');
+});
+
+it('reaches a ledger in MongoDB, and shows no password of a URL that it cannot read', async () => {
+  const server = await startMongo();
+  const client = new mongo.MongoClient(server.url);
+  const onMongo = (url: string, ...args: string[]) =>
+    idgen([...args, ...config({ generators: { ticket: generators.ticket }, ledger: url })]);
+  try {
+    expect(await onMongo(server.url, 'doctor')).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining('No table yet'),
+    });
+    expect(await onMongo(server.url, 'raise', 'ticket', '41')).toMatchObject({ code: 0 });
+    const ids = await createIdGen({
+      ledger: mongoLedger(client.db()),
+      generators: { ticket: generators.ticket },
+    });
+    expect(await ids.next('ticket').finally(ids.close)).toBe('42');
+    const { code, stderr } = await onMongo('mongodb://app:hunter2/@127.0.0.1', 'peek', 'ticket');
+    expect([code, stderr.includes('hunter2')]).toEqual([2, false]);
+  } finally {
+    await client.close().then(server.stop);
+  }
 });
 
 it('lists every scope, over several pages', async () => {

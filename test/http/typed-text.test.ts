@@ -79,7 +79,7 @@ describe.each([
     const problemOf = async (query: string) => (await get(`/orders?ids=${query}`).expect(400)).body.message;
     expect(await problemOf(`${id},${id}&ids=${id},${id}`)).toBe('ids must have at most 3 IDs');
     for (const query of [`${id},${ID}`, `${id},`, `${id}&ids=`])
-      expect(await problemOf(query)).toBe('each value in ids must be a well-formed ID, sent as a string');
+      expect(await problemOf(query)).toBe('each value in ids is not a well-formed order ID');
   });
 
   it('takes a JSON array of up to 100 strings', async () => {

@@ -5,7 +5,7 @@ import { buildMessage, getFromContainer, registerDecorator, ValidatorConstraint 
 import type { ValidationArguments, ValidationOptions, ValidatorConstraintInterface } from 'class-validator';
 import { IdGenError } from '../../errors.js';
 import { IdGenService } from '../../nest/id-gen.service.js';
-import { readClientId } from '../../nest/parse-id.pipe.js';
+import { problemWith, readClientId } from '../../nest/parse-id.pipe.js';
 import type { IdTag } from '../../options/tags.js';
 
 /** The check behind `@IsId()`. List it in a module's `providers`, and call class-validator's `useContainer`. */
@@ -51,7 +51,7 @@ function transform({ obj, key, value }: TransformFnParams, tag: IdTag | undefine
 /** Checks that a DTO field is the exact text of a well-formed ID of the tag. A typed code is first rewritten to that. */
 export function IsId(tag?: IdTag, options?: ValidationOptions): PropertyDecorator {
   const message = buildMessage(
-    (each) => `${each}$property must be a well-formed ID, sent as a string`,
+    (each, given) => `${each}$property ${problemWith(each ? [given?.value].flat() : [given?.value], tag)}`,
     options,
   );
   return (prototype, property) => {
