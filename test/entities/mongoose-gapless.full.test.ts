@@ -60,18 +60,25 @@ let shops = 0;
 beforeEach(() => void (shop = `shop${++shops}`));
 afterEach(() => {
   jest.restoreAllMocks();
-  mongoose.set('transactionAsyncLocalStorage', false);
+  useStorage(false);
 });
+
+/** Gives the options of a write. Before Mongoose 8.4, which brought the setting, they must name the session. */
+function useStorage(isOn: boolean) {
+  const exists = !/^8\.[0-3]\./.test(mongoose.version);
+  if (exists) mongoose.set('transactionAsyncLocalStorage', isOn);
+  return (session: unknown) => (exists && isOn ? {} : { session });
+}
 
 const stored = async () => (await Invoices.find({ shop }).sort('number').lean()).map(({ number }) => number);
 const inSession = (work) => connection.getClient().withSession((session) => session.withTransaction(work));
 
 /** Each makes its object once, and gives the function that writes it. */
-const writes: Record<string, (row: any) => [any, (options: any) => Promise<any>]> = {
+const writes: Record<string, (row: any) => [any, (options: any, session: any) => Promise<any>]> = {
   save: (row, made = new Invoices(row)) => [made, (options) => made.save(options)],
   create: (row, made = new Invoices(row)) => [made, (options) => Invoices.create([made], options)],
   insertMany: (row, made = new Invoices(row)) => [made, (options) => Invoices.insertMany([made], options)],
-  'lean insertMany': (row) => [row, (options) => Invoices.insertMany([row], { ...options, lean: true })],
+  'the collection': (row) => [row, (_, session) => Invoices.collection.insertMany([row], { session })],
   bulkSave: (row, made = new Invoices(row)) => [made, (options) => Invoices.bulkSave([made], options)],
 };
 
@@ -79,8 +86,7 @@ describe.each(Object.keys(writes))('%s', (name) => {
   it.each(['withTransaction', 'connection.transaction', 'transactionAsyncLocalStorage'])(
     'keeps no number from a try that %s aborted',
     async (way) => {
-      const isImplicit = way === 'transactionAsyncLocalStorage';
-      mongoose.set('transactionAsyncLocalStorage', isImplicit);
+      const optionsOf = useStorage(way === 'transactionAsyncLocalStorage');
       const transact = way === 'withTransaction' ? inSession : (work) => connection.transaction(work);
       const [invoice, write] = writes[name]({ shop, lines: [{ shop }, { shop }] });
       const numbers = () => [invoice.number, ...invoice.lines.map(({ number }) => number)];
@@ -89,7 +95,7 @@ describe.each(Object.keys(writes))('%s', (name) => {
         seen.push(numbers());
         // Another request takes the number that the first try gave back.
         if (seen.length > 1) await inSession((session) => Invoices.create([{ shop }], { session }));
-        await write(isImplicit ? {} : { session });
+        await write(optionsOf(session), session);
         seen.push(numbers());
         if (seen.length === 2) throw conflict();
       });
@@ -109,13 +115,14 @@ it('numbers plain rows in their order, and gives back documents that have the nu
   const made = await inSession(async (session) => {
     const rows = () => [{ shop }, { shop, number: 90 }, { shop }];
     await Invoices.bulkWrite([{ insertOne: { document: { shop } } }], { session });
+    await Invoices.insertMany([{ shop }], { session, lean: true });
     return [
       ...(await Invoices.insertMany(rows(), { session })),
       ...(await Invoices.create(rows(), { session, ordered: true })),
     ];
   });
-  expect(made.map(({ number }) => number)).toEqual([2, 90, 3, 4, 90, 5]);
-  expect(await stored()).toEqual([1, 2, 3, 4, 5, 90, 90]);
+  expect(made.map(({ number }) => number)).toEqual([3, 90, 4, 5, 90, 6]);
+  expect(await stored()).toEqual([1, 2, 3, 4, 5, 6, 90, 90]);
 });
 
 it('numbers a field of a nested object', async () => {
@@ -128,12 +135,14 @@ it('numbers a field of a nested object', async () => {
 });
 
 it('keeps 1 to n for requests that run at once, of which every fourth rolls back', async () => {
-  mongoose.set('transactionAsyncLocalStorage', true);
+  const optionsOf = useStorage(true);
   const invoices = upTo(12).map(() => new Invoices({ shop }));
   await Promise.all(
     invoices.map((invoice, at) =>
       connection
-        .transaction(() => invoice.save().then(() => at % 4 === 0 && Promise.reject(UNDO)))
+        .transaction((session) =>
+          invoice.save(optionsOf(session)).then(() => at % 4 === 0 && Promise.reject(UNDO)),
+        )
         .catch((error) => expect(error).toBe(UNDO)),
     ),
   );

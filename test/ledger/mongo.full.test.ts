@@ -153,8 +153,8 @@ test('ledgers that boot together share a row, and the calls of each share a comm
 
 test("is durable and exact, and asks the primary, whatever the client's defaults are", async () => {
   const query = '?w=0&readPreference=secondaryPreferred&readConcernLevel=available&replicaSet=idgen';
-  const careless = open(server.url + query, { monitorCommands: true, raw: true, promoteValues: false });
-  ledger = mongoLedger(careless.db(randomUUID()));
+  const careless = open(server.url + query, { monitorCommands: true });
+  ledger = mongoLedger(careless.db(randomUUID(), { raw: true, promoteValues: false }));
   const high = 10n ** 20n - 1n;
   const commands = await commandsOf(careless, async () => {
     expect(await ledger.reserve('proof', { floor: high - 1n, size: 1n })).toBe(high);

@@ -22,7 +22,7 @@ const watched = new WeakMap<ClientSession, Transactions>();
 class Transactions {
   readonly unstored = new UnstoredNumbers();
   /** For each model, its new documents by key: the collection is given only a plain copy of each. */
-  readonly documents = new Map<Marks, Map<string, Document>>();
+  readonly documents = new Map<Marks, Map<string, Document[]>>();
   readonly writes = new Set<Promise<unknown>>();
 
   constructor(private readonly session: ClientSession) {
@@ -83,7 +83,8 @@ export function expectInsert(marks: Marks, document: Document): void {
   const model = document.constructor as Model<unknown>;
   const session = model.modelName ? sessionOf(document, model) : undefined;
   if (!session?.inTransaction()) return;
-  getOrAdd(Transactions.of(session).documents, marks, () => new Map()).set(String(document._id), document);
+  const byKey = getOrAdd(Transactions.of(session).documents, marks, () => new Map<string, Document[]>());
+  getOrAdd(byKey, String(document._id), () => []).push(document);
 }
 
 /** Runs `prepare`, numbers the inserts and sends them, all in the transaction that the session has now. */
@@ -101,7 +102,9 @@ export function insertNumbered(
   const { unstored, documents, writes } = Transactions.of(session);
 
   const pairs = inserts.flatMap(({ sent, refs }) => {
-    const document = documents.get(marks)?.get(String(Reflect.get(sent, '_id')));
+    const noted = documents.get(marks)?.get(String(Reflect.get(sent, '_id'))) ?? [];
+    // `bulkWrite` sends the document itself, or a copy that is a document too.
+    const document = noted.findLast((one) => one !== sent) ?? noted[0];
     const own = document ? gaplessOf(marks.source, marks.emptyIn(document, root)) : refs;
     if (own.length !== refs.length)
       throw refusal(field, 'a subdocument with nothing but a gapless number is not stored. Give it a value.');

@@ -1,4 +1,4 @@
-import { type Document, Model, type Query, type Schema } from 'mongoose';
+import { type Document, Model, type Query, type Schema, type SessionOption } from 'mongoose';
 import type { EntityClass } from '../../entities/assign.js';
 import type { IdService } from '../../entities/source.js';
 import { IdGenError, quote } from '../../errors.js';
@@ -49,6 +49,18 @@ export function withGeneratedIds<S extends Schema>(
       return model;
     });
   }
+
+  // Older versions tell the documents their session too late for them to learn their gapless numbers.
+  schema.static(
+    'bulkSave',
+    async function (this: Model<unknown>, documents: Document[], options?: SessionOption) {
+      const lacksNumber = (document: Document): boolean =>
+        marks.split(marks.emptyIn(document, watch(this)))[0].length > 0;
+      if (options?.session)
+        for (const document of documents.filter(lacksNumber)) document.$session(options.session);
+      return Reflect.apply(Model.bulkSave, this, [documents, options]) as unknown;
+    },
+  );
 
   function fill(this: Document): Promise<void> | undefined {
     const model = this.constructor as Model<unknown>;
