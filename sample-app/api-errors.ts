@@ -1,4 +1,4 @@
-import { ApiProperty, ApiResponse } from '@nestjs/swagger';
+import { ApiProperty, ApiPropertyOptional, ApiResponse } from '@nestjs/swagger';
 
 class ErrorReply {
   @ApiProperty() statusCode!: number;
@@ -8,6 +8,7 @@ class ErrorReply {
     oneOf: [{ type: 'string' }, { type: 'array', items: { type: 'string' } }],
   })
   message!: string | string[];
+  @ApiPropertyOptional({ description: 'The field of a series that must change' }) field?: string;
 }
 
 /** Documents an error status of a route, or of every route of a controller. */

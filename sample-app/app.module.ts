@@ -7,12 +7,13 @@ import { IdGenModule } from 'nestjs-idgen';
 import { IdGenHealthIndicator } from 'nestjs-idgen/terminus';
 import { databaseOptions } from './database/database-options.js';
 import { DatabaseHealth } from './database/database.health.js';
+import { Schema } from './database/schema.js';
+import { ErrorsInterceptor } from './errors.interceptor.js';
 import { HealthController } from './health.controller.js';
 import { idOptions } from './id-options.js';
 import { Decoder } from './ids/decoder.js';
 import { IdsController } from './ids/ids.controller.js';
 import { OrdersModule } from './orders/orders.module.js';
-import { OutageInterceptor } from './outage.interceptor.js';
 import { readSettings } from './settings.js';
 
 @Module({
@@ -27,8 +28,9 @@ import { readSettings } from './settings.js';
   providers: [
     IdGenHealthIndicator,
     DatabaseHealth,
+    Schema,
     Decoder,
-    { provide: APP_INTERCEPTOR, useClass: OutageInterceptor },
+    { provide: APP_INTERCEPTOR, useClass: ErrorsInterceptor },
     {
       provide: APP_PIPE,
       useValue: new ValidationPipe({ transform: true, whitelist: true, forbidNonWhitelisted: true }),

@@ -3,6 +3,7 @@ import { ConfigService } from '@nestjs/config';
 import { NestFactory } from '@nestjs/core';
 import type { NestExpressApplication } from '@nestjs/platform-express';
 import { DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
+import { describeIds } from 'nestjs-idgen/swagger';
 import { AppModule } from './app.module.js';
 import type { Settings } from './settings.js';
 
@@ -15,7 +16,7 @@ function serveUi(app: NestExpressApplication): void {
   app.useStaticAssets(join(import.meta.dirname, '../public'));
   app.useStaticAssets(join(import.meta.dirname, 'page'));
   const about = new DocumentBuilder().setTitle('nestjs-idgen sample').build();
-  SwaggerModule.setup('docs', app, SwaggerModule.createDocument(app, about), {
+  SwaggerModule.setup('docs', app, describeIds(app, SwaggerModule.createDocument(app, about)), {
     customSiteTitle: 'nestjs-idgen sample API',
     customJsStr: ADD_VIEWPORT,
     swaggerOptions: { validatorUrl: null },

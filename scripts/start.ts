@@ -21,13 +21,27 @@ async function provideRedis({ REDIS_URL, ID_STORE }: Settings): Promise<Server |
   }
 }
 
-async function provideDatabase({ DATABASE_URL, ORDER_ID_KEYS }: Settings): Promise<Server | undefined> {
+/** Redis ties each counter to its database. So a database that lasts for one run gets keys of its own there. */
+function withOwnKeys(redisUrl: string): string {
+  const url = new URL(redisUrl);
+  const prefix = `${url.searchParams.get('keyPrefix') ?? ''}sample:run-${randomBytes(4).toString('hex')}:`;
+  url.searchParams.set('keyPrefix', prefix);
+  console.log(`This run's keys in Redis begin with ${prefix}`);
+  return url.href;
+}
+
+async function provideDatabase({
+  DATABASE_URL,
+  ORDER_ID_KEYS,
+  REDIS_URL,
+}: Settings): Promise<Server | undefined> {
   if (DATABASE_URL) return undefined;
   const database = await startPglite();
   process.env.DATABASE_URL = database.url;
   // The orders end with this process, so their key may too.
   if (!ORDER_ID_KEYS) process.env.ORDER_ID_KEYS = randomBytes(32).toString('hex');
   console.log('DATABASE_URL is not set, so orders are kept in memory (PGlite) until the app stops.');
+  if (REDIS_URL) process.env.REDIS_URL = withOwnKeys(REDIS_URL);
   return database;
 }
 

@@ -5,6 +5,12 @@ import { DataSource } from 'typeorm';
 
 const PROBE_TIMEOUT_MS = 2000;
 const SILENT = 'The database does not answer.';
+/** By SQLSTATE. */
+const REFUSALS: Record<string, string> = {
+  '28000': "The database refuses this app's login.",
+  '28P01': "The database refuses this app's password.",
+  '53300': 'The database has no connection left.',
+};
 
 /** Terminus's own indicator shows the driver's error, which holds the database's address. */
 @Injectable()
@@ -15,7 +21,7 @@ export class DatabaseHealth {
   findProblem(): Promise<string | undefined> {
     const probe = this.database.query<[{ transaction_read_only: string }]>('SHOW transaction_read_only').then(
       ([row]) => (row.transaction_read_only === 'on' ? 'The database is read-only.' : undefined),
-      () => SILENT,
+      ({ code = '' }: NodeJS.ErrnoException) => REFUSALS[code] ?? SILENT,
     );
     return Promise.race([probe, sleep(PROBE_TIMEOUT_MS, SILENT, { ref: false })]);
   }

@@ -11,7 +11,9 @@ const LEEWAY_MS = 86_400_000;
 /** Why text that is not 19 digits cannot be decoded. */
 function flawOf(text: string): string | undefined {
   if (text.startsWith('ord_')) return "An order's ID is opaque: it shows no time, count or neighbour.";
-  if (/^[A-Z]+-[\d-]+$/.test(text)) return 'This is a serial number. It holds only what you can read in it.';
+  if (/^\w{4}-\w{4}$/.test(text)) return 'This is a short code. It shows no time, count or neighbour.';
+  if (/^[A-Z]+[-/][\d/-]+$/.test(text))
+    return 'This is a serial number. It holds only what you can read in it.';
   if (/^[\da-f]{8}-[\da-f-]{27}$/i.test(text)) return 'This is a UUID. It has no shard or sequence.';
   if (/^\d[\d.,]*e\+?\d+$/i.test(text))
     return 'This number was rounded, as by a spreadsheet. Copy it as text.';

@@ -2,7 +2,7 @@ import { ApiProperty, ApiPropertyOptional } from '@nestjs/swagger';
 import { IsIn } from 'class-validator';
 import { SHOWCASE } from './showcase.js';
 
-const STRATEGIES = Object.keys(SHOWCASE);
+const STRATEGIES = [...Object.keys(SHOWCASE), 'code'];
 
 export class StrategyParam {
   @ApiProperty({ enum: STRATEGIES })

@@ -1,6 +1,6 @@
 import type { GeneratorOptions } from 'nestjs-idgen';
 
-/** One tag for each strategy, named after it. They are apart from the orders' tags, so they use up no invoices. */
+/** A tag for each strategy that needs no key, named after it. None uses up an order's numbers. */
 export const SHOWCASE = {
   ordered: { strategy: 'ordered' },
   snowflake: { strategy: 'snowflake' },

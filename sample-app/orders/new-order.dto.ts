@@ -1,6 +1,7 @@
 import { ApiProperty, ApiPropertyOptional } from '@nestjs/swagger';
 import { Transform } from 'class-transformer';
-import { IsInt, Length, Matches, Max, Min } from 'class-validator';
+import { IsBoolean, IsInt, Length, Matches, Max, Min } from 'class-validator';
+import { IsCompanyId } from '../companies/companies.dto.js';
 
 export class NewOrder {
   @ApiProperty({ example: 'tea', minLength: 1, maxLength: 200 })
@@ -18,4 +19,16 @@ export class NewOrder {
   @Min(1)
   @Max(1_000_000)
   quantity: number = 1;
+
+  @ApiPropertyOptional({ default: 'shop' })
+  @IsCompanyId()
+  companyId: string = 'shop';
+
+  @ApiPropertyOptional({
+    default: false,
+    description: 'A draft gets its invoice number when it is made final',
+  })
+  @Transform(({ value }) => (value === 'true' || value === 'false' ? value === 'true' : value))
+  @IsBoolean()
+  draft: boolean = false;
 }

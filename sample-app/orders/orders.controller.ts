@@ -1,54 +1,80 @@
-import { Body, Controller, Get, NotFoundException, Param, Post, Query } from '@nestjs/common';
-import { ApiCreatedResponse, ApiOkResponse, ApiOperation, ApiQuery } from '@nestjs/swagger';
-import { InjectRepository } from '@nestjs/typeorm';
-import { ParseIdPipe } from 'nestjs-idgen';
-import { LessThan, Repository } from 'typeorm';
+import {
+  BadRequestException,
+  Body,
+  ClassSerializerInterceptor,
+  Controller,
+  Get,
+  Headers,
+  HttpCode,
+  Param,
+  Post,
+  Query,
+  UseInterceptors,
+} from '@nestjs/common';
+import { ApiCreatedResponse, ApiHeader, ApiOkResponse, ApiOperation } from '@nestjs/swagger';
+import { ApiId } from 'nestjs-idgen/swagger';
 import { ApiError } from '../api-errors.js';
 import { NewOrder } from './new-order.dto.js';
+import { OrderCodePipe, OrderIdPipe } from './order-pipes.js';
 import { Order } from './order.entity.js';
-
-const PAGE_SIZE = 50;
+import { OrdersService, PAGE_SIZE } from './orders.service.js';
 
 @Controller('orders')
+@UseInterceptors(ClassSerializerInterceptor)
+@ApiError(400, 'The request is malformed, and the message says how')
 @ApiError(503, 'Redis or the database is away')
 export class OrdersController {
-  constructor(@InjectRepository(Order) private readonly orders: Repository<Order>) {}
+  constructor(private readonly orders: OrdersService) {}
 
   @Post()
   @ApiOperation({ summary: 'Place an order' })
+  @ApiHeader({
+    name: 'Idempotency-Key',
+    required: false,
+    description: 'New for each order, such as a UUID. Sent again, it gives the order that is stored.',
+  })
   @ApiCreatedResponse({ type: Order })
-  @ApiError(400, 'The item or the quantity is wrong')
-  async create(@Body() { item, quantity }: NewOrder): Promise<Order> {
-    const order = this.orders.create({ item, quantity });
-    // Fills both @GeneratedId fields. The invoice number is drawn in this transaction, so a failure gives it back.
-    await this.orders.manager.transaction((manager) => manager.insert(Order, order));
-    return order;
+  @ApiError(404, 'There is no such company')
+  @ApiError(422, "The key belongs to another order, or the company's series must be changed")
+  place(@Body() wanted: NewOrder, @Headers('Idempotency-Key') key?: string): Promise<Order> {
+    if (key !== undefined && !/^.{1,200}$/.test(key))
+      throw new BadRequestException('Idempotency-Key must have 1 to 200 characters');
+    return this.orders.place(wanted, key);
+  }
+
+  @Post(':id/finalize')
+  @HttpCode(200)
+  @ApiOperation({ summary: 'Give a draft its invoice number. A final order stays as it is.' })
+  @ApiId('order', { param: 'id' })
+  @ApiOkResponse({ type: Order })
+  @ApiError(404, 'There is no order with this ID')
+  @ApiError(422, "The company's series must be changed")
+  finalize(@Param('id', OrderIdPipe) id: string): Promise<Order> {
+    return this.orders.finalize(id);
   }
 
   @Get()
   @ApiOperation({ summary: `List orders, newest first, ${PAGE_SIZE} at a time` })
-  @ApiQuery({
-    name: 'before',
-    required: false,
-    type: String,
-    description: 'The last ID of the previous page',
-  })
+  @ApiId('order', { query: 'before', optional: true, description: 'The last ID of the previous page' })
   @ApiOkResponse({ type: [Order] })
-  @ApiError(400, "`before` is not an order's ID")
-  list(@Query('before', ParseIdPipe.for('order', { optional: true })) before?: string): Promise<Order[]> {
-    // The stored numbers grow with time, so the key alone sorts and pages the table.
-    const where = before === undefined ? {} : { id: LessThan(before) };
-    return this.orders.find({ where, order: { id: 'DESC' }, take: PAGE_SIZE });
+  list(@Query('before', OrderIdPipe) before?: string): Promise<Order[]> {
+    return this.orders.list(before);
   }
 
   @Get(':id')
   @ApiOperation({ summary: 'Read an order' })
+  @ApiId('order', { param: 'id' })
   @ApiOkResponse({ type: Order })
-  @ApiError(400, "It is not an order's ID")
   @ApiError(404, 'There is no order with this ID')
-  async read(@Param('id', ParseIdPipe.for('order')) id: string): Promise<Order> {
-    const order = await this.orders.findOneBy({ id });
-    if (!order) throw new NotFoundException(`There is no order ${id}`);
-    return order;
+  read(@Param('id', OrderIdPipe) id: string): Promise<Order> {
+    return this.orders.read('id', id);
+  }
+
+  @Get('by-code/:code')
+  @ApiOperation({ summary: 'Find an order by its code, as a person types it' })
+  @ApiOkResponse({ type: Order })
+  @ApiError(404, 'There is no order with this code')
+  find(@Param('code', OrderCodePipe) code: string): Promise<Order> {
+    return this.orders.read('code', code);
   }
 }

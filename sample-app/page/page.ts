@@ -1,4 +1,5 @@
 /// <reference lib="dom" />
+import type { Preview } from '../companies/companies.dto.js';
 import type { DecodedId, NewId } from '../ids/ids.dto.js';
 import { idIn } from './pasted.js';
 
@@ -13,6 +14,8 @@ function find(selector: string, within: ParentNode = document): HTMLElement {
 const input = find('#id') as HTMLInputElement;
 const note = find('#note');
 const parts = find('#parts');
+const series = find('#series') as HTMLFormElement;
+const next = find('#next');
 
 /** The latest action on each part of the page. A reply to an earlier one is dropped. */
 const latest = new Map<HTMLElement, object>();
@@ -28,19 +31,22 @@ function say(place: HTMLElement, state: State, text: string): void {
   Object.assign(place, { className: state, textContent: text });
 }
 
-/** While it waits, the old parts keep their room but are not shown, so that the buttons below do not move. */
-function showDecoder(state: State, text: string): void {
+/** The parts keep their room when they are not shown, so that the buttons below do not move. */
+function showDecoder(state: State, text: string, decoded?: DecodedId): void {
   say(note, state, text);
-  parts.ariaBusy = String(state === 'pending');
-  if (state === 'failed') parts.hidden = true;
+  parts.classList.toggle('blank', !decoded);
+  if (decoded) draw(decoded);
 }
 
 async function call<Reply>(method: string, path: string): Promise<Reply> {
   const response = await fetch(path, { method }).catch(() => {
     throw new Error('The app does not answer. Is it still running?');
   });
-  const body = (await response.json()) as Reply & { message: string };
-  if (!response.ok) throw new Error(body.message);
+  const body = (await response.json().catch(() => ({ message: response.statusText }))) as Reply & {
+    message: string;
+    field?: string;
+  };
+  if (!response.ok) throw Object.assign(new Error(body.message), { field: body.field });
   return body;
 }
 
@@ -68,21 +74,16 @@ function draw({ id, bits, date, timestamp, shard, host, sequence }: DecodedId): 
   drawPart('time', binary.slice(0, bits?.time), time, `${timestamp} in Unix ms`);
   drawPart('shard', binary.slice(bits?.time, shardEnd), String(shard), `on host ${host}`);
   drawPart('sequence', binary.slice(shardEnd), String(sequence), 'within that ms');
-  parts.hidden = false;
 }
 
 async function decode(): Promise<void> {
   const isLatest = claim(input);
-  if (input.value.trim() === '') {
-    parts.hidden = true;
-    return showDecoder('done', 'Paste an ID, or make one below.');
-  }
+  if (input.value.trim() === '') return showDecoder('done', 'Paste an ID, or make one below.');
   showDecoder('pending', 'Reading…');
   try {
     const decoded = await call<DecodedId>('GET', `ids/${encodeURIComponent(idIn(input.value))}`);
     if (!isLatest()) return;
-    draw(decoded);
-    showDecoder('done', decoded.bits ? 'An ordered or snowflake ID' : 'A timestamp ID');
+    showDecoder('done', decoded.bits ? 'An ordered or snowflake ID' : 'A timestamp ID', decoded);
   } catch (error) {
     if (isLatest()) showDecoder('failed', (error as Error).message);
   }
@@ -110,6 +111,26 @@ async function make(row: HTMLElement): Promise<void> {
   }
 }
 
+async function preview(): Promise<void> {
+  const isLatest = claim(next);
+  const fields = Array.from(series.querySelectorAll('input'));
+  const show = (state: State, text: string, wrongField?: string): void => {
+    if (!isLatest()) return;
+    say(next, state, text);
+    for (const field of fields) field.ariaInvalid = String(field.name === wrongField);
+  };
+  next.classList.add('pending');
+  try {
+    const query = new URLSearchParams(fields.map(({ name, value }) => [name, value]));
+    show('done', (await call<Preview>('GET', `companies/shop/preview?${query}`)).next);
+  } catch (error) {
+    const { message, field } = error as Error & { field?: string };
+    show('failed', message, field);
+  }
+}
+
+series.addEventListener('input', () => void preview());
+void preview();
 input.addEventListener('input', () => void decode());
 document.querySelectorAll<HTMLElement>('[data-strategy]').forEach((row) => {
   find('button', row).addEventListener('click', () => void make(row));

@@ -2,7 +2,7 @@ import { exec } from 'node:child_process';
 import { promisify } from 'node:util';
 import { createIdGen } from 'nestjs-idgen/core';
 import { memoryStore } from 'nestjs-idgen/memory';
-import { type App, cleanUp, expectNoGap, launch, ORDER_ID_KEYS, placeOrder } from './launch.js';
+import { type App, cleanUp, expectNoGap, launch, ORDER_ID_KEYS, placeOrder, WHOLE } from './launch.js';
 
 let app: App;
 
@@ -17,7 +17,10 @@ it('prints a curl line that stores an order with an ID and an invoice number', a
   const order = JSON.parse(stdout);
   expect(order).toEqual({
     id: expect.stringMatching(/^ord_\w{26}$/),
-    invoice: expect.stringMatching(/^INV-\d{8}-\d{6}$/),
+    code: expect.stringMatching(/^\w{4}-\w{4}$/),
+    invoice: expect.stringMatching(/^INV-\d{4}-00001$/),
+    draft: false,
+    companyId: 'shop',
     item: 'tea',
     quantity: 2,
   });
@@ -37,6 +40,7 @@ it.each([
   ['counter', "a counter's number"],
   ['segment', "a counter's number"],
   ['serial', 'a serial number'],
+  ['code', 'a short code'],
   ['uuid', 'a UUID'],
 ])('makes up no time for a %s ID', async (strategy, reason) => {
   expect((await app.http.get(`/ids/${await make(strategy)}`).expect(400)).body.message).toContain(reason);
@@ -101,6 +105,11 @@ it.each([
   { item: 'tea', quantity: '1.5' },
   { item: 'tea', quantity: 2 ** 31 },
   { item: 'tea', id: '1' },
+  { item: 'tea', invoice: 'INV-1' },
+  { item: 'tea', draft: 'no' },
+  { item: 'tea', draft: null },
+  { item: 'tea', companyId: null },
+  { item: 'tea', companyId: 'a\0' },
 ])('refuses wrong order %#', (body) => app.http.post('/orders').send(body).expect(400));
 
 it('answers 400 to what is no ID, and 404 to an ID with no order', async () => {
@@ -120,6 +129,88 @@ it('answers 400 to what is no ID, and 404 to an ID with no order', async () => {
   await ids.close();
 });
 
+it('finds an order by its code as it is typed, and says that a changed ID or code is none', async () => {
+  const order = await placeOrder(app);
+  await app.http.get(`/orders/by-code/${order.code.toLowerCase().replace('-', '%20')}`).expect(200, order);
+  const changed = (text: string) => text.slice(0, -2) + (text.at(-2) === '2' ? '3' : '2') + text.at(-1);
+  await app.http.get(`/orders/by-code/${changed(order.code)}`).expect(400, /not an order code/);
+  await app.http.get(`/orders/${changed(order.id)}`).expect(400, /not an order ID/);
+  await app.http.get(`/orders?before=${changed(order.id)}`).expect(400, /not an order ID/);
+  await app.http.post(`/orders/${changed(order.id)}/finalize`).expect(400, /not an order ID/);
+});
+
+const storeCompany = (id: string, series: object) => app.http.put(`/companies/${id}`).send(series);
+const times = <T>(count: number, call: () => PromiseLike<T>) =>
+  Promise.all(Array.from({ length: count }, call));
+
+it('stores one order for a key, however often and at once it is sent', async () => {
+  await storeCompany('keys', { pattern: 'K{seq}' }).expect(200);
+  const send = (fields = {}, key = 'one') =>
+    app.http
+      .post('/orders')
+      .set('Idempotency-Key', key)
+      .send({ item: 'tea', companyId: 'keys', ...fields });
+  const [{ body }, ...others] = await times(8, () => send().expect(201));
+  expect(others.map((reply) => reply.body)).toEqual(Array(7).fill(body));
+  await send().expect(201, body);
+  await send({ quantity: 2 }).expect(422, /another order/);
+  for (const key of ['', 'k'.repeat(201)]) await send({}, key).expect(400);
+  expect([body.invoice, (await send({}, 'two')).body.invoice]).toEqual(['K1', 'K2']);
+  expect((await send({ companyId: 'shop' }).expect(201)).body.id).not.toBe(body.id);
+});
+
+it('numbers a draft when it is made final, and only once', async () => {
+  await storeCompany('drafts', { pattern: 'D{seq}' }).expect(200);
+  const draft = await placeOrder(app, { companyId: 'drafts', draft: 'true' });
+  expect(draft).toMatchObject({ draft: true, invoice: null });
+  expect((await placeOrder(app, { companyId: 'drafts' })).invoice).toBe('D1');
+  const final = { ...draft, draft: false, invoice: 'D2' };
+  await times(4, () => app.http.post(`/orders/${draft.id}/finalize`).expect(200, final));
+  await app.http.get(`/orders/${draft.id}`).expect(200, final);
+  await app.http.get('/companies/drafts/audit').expect(200, WHOLE);
+});
+
+it("previews a company's series, keeps its count through an edit, and refuses one that could repeat", async () => {
+  const series = {
+    pattern: 'A/{FY:2}/{seq:3}',
+    timeZone: 'Asia/Kolkata',
+    fiscalYearStart: '04-01',
+    start: 50,
+  };
+  const { next } = (await app.http.get('/companies/chai/preview').query(series).expect(200)).body;
+  expect(next).toMatch(/^A\/\d\d\/050$/);
+  await app.http.post('/orders').send({ item: 'tea', companyId: 'chai' }).expect(404);
+  await storeCompany('chai', series).expect(200, { id: 'chai', series });
+  expect((await placeOrder(app, { companyId: 'chai' })).invoice).toBe(next);
+
+  for (const [wrong, field, message] of [
+    [{ pattern: `${next.slice(0, 5)}{seq:3}` }, 'pattern', 'could repeat'],
+    [{ pattern: 'INVOICE/{yyyy}/{seq:5}' }, 'pattern', 'the limit is 16'],
+    [{ pattern: 'B\0{seq}' }, 'pattern', 'invisible'],
+    [{ ...series, timeZone: 'IST' }, 'timeZone', 'short name'],
+    [{ pattern: 'B{seq}', start: {} }, 'start', 'whole number'],
+  ] as const) {
+    const { body } = await storeCompany('chai', wrong).expect(422);
+    expect(body).toMatchObject({ field, message: expect.stringContaining(message) });
+  }
+  for (const wrong of [[], {}, { pattern: 'B{seq}', zone: 'UTC' }])
+    await storeCompany('chai', wrong).expect(400);
+  await app.http.get('/companies/chai').expect(200, { id: 'chai', series });
+
+  await storeCompany('chai', { ...series, pattern: 'B/{FY:2}/{seq:3}' }).expect(200);
+  expect((await placeOrder(app, { companyId: 'chai' })).invoice).toMatch(/^B\/\d\d\/051$/);
+  await app.http.get('/companies/chai/audit').expect(200, WHOLE);
+});
+
+it('refuses an order whose number has outgrown 16 characters, until the series is changed', async () => {
+  await storeCompany('long', { pattern: 'FIFTEEN-LETTERS{seq}', start: 9 }).expect(200);
+  await placeOrder(app, { companyId: 'long' });
+  await app.http.post('/orders').send({ item: 'tea', companyId: 'long' }).expect(422, /16/);
+  await storeCompany('long', { pattern: 'FIFTEEN-LETTERS{seq}', start: 9 }).expect(422, /16/);
+  await storeCompany('long', { pattern: 'L{seq}', start: 9 }).expect(200);
+  expect((await placeOrder(app, { companyId: 'long' })).invoice).toBe('L10');
+});
+
 it('reports its health', async () => {
   expect((await app.http.get('/health').expect(200)).body.info).toMatchObject({
     ids: { status: 'up', hostsUp: 1, coverMs: expect.any(Number) },
@@ -130,7 +221,8 @@ it('reports its health', async () => {
 it('documents the errors of each route', async () => {
   const { paths } = (await app.http.get('/docs-json').expect(200)).body;
   const statuses = (path: string, method: string) => Object.keys(paths[path][method].responses).join();
-  expect(statuses('/orders', 'post')).toBe('201,400,503');
+  expect(statuses('/orders', 'post')).toBe('201,400,404,422,503');
+  expect(statuses('/companies/{company}', 'put')).toBe('200,400,422,503');
   expect(statuses('/orders', 'get')).toBe('200,400,503');
   expect(statuses('/orders/{id}', 'get')).toBe('200,400,404,503');
   expect(statuses('/ids/{strategy}', 'post')).toBe('201,400,503');

@@ -67,17 +67,24 @@ export function launch(
 
 export type App = Awaited<ReturnType<ReturnType<typeof launch>['ready']>>;
 
-export async function placeOrder({ http }: App) {
-  return (await http.post('/orders').send({ item: 'tea' }).expect(201)).body;
+export const WHOLE = { missing: [], repeated: [], foreign: [] };
+
+export async function placeOrder({ http }: App, fields = {}) {
+  return (
+    await http
+      .post('/orders')
+      .send({ item: 'tea', ...fields })
+      .expect(201)
+  ).body;
 }
 
-/** The invoice numbers of each day, as the test may run over midnight, follow one another. */
+/** The invoice numbers of each year follow one another. */
 export function expectNoGap(orders: { invoice: string }[]) {
   const sorted = orders
     .map(({ invoice }) => invoice.split('-').slice(1).map(Number))
     .sort((a, b) => a[0] - b[0] || a[1] - b[1]);
   const breaks = sorted
     .slice(1)
-    .filter(([day, number], at) => number !== (day === sorted[at][0] ? sorted[at][1] + 1 : 1));
+    .filter(([year, number], at) => number !== (year === sorted[at][0] ? sorted[at][1] + 1 : 1));
   expect(breaks).toEqual([]);
 }

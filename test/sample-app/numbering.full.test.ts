@@ -1,8 +1,9 @@
+import { randomUUID } from 'node:crypto';
 import { jest } from '@jest/globals';
 import { startRedis, type RedisServer } from '../../scripts/servers/index.js';
 import { admin } from '../support/topologies/nodes.js';
 import { sleep, until } from '../support/wait.js';
-import { cleanUp, expectNoGap, launch } from './launch.js';
+import { cleanUp, expectNoGap, launch, WHOLE } from './launch.js';
 
 jest.setTimeout(180_000);
 
@@ -22,9 +23,12 @@ it('numbers orders 1 to n while Redis is restarted and flushed', async () => {
 
   async function keepOrdering() {
     while (isOpen) {
-      const { status, body } = await http.post('/orders').send({ item: 'tea' });
-      if (status === 201) placed.push(body);
-      else if (status !== 503) otherStatuses.push(status);
+      const key = randomUUID();
+      const send = () => http.post('/orders').set('Idempotency-Key', key).send({ item: 'tea' });
+      let reply = await send();
+      while (reply.status === 503) reply = await send();
+      if (reply.status === 201) placed.push(reply.body);
+      else otherStatuses.push(reply.status);
     }
   }
 
@@ -62,6 +66,7 @@ it('numbers orders 1 to n while Redis is restarted and flushed', async () => {
   const invoices = stored.map(({ invoice }) => invoice).sort();
   expect(otherStatuses).toEqual([]);
   expect(invoices).toEqual(placed.map(({ invoice }) => invoice).sort());
-  expect(invoices[0]).toMatch(/-000001$/);
+  expect(invoices[0]).toMatch(/-00001$/);
   expectNoGap(stored);
+  await http.get('/companies/shop/audit').expect(200, WHOLE);
 });

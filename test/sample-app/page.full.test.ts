@@ -9,6 +9,7 @@ const SHAPES = {
   counter: /^1$/,
   segment: /^1000$/,
   serial: /^PO-\d{8}-0001$/,
+  code: /^\w{4}-\w{4}$/,
   uuid: /^[\da-f]{8}-[\da-f]{4}-7[\da-f]{3}-[\da-f]{4}-[\da-f]{12}$/,
 };
 
@@ -79,6 +80,57 @@ it('makes an ID with each strategy, and fits a phone', async () => {
   expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(360);
 });
 
+it.each([900, 320])('moves no button, whatever the decoder shows, at a width of %d', async (width) => {
+  await page.setViewportSize({ width, height: 700 });
+  const places = () =>
+    page.evaluate(`[...document.querySelectorAll('button')].map((button) => button.offsetTop)`);
+  const atFirst = await places();
+  for (const strategy of ['timestamp', 'timestamp', 'ordered', 'uuid']) {
+    await make(strategy);
+    await page.locator('#parts').waitFor();
+    expect(await places()).toEqual(atFirst);
+  }
+  for (const text of ['42', '']) {
+    await page.getByLabel('Inside an ID').fill(text);
+    await page.locator('#note:not(.pending)').waitFor();
+    expect(await places()).toEqual(atFirst);
+  }
+  expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(width);
+});
+
+it("shows a typed pattern's next number, or what to change, on a phone", async () => {
+  await page.setViewportSize({ width: 360, height: 700 });
+  const type = async (label: string, text: string) => {
+    await page.getByLabel(label).fill(text);
+    const shown = await page.getByLabel('Next number').and(page.locator(':not(.pending)')).textContent();
+    const wrong = await page.evaluate(`document.querySelector('[aria-invalid=true]')?.name`);
+    expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(360);
+    return [shown, wrong];
+  };
+  expect(await type('Pattern', '<b>&#+{seq:3}')).toEqual(['<b>&#+001', undefined]);
+  expect(await type('Pattern', 'A-{no}')).toEqual([expect.stringContaining('"{no}"'), 'pattern']);
+  expect(await type('Pattern', 'W'.repeat(99))).toEqual([expect.stringContaining('over 64'), 'pattern']);
+  expect(await type('Pattern', 'A/{FY:2}/{seq}')).toEqual([
+    expect.stringContaining('missing'),
+    'fiscalYearStart',
+  ]);
+  await type('First number', ' 50 ');
+  expect(await type('Fiscal year starts', '04-01')).toEqual([
+    expect.stringMatching(/^A\/\d\d\/50$/),
+    undefined,
+  ]);
+});
+
+it('keeps the preview of the latest pattern', async () => {
+  await page.locator('#next.done').waitFor();
+  const release = await holdNext('preview?*');
+  await page.getByLabel('Pattern').fill('OLD{seq}');
+  await page.getByLabel('Pattern').fill('NEW{seq}');
+  await page.getByText('NEW1').waitFor();
+  await release();
+  expect(await page.getByLabel('Next number').textContent()).toBe('NEW1');
+});
+
 it('draws the time, shard and sequence of a pasted ID as bits', async () => {
   const elapsed = BigInt(Date.parse('2025-06-07T08:09:10.123Z') - Date.UTC(2015, 0));
   await page.getByLabel('Inside an ID').fill(` "id": "${(elapsed << 22n) + (53n << 10n) + 5n}",`);
@@ -93,7 +145,8 @@ it('draws the time, shard and sequence of a pasted ID as bits', async () => {
 });
 
 it.each([
-  ['<img src=x>', 'only digits, and this has "i"'],
+  ['<img src=x>', 'only digits, and this has "x"'],
+  ['{"id":"1000"}', 'and this has 4.'],
   ['42', 'and this has 2.'],
   ['1.58878E+18', 'was rounded'],
   ['9999999999999999999', 'too large'],

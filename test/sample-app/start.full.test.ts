@@ -43,7 +43,11 @@ it('uses the REDIS_URL of a .env file, and leaves that Redis running', async () 
     const app = await launch({}, checkout({ dotEnv })).ready();
     await placeOrder(app);
     expect((await app.signalGroup('SIGINT')).output).not.toMatch(/private|hunter2/);
-    expect(await ask(url, 'KEYS', '*')).toContain('sample:clock');
+    expect(await ask(url, 'KEYS', '*')).toContain(`${/begin with (\S+)/.exec(app.output)![1]}sample:clock`);
+
+    // The next start has a new database and new keys, and the same Redis.
+    const again = await launch({}, checkout({ dotEnv })).ready();
+    expect((await placeOrder(again)).invoice).toMatch(/-00001$/);
 
     const refused = await launch(withDatabase({ REDIS_URL: url.replace('hunter2', 'hunter3') })).ended;
     expect(refused).toMatchObject({ code: 1, output: expect.stringMatching(/did not start: .*password/) });
@@ -61,7 +65,7 @@ it('uses the memory store where no Redis can be had, and says so', async () => {
     command,
   ).ready();
   expect(app.output).toMatch(/no Redis could be started.*apt-get install.*memory store, not Redis/s);
-  expect(await placeOrder(app)).toMatchObject({ invoice: expect.stringMatching(/-000001$/) });
+  expect(await placeOrder(app)).toMatchObject({ invoice: expect.stringMatching(/-00001$/) });
   expect((await app.http.get('/health').expect(200)).body.info.ids.hosts ?? []).toEqual([]);
 });
 

@@ -1,5 +1,6 @@
 // What compose.yaml runs, without the containers.
 import { jest } from '@jest/globals';
+import pg from 'pg';
 import {
   type DatabaseServer,
   type RedisServer,
@@ -24,6 +25,16 @@ afterAll(async () => {
 });
 
 it('repeats no ID and skips no invoice number across two copies, a lost Redis and a restart of all', async () => {
+  // The table of an earlier release, which both copies will want to migrate.
+  const client = new pg.Client(postgres.url);
+  await client.connect();
+  await client
+    .query(
+      `
+    CREATE TABLE sample_orders (id bigint PRIMARY KEY, invoice text NOT NULL UNIQUE, item text NOT NULL, quantity integer NOT NULL);
+    INSERT INTO sample_orders VALUES (7, 'INV-20270102-000001', 'old tea', 1)`,
+    )
+    .finally(() => client.end());
   const folder = checkout();
   const start = () =>
     launch({ REDIS_URL: redis.url, DATABASE_URL: postgres.url, ORDER_ID_KEYS }, folder).ready();
@@ -35,7 +46,21 @@ it('repeats no ID and skips no invoice number across two copies, a lost Redis an
     );
 
   const apps = await Promise.all([start(), start()]);
+  const [old] = (await apps[0].http.get('/orders').expect(200)).body;
+  expect(old).toMatchObject({ item: 'old tea', invoice: 'INV-20270102-000001', draft: false });
+  await apps[0].http.post(`/orders/${old.id}/finalize`).expect(200, old);
   await placeMany(apps);
+
+  // Both copies get the same draft at once, and then both are asked to make it final.
+  const onBoth = (call: (http: App['http']) => PromiseLike<{ body: any }>) =>
+    Promise.all([...apps, ...apps, ...apps].map(async ({ http }) => (await call(http)).body));
+  const drafts = await onBoth((http) =>
+    http.post('/orders').set('Idempotency-Key', 'k').send({ item: 'tea', draft: true }).expect(201),
+  );
+  expect(drafts).toEqual(Array(6).fill(drafts[0]));
+  const finals = await onBoth((http) => http.post(`/orders/${drafts[0].id}/finalize`).expect(200));
+  expect(finals).toEqual(Array(6).fill(finals[0]));
+  orders.push(finals[0]);
   await apps[1].http.get(`/orders/${orders[0].id}`).expect(200, orders[0]);
 
   await redis.kill();
@@ -54,7 +79,7 @@ it('repeats no ID and skips no invoice number across two copies, a lost Redis an
   await placeMany([later]);
   await later.http.get(`/orders/${orders[0].id}`).expect(200, orders[0]);
 
-  expect(new Set(orders.map(({ id }) => id)).size).toBe(120);
+  expect(new Set(orders.map(({ id }) => id)).size).toBe(121);
   expectNoGap(orders);
 });
 
