@@ -1,5 +1,6 @@
 // How marked fields get their IDs, for `assign` and for every ORM.
 import { together } from '../batching/together.js';
+import { changedNumber, isFinal, type WillStore } from './drafts.js';
 import { type GeneratedField, refusal } from './generated-id.decorator.js';
 import { readOptions } from './readers.js';
 import type { IdSource, ReadOptions, Value, WriteOptions } from './source.js';
@@ -11,6 +12,8 @@ export interface FieldRef {
   field: GeneratedField;
   /** What `scope` and the other functions read in place of the object: the row as it will be stored. */
   row?: object;
+  /** For `when`, which must know all that it reads of an ORM's row. */
+  willStore?: WillStore;
   /** Whether the field is a key of its row, which a `scope` of the same write may read. */
   isKey?: boolean;
   /** The day that the row stores, if this value is that of a column with no time. No zone must shift it. */
@@ -36,9 +39,25 @@ export function isEmpty(value: unknown): boolean {
   return value === undefined || value === null || value === '';
 }
 
-/** Whether a write must give this field an ID. Every ORM asks here, both to fill and to refuse. */
-export function needsId({ object, field }: FieldRef): boolean {
+export function isBlank({ object, field }: FieldRef): boolean {
   return isEmpty(Reflect.get(object, field.property));
+}
+
+/** Whether a write must give this field an ID. Every ORM asks here, both to fill and to refuse. */
+export function needsId(ref: FieldRef): boolean {
+  return isBlank(ref) && (!ref.field.when || isFinal(ref.field, ref.row ?? ref.object, ref.willStore));
+}
+
+/**
+ * For the update of a `when` field. If the stored row has a number, the object shows it, and may give no other.
+ * Gives whether the row has one.
+ */
+export function keepStored(ref: FieldRef, stored: unknown, unstored?: UnstoredNumbers): boolean {
+  if (isEmpty(stored)) return false;
+  // This transaction may have drawn it, for another copy of the row.
+  if (isBlank(ref)) fillUntilRollback(ref, stored as Value, unstored);
+  if (String(Reflect.get(ref.object, ref.field.property)) !== String(stored)) throw changedNumber(ref.field);
+  return true;
 }
 
 export function emptyFieldsOf(object: object, fields: readonly GeneratedField[]): FieldRef[] {
@@ -56,7 +75,7 @@ export function gaplessOf<Ref extends { field: GeneratedField }>(
   return fields.size === 0 ? [] : refs.filter(({ field }) => fields.has(field));
 }
 
-/** Fills those of a write's fields that need an ID. A rollback takes the gapless numbers off their objects again. */
+/** Fills those of a write's fields that need an ID. A rollback takes gapless numbers, and those of drafts, off again. */
 export async function fillFields(
   source: IdSource,
   refs: readonly FieldRef[],
@@ -66,9 +85,14 @@ export async function fillFields(
   const drawn = await fetchIds(source, refs.filter(needsId), write);
   const gapless = write.unstored && new Set(gaplessOf(source, refs));
   for (const [ref, id] of drawn) {
-    fillField(ref, id);
-    if (gapless?.has(ref)) write.unstored?.onRollback(() => takeBack(ref, id));
+    fillUntilRollback(ref, id, ref.field.when || gapless?.has(ref) ? write.unstored : undefined);
   }
+}
+
+function fillUntilRollback(ref: FieldRef, id: Value, unstored: UnstoredNumbers | undefined): void {
+  const before: unknown = Reflect.get(ref.object, ref.field.property);
+  fillField(ref, id);
+  unstored?.onRollback(() => takeBack(ref, id, ref.field.when && before));
 }
 
 /** Fills the keys that depend on nothing. A scope may be such a key, as that of an order is for its lines. */
@@ -120,14 +144,14 @@ async function draw<Ref extends FieldRef>(
 
 export function fillField(ref: FieldRef, id: Value): void {
   // A concurrent call may have filled it meanwhile, and that ID may be stored already.
-  if (needsId(ref) && !Reflect.set(ref.object, ref.field.property, id)) {
+  if (isBlank(ref) && !Reflect.set(ref.object, ref.field.property, id)) {
     throw refusal(ref.field, 'the field is read-only, or the object is frozen.');
   }
 }
 
 /** Empties a field, unless it has been given another ID since. */
-export function takeBack({ object, field }: FieldRef, id: unknown): void {
-  if (Reflect.get(object, field.property) === id) Reflect.set(object, field.property, undefined);
+export function takeBack({ object, field }: FieldRef, id: unknown, empty?: unknown): void {
+  if (Reflect.get(object, field.property) === id) Reflect.set(object, field.property, empty);
 }
 
 function tooFew(field: GeneratedField): never {

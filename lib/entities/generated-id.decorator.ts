@@ -1,13 +1,14 @@
 import 'reflect-metadata';
 import { IdGenError, quote } from '../errors.js';
 import type { IdType } from '../id/run.js';
+import type { SeriesOptions } from '../options/call.js';
 import type { IdTag } from '../options/tags.js';
 
 const FIELDS = Symbol.for('nestjs-idgen:generated-fields');
 const ID_TYPES: readonly IdType[] = ['string', 'bigint', 'number'];
-/** The options that are functions of the object. */
-export const READERS = ['scope', 'partition', 'date', 'timeZone', 'values'] as const;
-const OPTIONS: readonly string[] = ['as', ...READERS];
+/** The call options that a field reads from its object. */
+export const READERS = ['scope', 'partition', 'date', 'timeZone', 'values', 'series'] as const;
+const OPTIONS: readonly string[] = ['as', 'when', ...READERS];
 
 /** The prototype of each class that has a mark of its own. */
 export const markedPrototypes = new Set<object>();
@@ -27,6 +28,10 @@ export interface GeneratedIdOptions<Entity = any> {
   timeZone?: (entity: Entity) => string;
   /** The named values that a `serial` tag's pattern shows. */
   values?: (entity: Entity) => Readonly<Record<string, string | number | bigint>>;
+  /** The scope's own settings for a `serial` tag, or `null` for those of the tag. */
+  series?: (entity: Entity) => SeriesOptions | null;
+  /** Whether the row is final. Until then it is a draft, and the field stays empty. Once set, it never changes. */
+  when?: (entity: Entity) => boolean;
 }
 
 export interface GeneratedField extends GeneratedIdOptions<object> {
@@ -67,7 +72,7 @@ export function generatedField(
 ): GeneratedField {
   checkArguments(label, tag, options);
   const as = options.as ?? declaredType(label, type);
-  const readsObject = READERS.some((name) => options[name] !== undefined);
+  const readsObject = options.when !== undefined || READERS.some((name) => options[name] !== undefined);
   return { ...options, label, property, tag, as, readsObject };
 }
 

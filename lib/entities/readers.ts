@@ -1,5 +1,6 @@
 import { types } from 'node:util';
 import { quote } from '../errors.js';
+import { SERIES_FIELDS, type SeriesOptions } from '../options/call.js';
 import { type GeneratedField, READERS, refusal } from './generated-id.decorator.js';
 import type { IdSource, ReadOptions, Value } from './source.js';
 
@@ -9,7 +10,8 @@ const FITS: Record<(typeof READERS)[number], (value: unknown) => boolean> = {
   partition: isValue,
   date: (value) => isText(value) || types.isDate(value),
   timeZone: isText,
-  values: (value) => typeof value === 'object' && value !== null && !types.isPromise(value),
+  values: isObject,
+  series: (value) => value === null || (isObject(value) && !Array.isArray(value)),
 };
 
 /**
@@ -25,9 +27,24 @@ export function readOptions(field: GeneratedField, object: object, source?: IdSo
       throw refusal(field, `its ${name} function gave ${quote(value)}. Set what it reads first.`);
     Reflect.set(options, name, value);
   }
+  if (options.series) options.series = settingsOf(field, options.series);
   if (typeof options.scope === 'string')
     options.scope = source?.scopeOf?.(options.scope, field.tag) ?? options.scope;
   return options;
+}
+
+/** A plain copy, by which calls can be grouped. The series may be an entity, with relations that lead back to it. */
+function settingsOf(field: GeneratedField, series: SeriesOptions): SeriesOptions {
+  const settings = SERIES_FIELDS.map((name) => [name, series[name]] as const);
+  const given = Object.fromEntries(settings.filter(([, value]) => value !== undefined));
+  // The other names of a plain object go on to the service, which refuses them as misspelt.
+  if (series.constructor?.name === 'Object') return { ...series, ...given };
+  if (Object.keys(given).length > 0) return given;
+  throw refusal(field, 'its series function gave an object with no settings. Load it, or give null.');
+}
+
+function isObject(value: unknown): boolean {
+  return typeof value === 'object' && value !== null && !types.isPromise(value);
 }
 
 function unwrapObjectId(value: unknown): unknown {

@@ -1,4 +1,5 @@
 import type { IdType } from '../id/run.js';
+import type { SeriesOptions } from '../options/call.js';
 import type { IdTag } from '../options/tags.js';
 
 export type Value = string | number | bigint;
@@ -10,6 +11,7 @@ export interface ReadOptions {
   date?: Date | string;
   timeZone?: string;
   values?: Readonly<Record<string, Value>>;
+  series?: SeriesOptions | null;
 }
 
 export interface WriteOptions {

@@ -7,6 +7,7 @@ import { statementsOf, watchedLedger } from './gapless.js';
 import { transactionHost } from './nestjs-cls.js';
 import { times } from './support.js';
 import { connect, useServers } from './typeorm-databases.js';
+import { describeDrafts } from './typeorm-drafts.js';
 
 const { Column, Entity, PrimaryColumn } = orm;
 const urlOf = useServers();
@@ -244,3 +245,5 @@ describe.each(['postgres', 'mariadb'])('gapless numbers on %s', (type) => {
     expect([...(await numbers()), ...credits].sort()).toEqual(upTo(41));
   });
 });
+
+for (const type of ['postgres', 'mariadb']) describeDrafts(type, urlOf);

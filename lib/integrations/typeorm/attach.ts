@@ -1,7 +1,7 @@
 import type { DataSource } from 'typeorm';
 import { checkRawRows, loadReturned } from './columns.js';
 import { storeParameters } from './conditions.js';
-import { fillAfterListeners, fillCells, saveInParts } from './fill.js';
+import { beforeInsert, beforeUpdate, fillCells, save } from './fill.js';
 import { execute, onStatement } from './insert.js';
 import { type Hooks, installHooks, watchInitialisation } from './internals.js';
 import { type LateService, Link } from './link.js';
@@ -47,8 +47,9 @@ function prepare(dataSource: DataSource, service: LateService): void {
 
 function hooksFor(link: Link): Hooks {
   return {
-    announce: (...args) => fillAfterListeners(link, ...args),
-    saveInParts: (save) => saveInParts(link, save),
+    announce: (...args) => beforeInsert(link, ...args),
+    announcedUpdate: (...args) => beforeUpdate(link, ...args),
+    save: (call) => save(link, call),
     insert(builder, run) {
       const table = tableOf(builder);
       return table ? execute(link, builder, table, run) : run();

@@ -234,7 +234,9 @@ export function idColumnsOf(
   service: () => IdService | undefined,
   notReady: () => never,
 ): IdColumn[] {
-  const marks = new Map(dataSource.entityMetadatas.flatMap(marksOf).map((mark) => [mark.column, mark]));
+  const marks = new Map<Column, Mark>(
+    dataSource.entityMetadatas.flatMap(marksOf).map((mark) => [mark.column, mark]),
+  );
   const generated = new Set(marks.keys());
   const columns = new Set(dataSource.entityMetadatas.flatMap(({ columns }) => columns));
   for (const column of columns) {

@@ -1,7 +1,7 @@
 // What an upsert may do to a stored row, and how its IDs are read back: only the table knows which IDs its rows have.
 import type { DataSource, EntityMetadata, ObjectLiteral, QueryRunner, SelectQueryBuilder } from 'typeorm';
 import { refusal } from '../../entities/generated-id.decorator.js';
-import { ROWS_PER_QUERY } from './fill.js';
+import { checkColumns } from './drafts.js';
 import {
   type Column,
   type Insert,
@@ -11,6 +11,7 @@ import {
   unsupported,
 } from './internals.js';
 import { type Cell, isMySql, type Table } from './marks.js';
+import { ROWS_PER_QUERY } from './stored-rows.js';
 
 /** Whether the statement may skip a row, or update a stored one. */
 export function mayConflict(builder: Insert): boolean {
@@ -22,6 +23,11 @@ export function mayConflict(builder: Insert): boolean {
 export function keepStoredValues(dataSource: DataSource, builder: Insert, { metadata, marks }: Table): void {
   const { expressionMap } = builder;
   const { onUpdate } = expressionMap;
+  const checkNames = (names: string[]): void =>
+    checkColumns(
+      marks,
+      names.flatMap((name) => metadata.findColumnWithDatabaseName(name) ?? []),
+    );
   if (!mayConflict(builder)) return;
   const updated =
     rawConflictOf(builder)
@@ -29,6 +35,7 @@ export function keepStoredValues(dataSource: DataSource, builder: Insert, { meta
       ?.split(/[^\w$]+/) ?? [];
   const overwritten = marks.find(({ column }) => updated.includes(column.databaseName));
   if (overwritten) throw refusal(overwritten.field, 'onConflict() may overwrite it. Use orUpdate().');
+  checkNames(updated);
   if (!onUpdate) return;
   // CockroachDB's UPSERT overwrites every column that it inserts. This is its long form.
   if (onUpdate.upsertType === 'primary-key') {
@@ -38,6 +45,7 @@ export function keepStoredValues(dataSource: DataSource, builder: Insert, { meta
   }
   const isFree = (name: string): boolean => !marks.some(({ column }) => column.databaseName === name);
   onUpdate.columns &&= onUpdate.columns.filter(isFree);
+  checkNames([...(onUpdate.columns ?? []), ...(onUpdate.overwrite ?? [])].filter(isFree));
   if (!onUpdate.overwrite || onUpdate.overwrite.every(isFree)) return;
   onUpdate.overwrite = onUpdate.overwrite.filter(isFree);
   if (onUpdate.overwrite.length > 0) return;

@@ -1,23 +1,24 @@
 import type { EntityManager, EntityMetadata, ObjectLiteral, QueryRunner } from 'typeorm';
-import { fillFields, gaplessOf, needsId } from '../../entities/fill.js';
+import { fillFields, gaplessOf, isBlank, needsId } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
+import { dueCellsOf, hasWhen, holdRows, isHeld, refreshLoaded } from './drafts.js';
 import { announce, type Announcement, type Row, type Save } from './internals.js';
 import type { Link } from './link.js';
 import { type Cell, cellsIn, cellsOf, marksOf } from './marks.js';
-import { storedDay, storedView } from './stored-view.js';
+import { findStored, keyOf } from './stored-rows.js';
+import { storedDay } from './stored-view.js';
 
-/** Keeps a query within every driver's limits on parameters and depth. */
-export const ROWS_PER_QUERY = 200;
+/** The rows of one write: those that it inserts, and the stored drafts that it updates. */
+interface Written {
+  added: Row[];
+  updated: Row[];
+}
 
-const announced = new WeakMap<Announcement, Row[]>();
+const announced = new WeakMap<Announcement, Written>();
 /** The entities whose listeners `saveInParts` has run already. */
 const announcedEarly = new WeakSet<object>();
 
-/**
- * TypeORM announces all rows of a write in one go, cascades included, and then awaits its listeners. The rows are
- * filled together after those, so that `scope` sees what they set.
- */
-export function fillAfterListeners(
+export function beforeInsert(
   link: Link,
   runner: QueryRunner,
   announcement: Announcement,
@@ -27,18 +28,45 @@ export function fillAfterListeners(
   const [metadata, entity] = row;
   if (announcedEarly.has(entity)) return;
   runListeners();
-  if (marksOf(metadata.findInheritanceMetadata(entity)).length === 0) return;
+  if (marksOf(metadata.findInheritanceMetadata(entity)).length > 0)
+    fillAfterListeners(link, runner, announcement).added.push(row);
+}
+
+export function beforeUpdate(
+  link: Link,
+  runner: QueryRunner,
+  announcement: Announcement,
+  row: Row,
+  loaded: ObjectLiteral,
+): void {
+  if (!isHeld(runner, row)) return;
+  refreshLoaded(runner, row, loaded);
+  fillAfterListeners(link, runner, announcement).updated.push(row);
+}
+
+/**
+ * TypeORM announces all rows of a write in one go, cascades included, and then awaits its listeners. The rows are
+ * filled together after those, so that `scope` and `when` see what they set.
+ */
+function fillAfterListeners(link: Link, runner: QueryRunner, announcement: Announcement): Written {
   // Makes `save` read the entities again.
   announcement.count++;
-  const rows = announced.get(announcement) ?? [];
-  if (rows.push(row) > 1) return;
-  announced.set(announcement, rows);
+  const known = announced.get(announcement);
+  if (known) return known;
+  const written: Written = { added: [], updated: [] };
+  announced.set(announcement, written);
   const filling: Promise<void> = Promise.resolve().then(async () => {
     if (announcement.promises.length > 1)
       await Promise.all(announcement.promises.filter((promise) => promise !== filling));
-    await fillCells(link, runner, cellsIn(rows));
+    await fillWritten(link, runner, written);
   });
   announcement.promises.push(filling);
+  return written;
+}
+
+function fillWritten(link: Link, runner: QueryRunner, { added, updated }: Written): Promise<void> {
+  const due = updated.flatMap((row) => dueCellsOf(runner, row, link.transactions.unstoredIn(runner)));
+  return fillCells(link, runner, cellsIn(added).concat(due));
 }
 
 /** Fills those of the cells that are empty. Gapless numbers are drawn in the runner's transaction. */
@@ -47,48 +75,75 @@ export async function fillCells(link: Link, runner: QueryRunner | undefined, cel
   if (empty.length === 0) return;
   if (!link.isChecked) await link.check(runner);
   const [gapless] = gaplessOf(link.ids, empty);
-  const readers = empty.filter(({ field }) => field.readsObject);
-  for (const cell of readers) {
-    const path = cell.column.propertyPath.slice(0, -cell.field.property.length);
-    cell.row = storedView(cell.metadata, cell.entity, cell.object, path);
-    cell.dayOf = (date) => storedDay(link.dataSource, cell, date);
-  }
-  if (!gapless) return fillFields(link.ids, empty);
+  for (const cell of empty)
+    if (cell.field.date) cell.dayOf = (date) => storedDay(link.dataSource, cell, date);
+  if (!gapless && !empty.some(({ field }) => field.when)) return fillFields(link.ids, empty);
   if (!runner?.isTransactionActive) {
+    if (!gapless) return fillFields(link.ids, empty);
     throw refusal(gapless.field, 'its tag is gapless, and this write has no transaction. Start one.');
   }
   link.subscribe();
   return fillFields(link.ids, empty, { transaction: runner, unstored: link.transactions.unstoredIn(runner) });
 }
 
+/** A `save` of rows that may be stored drafts runs in a transaction, and locks them before any counter. */
+export function save(link: Link, call: Save): Promise<unknown> {
+  const { manager, options } = call;
+  const run = (): Promise<unknown> =>
+    options.chunk || options.listeners === false ? saveInParts(link, call) : call.run();
+  if (!link.hasWhen) return run();
+  const rows = reachedRows(link, call, 'isCascadeUpdate').filter(
+    ([metadata, entity]) => hasWhen(metadata) && metadata.hasId(entity),
+  );
+  if (rows.length === 0) return run();
+  const runner = manager.queryRunner;
+  // With no transaction no row is held, so the save is checked like any other update.
+  if (!runner?.isTransactionActive) return options.transaction === false ? run() : call.inTransaction();
+  link.subscribe();
+  return link
+    .check(runner)
+    .then(() => holdRows(manager, runner, rows, link.transactions.unstoredIn(runner), run));
+}
+
 /**
  * With `chunk` or `listeners: false`, TypeORM shows the rows of a `save` part by part. Each part would lock its own
  * counters, and two such saves could deadlock. So where gapless numbers are due, all new rows are filled first.
  */
-export async function saveInParts(link: Link, save: Save): Promise<unknown> {
+async function saveInParts(link: Link, save: Save): Promise<unknown> {
   const { manager, options } = save;
   await link.check(manager.queryRunner);
-  const rows = gaplessOf(link.ids, link.columns).length > 0 ? insertableRows(link, save) : [];
-  if (gaplessOf(link.ids, cellsIn(rows).filter(needsId)).length === 0) return save.run(manager);
   const runner = manager.queryRunner;
+  // With no listeners, no update is announced.
+  const reached =
+    link.hasWhen && options.listeners === false ? reachedRows(link, save, 'isCascadeUpdate') : [];
+  const updated = reached.filter((row) => runner && isHeld(runner, row));
+  const rows = gaplessOf(link.ids, link.columns).length > 0 ? reachedRows(link, save, 'isCascadeInsert') : [];
+  if (updated.length === 0 && gaplessOf(link.ids, cellsIn(rows).filter(isBlank)).length === 0)
+    return save.run();
   if (!runner?.isTransactionActive) {
-    return options.transaction === false ? save.run(manager) : manager.transaction(save.run);
+    return options.transaction === false ? save.run() : save.inTransaction();
   }
   const added = await withoutStored(manager, rows);
   const { data } = runner;
   try {
     runner.data = options.data ?? data;
-    await (options.listeners === false ? fillCells(link, runner, cellsIn(added)) : announce(runner, added));
+    await (options.listeners === false
+      ? fillWritten(link, runner, { added, updated })
+      : announce(runner, added));
     for (const [, entity] of added) announcedEarly.add(entity);
-    return await save.run(manager);
+    return await save.run();
   } finally {
     runner.data = data;
     for (const [, entity] of added) announcedEarly.delete(entity);
   }
 }
 
-/** The entities that a `save` inserts unless they are stored: those that it is given, and then their cascades. */
-function insertableRows({ dataSource }: Link, { target, entities }: Save): Row[] {
+/** The entities that a `save` may insert, or those that it may update: those that it is given, and their cascades. */
+function reachedRows(
+  { dataSource }: Link,
+  { target, entities }: Save,
+  cascade: 'isCascadeInsert' | 'isCascadeUpdate',
+): Row[] {
   const reached = new Map<ObjectLiteral, EntityMetadata>();
   for (const entity of entities) {
     // TypeORM refuses these, in its own words.
@@ -96,7 +151,7 @@ function insertableRows({ dataSource }: Link, { target, entities }: Save): Row[]
       return [];
     reached.set(entity, dataSource.getMetadata(target ?? entity.constructor).findInheritanceMetadata(entity));
   }
-  const insertable = new Set(entities);
+  const written = new Set(entities);
   for (const [entity, metadata] of reached) {
     for (const [relation, other, its] of metadata.extractRelationValuesFromEntity(
       entity,
@@ -105,35 +160,20 @@ function insertableRows({ dataSource }: Link, { target, entities }: Save): Row[]
       if (typeof other !== 'object' || !other || !(relation.isCascadeInsert || relation.isCascadeUpdate))
         continue;
       if (!reached.has(other)) reached.set(other, its);
-      if (relation.isCascadeInsert) insertable.add(other);
+      if (relation[cascade]) written.add(other);
     }
   }
   return [...reached].flatMap(([entity, metadata]): Row[] =>
-    insertable.has(entity) ? [[metadata, entity]] : [],
+    written.has(entity) ? [[metadata, entity]] : [],
   );
 }
 
 /** The new rows. One with a given key is looked up if it has a field to fill, and is otherwise left to TypeORM. */
 async function withoutStored(manager: EntityManager, rows: Row[]): Promise<Row[]> {
-  const keyOf = ([{ tablePath, primaryColumns }, entity]: Row): string =>
-    JSON.stringify([
-      tablePath,
-      ...primaryColumns.map((column) => String(column.getEntityValue(entity, true))),
-    ]);
   const due = rows.filter(
-    ([metadata, entity]) => !metadata.hasId(entity) || cellsOf(metadata, entity).some(needsId),
+    ([metadata, entity]) => !metadata.hasId(entity) || cellsOf(metadata, entity).some(isBlank),
   );
   const keyed = due.filter(([metadata, entity]) => metadata.hasId(entity));
-  const stored = new Set<string>();
-  for (const metadata of new Set(keyed.map(([metadata]) => metadata))) {
-    const keys = keyed
-      .filter(([its]) => its === metadata)
-      .map(([, entity]) => metadata.getEntityIdMap(entity));
-    while (keys.length > 0) {
-      const query = manager.createQueryBuilder(metadata.target, 'stored').withDeleted().callListeners(false);
-      const found = await query.whereInIds(keys.splice(0, ROWS_PER_QUERY)).cache(false).getMany();
-      for (const entity of found) stored.add(keyOf([metadata, entity]));
-    }
-  }
+  const stored = await findStored(manager, keyed);
   return due.filter((row) => !stored.has(keyOf(row)));
 }

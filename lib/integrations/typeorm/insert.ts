@@ -1,9 +1,10 @@
 // Listeners see rows but not statements. What depends on the statement is done here, around the builder.
 import type { InsertResult } from 'typeorm';
-import { gaplessOf, needsId } from '../../entities/fill.js';
+import { gaplessOf, isBlank, needsId } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
 import { IdColumn } from './columns.js';
 import { keepStoredValues, type Lookup, lookupOf, mayConflict, readStored } from './conflict.js';
+import { checkUpdate } from './drafts.js';
 import { fillCells } from './fill.js';
 import { type Builder, checkInsertHook, type Insert, runnerOf, setRunner, unsupported } from './internals.js';
 import type { Link } from './link.js';
@@ -26,6 +27,7 @@ const running = new WeakMap<Builder, () => void>();
 export function onStatement(link: Link, builder: Builder): void {
   running.get(builder)?.();
   if (isInsert(builder) && tableOf(builder)) checkInsertHook(builder);
+  checkUpdate(builder);
   prepareCommonTables(link, builder);
 }
 
@@ -33,6 +35,7 @@ export function onStatement(link: Link, builder: Builder): void {
 function prepareCommonTables(link: Link, builder: Builder): void {
   for (const { queryBuilder: inner } of builder.expressionMap.commonTableExpressions) {
     if (typeof inner === 'string') continue;
+    checkUpdate(inner);
     prepareCommonTables(link, inner);
     const table = isInsert(inner) && tableOf(inner);
     if (!table) continue;
@@ -70,12 +73,13 @@ export async function execute(link: Link, builder: Insert, table: Table, run: Ru
   if (!link.isChecked) await link.check(runner);
   const empty = rowsOf(builder).map((row) => {
     const cells = cellsOf(table.metadata, row);
-    return cells.every(needsId) ? cells : cells.filter(needsId);
+    return cells.every(isBlank) ? cells : cells.filter(isBlank);
   });
-  const [gapless] = gaplessOf(link.ids, table.marks).length > 0 ? gaplessOf(link.ids, empty.flat()) : [];
-  if (gapless && mayConflict(builder)) {
+  const gapless = gaplessOf(link.ids, table.marks).length > 0 ? gaplessOf(link.ids, empty.flat()) : [];
+  const wasted = mayConflict(builder) && gapless.find(needsId);
+  if (wasted) {
     throw refusal(
-      gapless.field,
+      wasted.field,
       'its tag is gapless, and an upsert or orIgnore that finds its row would leave a gap. Use save or insert.',
     );
   }
@@ -83,7 +87,9 @@ export async function execute(link: Link, builder: Insert, table: Table, run: Ru
   const narrowed = insertColumns.length > 0 ? rowsOf(builder) : [];
   for (const row of narrowed) listedColumns.set(row, insertColumns);
   try {
-    if (!gapless || runner) return await send(link, builder, table, empty, run);
+    // A listener may yet make a draft final, and a rollback is what takes its number off again.
+    const hasDraft = table.marks.some(({ field }) => field.when);
+    if ((gapless.length === 0 && !hasDraft) || runner) return await send(link, builder, table, empty, run);
     return await link.dataSource.transaction(({ queryRunner }) => {
       setRunner(builder, queryRunner);
       return send(link, builder, table, empty, run);

@@ -32,16 +32,18 @@ export interface Save {
   target?: EntityTarget<ObjectLiteral>;
   entities: ObjectLiteral[];
   options: SaveOptions;
-  /** Saves, with this manager or with that of a new transaction. */
-  run(manager: EntityManager): Promise<unknown>;
+  run(): Promise<unknown>;
+  /** Starts the save anew, in a transaction. */
+  inTransaction(): Promise<unknown>;
 }
 
 /** What is done for one DataSource. Each `run` does what TypeORM would have done. */
 export interface Hooks {
   /** The `@BeforeInsert` listeners and subscribers of a row are due. */
   announce(runner: QueryRunner, announcement: Announcement, row: Row, run: () => void): void;
-  /** A `save` that TypeORM splits into several writes: one with `chunk` or `listeners: false`. */
-  saveInParts(save: Save): Promise<unknown>;
+  /** The `@BeforeUpdate` listeners of a saved row have been started. `loaded` is what `save` compares it with. */
+  announcedUpdate(runner: QueryRunner, announcement: Announcement, row: Row, loaded: ObjectLiteral): void;
+  save(save: Save): Promise<unknown>;
   insert(builder: Insert, run: () => Promise<InsertResult>): Promise<InsertResult>;
   /** MongoDB has no builders, and its `insert` calls no listeners. */
   beforeMongoInsert(rows: Row[]): Promise<void>;
@@ -128,7 +130,7 @@ function ownerOf(object: object, method: string): object {
 }
 
 /** TypeORM 0.3 calls the DataSource `connection`. */
-function dataSourceOf(owner: object): DataSource & { [HOOKS]?: Hooks } {
+export function dataSourceOf(owner: object): DataSource & { [HOOKS]?: Hooks } {
   return Reflect.get(owner, 'dataSource') ?? Reflect.get(owner, 'connection');
 }
 
@@ -170,6 +172,16 @@ function hookListeners(broadcasters: object): void {
       else run(...args);
     },
   );
+  replace(
+    broadcasters,
+    'broadcastBeforeUpdateEvent',
+    (run, args: [...Args, ObjectLiteral?, ...unknown[]], { queryRunner }: { queryRunner: QueryRunner }) => {
+      const [announcement, metadata, entity, loaded] = args;
+      run(...args);
+      if (entity && loaded)
+        hooksOf(queryRunner)?.announcedUpdate(queryRunner, announcement, [metadata, entity], loaded);
+    },
+  );
 }
 
 /** Runs the `@BeforeInsert` listeners and subscribers of these rows, as one write. */
@@ -189,11 +201,16 @@ function hookSave(managers: object): void {
       object,
       SaveOptions?,
     ];
-    const hooks = options && (options.chunk || options.listeners === false) ? hooksOf(manager) : undefined;
-    if (!hooks || !options) return run(...args);
-    const again = (other: EntityManager): Promise<unknown> =>
-      other === manager ? run(...args) : other.save(...(args as [object]));
-    return hooks.saveInParts({ manager, target, entities: [given].flat(), options, run: again });
+    const hooks = hooksOf(manager);
+    if (!hooks) return run(...args);
+    return hooks.save({
+      manager,
+      target,
+      entities: [given].flat(),
+      options: options ?? {},
+      run: () => run(...args),
+      inTransaction: () => manager.transaction((inner) => inner.save(...(args as [object]))),
+    });
   });
 }
 
@@ -309,7 +326,7 @@ export function hookComparisons(
 }
 
 /** The query runner that a builder was given, if any. */
-export function runnerOf(builder: Insert): QueryRunner | undefined {
+export function runnerOf(builder: Builder): QueryRunner | undefined {
   return builder['queryRunner'];
 }
 

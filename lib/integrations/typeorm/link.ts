@@ -3,6 +3,7 @@ import type { IdService } from '../../entities/source.js';
 import { UnstoredNumbers } from '../../entities/unstored.js';
 import { IdGenError } from '../../errors.js';
 import { type IdColumn, idColumnsOf } from './columns.js';
+import { hasWhen } from './drafts.js';
 import type { Builder } from './internals.js';
 
 const LINK = Symbol.for('nestjs-idgen:link');
@@ -23,6 +24,8 @@ export class Link {
   columns: IdColumn[] = [];
   /** Whether the service is made, and every column is known to fit its tag. */
   isChecked = false;
+  /** Whether any entity has a field with `when`. */
+  hasWhen = false;
 
   static of(dataSource: DataSource): Link | undefined {
     return Reflect.get(dataSource, LINK);
@@ -42,6 +45,7 @@ export class Link {
   /** Reads the entities anew. Each `initialize()` replaces them, and the subscribers too. */
   prepare(): void {
     this.isChecked = false;
+    this.hasWhen = this.dataSource.entityMetadatas.some(hasWhen);
     this.columns = idColumnsOf(this.dataSource, () => this.service.now(), notReady);
     this.subscribe();
   }

@@ -1,7 +1,8 @@
 import type { DataSource, EntityMetadata, ObjectLiteral, ValueTransformer } from 'typeorm';
 import type { FieldRef } from '../../entities/fill.js';
 import type { IdTag } from '../../options/tags.js';
-import type { Column, Insert, Row } from './internals.js';
+import type { Builder, Column, Insert, Row } from './internals.js';
+import { storedView, willStore } from './stored-view.js';
 import { type GeneratedField, generatedFieldsOf, misuse } from '../../entities/generated-id.decorator.js';
 
 /** A column whose property carries `@GeneratedId()`. */
@@ -10,16 +11,21 @@ export interface Mark {
   field: GeneratedField;
 }
 
-/** One marked column of one row. The object is the entity, or the object embedded in it. */
-export interface Cell extends FieldRef, Mark {
-  object: ObjectLiteral;
-  entity: ObjectLiteral;
+/** A mark of one class. The subclasses that share a table each have their own. */
+export interface ClassMark extends Mark {
   metadata: EntityMetadata;
+}
+
+/** One marked column of one row. The object is the entity, or the object embedded in it. */
+export interface Cell extends FieldRef, ClassMark {
+  object: ObjectLiteral;
+  /** The row: the entity, or for an update, the entity with the stored values that it lacks. */
+  entity: ObjectLiteral;
 }
 
 export interface Table {
   metadata: EntityMetadata;
-  marks: Mark[];
+  marks: ClassMark[];
 }
 
 /** What `idTransformer` gives. Each DataSource puts an `IdColumn` in its place. */
@@ -39,7 +45,7 @@ export function hasIdColumns({ entityMetadatas }: DataSource): boolean {
 
 const MARKS = Symbol.for('nestjs-idgen:marks');
 
-export function marksOf(metadata: EntityMetadata & { [MARKS]?: Mark[] }): Mark[] {
+export function marksOf(metadata: EntityMetadata & { [MARKS]?: ClassMark[] }): ClassMark[] {
   return (metadata[MARKS] ??= metadata.columns.flatMap((column) => {
     const owner = column.embeddedMetadata?.type ?? metadata.target;
     const fields = typeof owner === 'function' ? generatedFieldsOf(owner.prototype as object) : [];
@@ -58,12 +64,24 @@ export function marksOf(metadata: EntityMetadata & { [MARKS]?: Mark[] }): Mark[]
         'TypeORM fails on a bigint key in an entity with relations. Type it as a string.',
       );
     }
-    return [{ column, field }];
+    if (field.when && (!column.isNullable || !column.isUpdate || column.isPrimary || isMongo(metadata))) {
+      throw misuse(field.label, 'with when, it needs a SQL column that is nullable and can be updated.');
+    }
+    return [{ metadata, column, field }];
   }));
 }
 
-/** The marks of an insert's entity and of the subclasses that share its table, if there are any. */
-export function tableOf({ expressionMap: { mainAlias } }: Insert): Table | undefined {
+function isMongo(metadata: EntityMetadata): boolean {
+  return metadata.objectIdColumn !== undefined;
+}
+
+/** What leads from the entity to the embedded object that has the mark, such as `billing.`. */
+export function pathOf({ column, field }: Mark): string {
+  return column.propertyPath.slice(0, -field.property.length);
+}
+
+/** The marks of a statement's entity and of the subclasses that share its table, if there are any. */
+export function tableOf({ expressionMap: { mainAlias } }: Builder): Table | undefined {
   if (!mainAlias?.hasMetadata) return undefined;
   const { metadata } = mainAlias;
   const children = metadata.childEntityMetadatas;
@@ -80,16 +98,30 @@ export function rowsOf({ expressionMap: { valuesSet } }: Insert): ObjectLiteral[
   return valuesSet ? [valuesSet] : [];
 }
 
-/** The marked columns of one row, added to `cells`. */
-export function cellsOf(table: EntityMetadata, entity: ObjectLiteral, cells: Cell[] = []): Cell[] {
+/** The marked columns of one row, added to `cells`. For an update, `whole` is the row that it will leave. */
+export function cellsOf(
+  table: EntityMetadata,
+  entity: ObjectLiteral,
+  cells: Cell[] = [],
+  whole = entity,
+): Cell[] {
   const metadata = table.findInheritanceMetadata(entity);
-  for (const { column, field } of marksOf(metadata)) {
-    let object: ObjectLiteral | undefined = entity;
-    if (column.embeddedMetadata)
-      for (const name of column.embeddedMetadata.parentPropertyNames) object = object?.[name];
-    if (object) cells.push({ object, field, column, entity, metadata, isKey: column.isPrimary });
+  for (const mark of marksOf(metadata)) {
+    const { column, field } = mark;
+    const object = ownerOf(column, entity);
+    if (!object) continue;
+    const cell: Cell = { object, field, column, entity: whole, metadata, isKey: column.isPrimary };
+    if (field.readsObject) cell.row = storedView(metadata, whole, ownerOf(column, whole), pathOf(mark));
+    if (field.when) cell.willStore = (name, value) => willStore(metadata, pathOf(mark) + name, value);
+    cells.push(cell);
   }
   return cells;
+}
+
+function ownerOf({ embeddedMetadata }: Column, entity: ObjectLiteral): ObjectLiteral | undefined {
+  let object: ObjectLiteral | undefined = entity;
+  if (embeddedMetadata) for (const name of embeddedMetadata.parentPropertyNames) object = object?.[name];
+  return object;
 }
 
 export function cellsIn(rows: Row[]): Cell[] {

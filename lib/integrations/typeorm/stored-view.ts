@@ -55,6 +55,15 @@ function reloaded(column: Column, value: unknown): unknown {
   return transformers.reduceRight((result, transformer) => transformer.from(result), stored);
 }
 
+/** A column that is left out stores null, unless the database makes its value. That of a SQL expression is not known. */
+export function willStore(metadata: EntityMetadata, path: string, value: unknown): unknown {
+  const column = metadata.findColumnWithPropertyPathStrict(path);
+  if (!column || metadata.findRelationWithPropertyPath(path)) return value;
+  if (value !== undefined) return typeof value === 'function' ? undefined : value;
+  const isMade = column.default !== undefined || column.asExpression || column.relationMetadata;
+  return column.isNullable && !isMade ? null : undefined;
+}
+
 /** The day that the row stores for a `Date`, if only columns of the type `date` hold it. */
 export function storedDay(
   { driver }: DataSource,

@@ -1,0 +1,160 @@
+import { GeneratedId } from 'nestjs-idgen';
+import { sqlLedger } from 'nestjs-idgen/sql';
+import * as orm from 'typeorm';
+import { billOptions, draftIds, quoteOptions, upTo } from './drafts.js';
+import { times } from './support.js';
+import { connect } from './typeorm-databases.js';
+
+const { Column, Entity } = orm;
+
+@Entity()
+class Draft {
+  @orm.PrimaryGeneratedColumn() id: number;
+  @Column('varchar', { nullable: true, unique: true }) @GeneratedId('bill', billOptions) number: any;
+  @Column('varchar', { nullable: true }) @GeneratedId('quote', quoteOptions) quote: any;
+  @Column() branch: string;
+  @Column({ default: 'draft' }) status: string;
+  @Column({ default: 1, select: false }) total: number;
+  @Column({ nullable: true }) offer: string;
+  @Column({ nullable: true }) pattern: string;
+  @Column({ nullable: true, unique: true }) note: string;
+  @orm.ManyToOne(() => Folder, (folder) => folder.drafts) folder: any;
+
+  @orm.BeforeUpdate()
+  async approve() {
+    await new Promise(setImmediate);
+    if (this.note?.startsWith('approved')) this.status = 'final';
+  }
+}
+
+@Entity()
+class Folder {
+  @orm.PrimaryGeneratedColumn() id: number;
+  @orm.OneToMany(() => Draft, (draft) => draft.folder, { cascade: true }) drafts: any;
+}
+
+export function describeDrafts(type: string, urlOf: (type: string) => string) {
+  describe(`drafts on ${type}`, () => {
+    let ids, db: orm.DataSource, drafts: orm.Repository<Draft>, branch: string;
+    let round = 0;
+    const add = (more = {}) => drafts.save(drafts.create({ branch, ...more }));
+    const load = ({ id }) => drafts.findOneByOrFail({ id });
+    const final = (draft) => Object.assign(draft, { status: 'final' });
+    const numbers = async () =>
+      (await drafts.findBy({ branch })).flatMap(({ number }) => number ?? []).sort();
+
+    beforeAll(async () => {
+      ids = await draftIds(sqlLedger(urlOf(type)));
+      db = await connect(ids, { type, url: urlOf(type), entities: [Draft, Folder], dropSchema: false });
+      drafts = db.getRepository(Draft);
+    });
+    beforeEach(() => (branch = `d${++round}`));
+    afterAll(() => Promise.all([db.destroy(), ids.close()]));
+
+    it('numbers only the final rows of an insert, each by its series', async () => {
+      const rows: any[] = [{}, { status: 'final' }, { status: 'final', pattern: 'S/{scope}/{seq}' }];
+      await drafts.insert(rows.map((row) => Object.assign(row, { branch })));
+      expect(rows.map(({ number }) => number ?? null)).toEqual([null, `${branch}-001`, `S/${branch}/2`]);
+      expect(await load(rows[0])).toMatchObject({ number: null, quote: null });
+    });
+
+    it.each([{}, { listeners: false }, { chunk: 1 }])(
+      'gives one number to each draft that several requests finalise at once, with %j',
+      async (options) => {
+        const rows = await Promise.all(times(3, () => add()));
+        const copies = await Promise.all(times(6, () => Promise.all(rows.map(load))));
+        const inOrder = (copy, i) => (i % 2 ? copy.toReversed() : copy).map(final);
+        await Promise.all(copies.map((copy, i) => drafts.save(inOrder(copy, i), options)));
+        expect(await numbers()).toEqual(upTo(branch, 3));
+        const stored = (await Promise.all(rows.map(load))).map(({ number }) => number);
+        for (const copy of copies) expect(copy.map(({ number }) => number)).toEqual(stored);
+      },
+    );
+
+    it('shows when and scope the whole row in a partial save, and shows the number each time', async () => {
+      const [{ id }, free] = [await add(), await add({ total: 0 })];
+      for (let i = 0; i < 2; i++)
+        expect((await drafts.save({ id, status: 'final' })).number).toBe(`${branch}-001`);
+      await drafts.save({ id: free.id, status: 'final' });
+      expect(await numbers()).toEqual(upTo(branch, 1));
+      expect((await drafts.save({ id: free.id, total: 5 })).number).toBe(`${branch}-002`);
+    });
+
+    it('sees what a listener sets, and follows cascades', async () => {
+      const draft = Object.assign(await add(), { note: `approved ${branch}` });
+      await db.manager.save(Folder, { drafts: [draft, { branch, status: 'final' }] });
+      expect(await numbers()).toEqual(upTo(branch, 2));
+    });
+
+    it('never changes a number that is set', async () => {
+      const draft = await add();
+      const stale = await load(draft);
+      await drafts.save(final(draft));
+      await drafts.save(stale);
+      expect([stale.number, await load(draft)]).toMatchObject([draft.number, { status: 'draft' }]);
+      await expect(drafts.save({ id: draft.id, number: 'other' })).rejects.toThrow(/never changes/);
+      await drafts.save({ id: draft.id, status: 'final', number: null });
+      expect(await numbers()).toEqual(upTo(branch, 1));
+    });
+
+    it('reads the row past an old snapshot', async () => {
+      const [first, second] = [await add(), await add({ total: 0 })];
+      await db.transaction(async (manager) => {
+        const [one, two] = await manager.find(Draft, { where: { branch }, order: { id: 'ASC' } });
+        await drafts.save([final(first), final(second)]);
+        await manager.save([final(one), Object.assign(two, { total: 5 })]);
+        expect(one.number).toBe(first.number);
+      });
+      expect(await load(second)).toMatchObject({ status: 'draft', number: null });
+    });
+
+    it('leaves no gap and no number after a failure or a rollback', async () => {
+      await add({ note: branch });
+      const draft = Object.assign(final(await add()), { note: branch, offer: 'yes' });
+      await expect(drafts.save(draft)).rejects.toThrow(/duplicate/i);
+      expect(draft).toMatchObject({ number: null, quote: null });
+      const copy = await load(draft);
+      const undone = db.transaction(async (manager) => {
+        await manager.save(Object.assign(draft, { note: null }));
+        await manager.save(copy);
+        throw new Error(copy.number);
+      });
+      await expect(undone).rejects.toThrow(`${branch}-001`);
+      expect([draft.number, copy.number]).toEqual([null, null]);
+      expect((await drafts.save(draft)).number).toBe(`${branch}-001`);
+    });
+
+    it('takes one number from a tag that is not gapless', async () => {
+      const { id } = await add();
+      const saved = await Promise.all(times(5, () => drafts.save({ id, offer: 'yes' })));
+      expect(saved.map(({ quote }) => quote)).toEqual(times(5, () => `Q${branch}-001`));
+    });
+
+    it('starts a transaction on a query runner that has none', async () => {
+      const runner = db.createQueryRunner();
+      await runner.manager.save(final(await add())).finally(() => runner.release());
+      expect(await numbers()).toEqual(upTo(branch, 1));
+    });
+
+    it('refuses two copies of a draft in one save', async () => {
+      const draft = await add();
+      await expect(drafts.save([final(draft), final(await load(draft))])).rejects.toThrow(/twice at once/);
+    });
+
+    it('refuses what it cannot fill, and lets other columns be updated', async () => {
+      const { id } = await add();
+      for (const write of [
+        () => drafts.update(id, { status: 'final' }),
+        () => drafts.increment({ id }, 'total', 1),
+        () => drafts.upsert({ id, branch, total: 2 }, ['id']),
+        () => drafts.save({ id, status: 'final' }, { transaction: false }),
+      ])
+        await expect(write()).rejects.toThrow(/could make a draft final. Use save/);
+      await expect(drafts.update(id, { number: null })).rejects.toThrow(/change a number/);
+      await expect(drafts.save({ id, status: (() => "'final'") as any })).rejects.toThrow(/reads status/);
+      await drafts.update(id, { note: branch });
+      await drafts.upsert({ note: branch, branch, pattern: 'x' }, ['note']);
+      expect(await load({ id })).toMatchObject({ note: branch, pattern: 'x', status: 'draft', number: null });
+    });
+  });
+}
