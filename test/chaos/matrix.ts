@@ -4,6 +4,7 @@ import { startCluster } from '../support/topologies/cluster.js';
 import { startHosts } from '../support/topologies/hosts.js';
 import { startSentinel } from '../support/topologies/sentinel.js';
 import { startSingle } from '../support/topologies/single.js';
+import { runBilling, type Size } from './billing/bill.js';
 import { CHANGES } from './changes/changes.js';
 import { runChanges } from './changes/play.js';
 import type { Row } from './row.js';
@@ -78,6 +79,12 @@ function changeRows(pairs: number, controls: number, only: string): Row[] {
   ];
 }
 
+const billingRow = (size: Size): Row => ({
+  group: 'billing',
+  name: `billing ${size.tenants} tenants`,
+  run: (seed, log) => runBilling(size, seed, log),
+});
+
 export const shortMatrix = (only: string): Row[] => [
   faultRow('one Redis', 'redis-8', 0, 3),
   faultRow('one Redis, TLS', 'redis-7.0', 0, 1),
@@ -90,6 +97,7 @@ export const shortMatrix = (only: string): Row[] => [
   ...setupRows('failovers', FAILOVERS, 0, 0),
   ...setupRows('faults', [GAP_CONTROL], 0, 0),
   sqlRow(0, 0),
+  billingRow({ tenants: 30, drafts: 200, kills: 1 }),
 ];
 
 export const longMatrix = (only: string): Row[] => [
@@ -107,4 +115,5 @@ export const longMatrix = (only: string): Row[] => [
   ...setupRows('failovers', FAILOVERS, ALL, 6),
   ...setupRows('faults', [GAP_CONTROL], 0, 0),
   sqlRow(2, 2),
+  billingRow({ tenants: 2000, drafts: 10_000, kills: 8 }),
 ];

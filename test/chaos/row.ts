@@ -7,6 +7,7 @@ export const GROUPS = {
   failovers: 'Failovers of the database, and PgBouncer',
   changes: 'Changes by an operator',
   gapless: 'Gapless numbers',
+  billing: 'Billing for many tenants',
 };
 
 export interface Row {
