@@ -24,29 +24,54 @@ async function boot(tag: string, options: object) {
   return ids;
 }
 
-it("numbers each company's fiscal year from 1, through rollbacks and a flush", async () => {
+it('bills companies from their settings page to their deletion, through rollbacks and a flush', async () => {
   const env = { REDIS_URL: redis.server.url, DATABASE_URL: postgres.url };
   const { values: imports } = await section(PAGE, 'Declare the series').run({ env });
   const app = await Test.createTestingModule({ imports }).compile();
   const client = new pg.Client(postgres.url);
   opened.push(app, { close: () => client.end() });
   await client.connect();
-  await client.query('CREATE TABLE invoices (number text PRIMARY KEY, total integer CHECK (total > 0))');
-  const globals = { ids: app.get(IdGenService) };
-
-  const peeks = await section(PAGE, 'Backdated invoices').run({ globals });
-  expect(peeks.values).toEqual(['ACME/2026-27/00001', 'ACME/2027-28/00001']);
-
-  const { createInvoice } = (await section(PAGE, 'Numbers without gaps').run({ globals })).declared;
-  expect(await createInvoice(client, 'ACME', 10, '2027-04-01')).toBe('ACME/2027-28/00001');
-  await expect(createInvoice(client, 'ACME', -1, '2027-04-02')).rejects.toThrow('check constraint');
-  await redis.client.flushall();
-  expect(await createInvoice(client, 'ACME', 10, '2027-04-02')).toBe('ACME/2027-28/00002');
-  expect(await createInvoice(client, 'ACME', 10, '2027-03-31')).toBe('ACME/2026-27/00001');
-  expect(await createInvoice(client, 'ZED', 10)).toMatch(/^ZED\/\d{4}-\d\d\/00001$/);
-  await expect(globals.ids.next('invoice', { scope: 'ACME', transaction: client })).rejects.toThrow(
-    /transaction/,
+  await client.query(
+    "CREATE TABLE invoices (company text, number text CHECK (number NOT LIKE 'X%'), UNIQUE (company, number))",
   );
+  const ids = app.get(IdGenService);
+  const run = (heading: string) => section(PAGE, heading).run({ globals: { ids } });
+
+  expect((await run('The settings page')).values).toEqual([
+    { next: 'A/0050' },
+    { field: 'pattern', message: expect.stringMatching(/the limit is 16\.$/) },
+  ]);
+  expect((await run('Backdated invoices')).values).toEqual(['STD/26-27/00001', 'STD/27-28/00001']);
+
+  const { createInvoice } = (await run('Numbers without gaps')).declared;
+  const create = (...args: unknown[]) => createInvoice(client, ...args);
+  expect(await create('zed', null, '2027-04-01')).toBe('STD/27-28/00001');
+  await expect(create('zed', { pattern: 'X{FY}-{seq}' }, '2027-04-02')).rejects.toThrow('check constraint');
+  await redis.client.flushall();
+  expect(await create('zed', { pattern: 'Z{FY}-{seq}' }, '2027-04-02')).toBe('Z2027-2');
+  await expect(create('zed', null, '2027-04-01')).rejects.toMatchObject({
+    facts: { lastDate: '2027-04-02' },
+  });
+  expect(await create('zed', null, '2027-03-31')).toBe('STD/26-27/00001');
+  await expect(ids.next('invoice', { scope: 'zed', transaction: client })).rejects.toThrow(/transaction/);
+
+  const series = { pattern: 'A/{seq}' };
+  const { continueAfter } = (await run('Importing old invoices')).declared;
+  for (const [last, end] of [
+    ['A/70', 'ROLLBACK'],
+    ['A/4', 'COMMIT'],
+  ]) {
+    await client.query('BEGIN');
+    await continueAfter(client, 'acme', series, last, '2020-01-01');
+    await client.query(end);
+  }
+  expect(await create('acme', series)).toBe('A/5');
+  expect((await run('The audit')).values).toEqual([
+    { missing: [{ from: 'A/2', to: 'A/3' }], repeated: ['A/4'], foreign: ['A/9'] },
+  ]);
+
+  await run('Deleting a tenant');
+  expect((await ids.counters('invoice')).counters.map(({ scope }) => scope)).toEqual(['zed', 'zed']);
 });
 
 const { rows } = readPage(PAGE).tokens.find(({ type }) => type === 'table') as Tokens.Table;
