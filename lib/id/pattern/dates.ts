@@ -1,4 +1,4 @@
-import { LruCache } from '../../plumbing/lru-cache.js';
+import { getOrAdd, LruCache } from '../../plumbing/lru-cache.js';
 import {
   DAY,
   DAY_MS,
@@ -32,8 +32,15 @@ export type Reset = (typeof RESETS)[number];
 const MONTH_NAMES = 'Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec'.split(' ');
 const monthOf = (time: LocalTime): number => Number(time.slice(4, 6));
 
+/** Thousands of series share the few days on which a fiscal year can start. */
+const partsByStart = new Map<string, DatePart[]>();
+
 /** The date parts by their tokens. Of two tokens that begin alike, the longer comes first. */
-export function dateParts(fiscalYearStart = NEW_YEAR): DatePart[] {
+export function dateParts(fiscalYearStart = NEW_YEAR): readonly DatePart[] {
+  return getOrAdd(partsByStart, fiscalYearStart, () => newDateParts(fiscalYearStart));
+}
+
+function newDateParts(fiscalYearStart: string): DatePart[] {
   const { year, quarter } = fiscalUnits(fiscalYearStart);
   const lastYear = (time: LocalTime): string =>
     String(Number(year.periodOf(time)) + (fiscalYearStart === NEW_YEAR ? 0 : 1));
