@@ -10,7 +10,7 @@ import { INCR, inProcess, NEXTVAL, UPSERT } from './peers.js';
 import { COMMITTING, next, ours, type Entry } from './races.js';
 import { createNumbers, upsert } from './upsert.js';
 
-type Feature = Setup & { entries: Entry[] };
+export type Feature = Setup & { entries: Entry[] };
 
 const nextCounter = ours('next counter', (app) => () => app.ids.next('counter'));
 
@@ -40,7 +40,7 @@ const redisLedger: Feature = {
 };
 
 /** Each call is a transaction that draws a number and stores a row with it. */
-async function invoicing({ pool }: App, draw: (client: PoolClient) => Promise<string>): Promise<Call> {
+export async function invoicing({ pool }: App, draw: (client: PoolClient) => Promise<string>): Promise<Call> {
   await pool.query('CREATE TABLE IF NOT EXISTS invoices (number bigint)');
   await createNumbers(pool);
   return async () => {

@@ -3,6 +3,7 @@ import { RATES } from './arrivals.js';
 import { isHigherBetter, show, times, type Figure } from './figures.js';
 import { NOISE_BYTES, PROBES } from './memory.js';
 import { ORMS } from './orms.js';
+import { WITHOUT } from './series.js';
 
 interface Goal {
   figure: string;
@@ -58,6 +59,9 @@ export const GOALS: Goal[] = [
   ratio('gapless next x1 loopback', 0.9),
   ratio('gapless next x8 loopback', 0.9),
   value('gapless statements', 1),
+  ...['next x1', 'next x256', 'gapless next x8'].map((row) =>
+    ratio(`series ${row} loopback: against ${WITHOUT}`, 1 / 1.1),
+  ),
   ratio('code next x64 loopback', 2),
   ratio('idgen_next insert(10000) x1 loopback', 0.8),
   ratio('opaque encode and decode x1 loopback', 4),

@@ -20,7 +20,7 @@ export interface Entrant {
   /** The Redis command that it sends, if not a script. */
   command?: string;
   /** `notes` goes into the score, for what only the entrant can see. */
-  prepare(app: App, notes: Notes): Loops.Call | Promise<Loops.Call>;
+  prepare(app: App, notes: Notes, isQuick: boolean): Loops.Call | Promise<Loops.Call>;
 }
 
 export interface Pace {
@@ -29,6 +29,7 @@ export interface Pace {
   warmUpMs: number;
   rounds: number;
   roundMs: number;
+  isQuick?: boolean;
 }
 
 export interface Race {
@@ -94,7 +95,7 @@ async function warmUp(
   const loops = (await import(`./loops.js?copy=${loopCopies++}`)) as typeof Loops;
   const run = entrant.isSync ? loops.runSync : loops.runAsync;
   const notes: Notes = {};
-  const call = await entrant.prepare(app, notes);
+  const call = await entrant.prepare(app, notes, pace.isQuick ?? false);
   await sleep(pace.restMs ?? 0);
   const warm = await run(call, { durationMs: pace.warmUpMs, callers, stride: 1 });
   // Odd, so that it keeps in step with no batch size.

@@ -2,6 +2,7 @@
 import type { IdGenService } from 'nestjs-idgen';
 import type { App, Setup } from './app.js';
 import { whole, type Figure } from './figures.js';
+import { seriesOf } from './series.js';
 import { STRATEGIES, type Strategy } from './strategies.js';
 
 export interface Probe {
@@ -34,6 +35,9 @@ export const PROBES: Probe[] = [
   probe('ordered', 'tags', 400_000, (ids, i) => ids.next(`tag-${i}`)),
   probe('counter', 'scopes', 400_000, inNewScope),
   probe('serial', 'scopes', 200_000, inNewScope),
+  probe('serial', 'series', 100_000, (ids, i) =>
+    ids.next('id', { scope: `tenant-${i}`, series: seriesOf(i) }),
+  ),
   {
     id: 'memory redis-ledger scopes',
     unit: "`counter` scopes with `ledger: 'redis'`",

@@ -11,6 +11,7 @@ import { ORMS } from './orms.js';
 import { PROCESSES } from './processes.js';
 import { entriesOf, type Entry } from './races.js';
 import { SCOPES } from './scopes.js';
+import { SERIES } from './series.js';
 import type { Urls } from './servers.js';
 import { generatorsOf, STRATEGY_NAMES } from './strategies.js';
 
@@ -75,11 +76,13 @@ export const PARTS: Part[] = [
       racesOf(name, network, entriesOf(name, network)),
     ),
   })),
-  ...Object.entries({ ...FEATURES, ...KEYS, ...ORMS }).map(([name, { entries, ...setup }]) => ({
-    name,
-    setup,
-    rows: racesOf(name, 'loopback', entries),
-  })),
+  ...Object.entries({ ...FEATURES, series: SERIES, ...KEYS, ...ORMS }).map(
+    ([name, { entries, ...setup }]) => ({
+      name,
+      setup,
+      rows: racesOf(name, 'loopback', entries),
+    }),
+  ),
   { name: 'arrivals', rows: ARRIVALS },
   { name: 'scopes', rows: SCOPES },
   { name: 'cold start', rows: COLD_START },

@@ -22,7 +22,7 @@ export interface RowResult {
   failure?: string;
 }
 
-const QUICK: Pace = { warmUpMs: 5, rounds: 1, roundMs: 15 };
+const QUICK: Pace = { warmUpMs: 5, rounds: 1, roundMs: 15, isQuick: true };
 const USUAL: Pace = { warmUpMs: 120, rounds: 3, roundMs: 100 };
 const THOROUGH: Pace = { warmUpMs: 500, rounds: 5, roundMs: 250 };
 
