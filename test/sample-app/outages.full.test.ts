@@ -89,6 +89,33 @@ it('blames only Redis while it is down, goes on with what needs no Redis, and st
   expect(await countOrders('refused')).toBe(1);
 });
 
+it('stores each order once while its connections are cut under it', async () => {
+  await app.http.put('/companies/cut').send({ pattern: 'C{seq}' }).expect(200);
+  const statuses = new Set<number>();
+  const invoices: string[] = [];
+  async function customer(name: number) {
+    for (let count = 0; count < 10;) {
+      const { status, body } = await app.http
+        .post('/orders')
+        .set('Idempotency-Key', `${name} ${count}`)
+        .send({ item: 'tea', companyId: 'cut' });
+      statuses.add(status);
+      if (status !== 503) invoices[name * 10 + count++] = body.invoice;
+    }
+  }
+  const client = await connect();
+  const customers = Promise.all(Array.from({ length: 8 }, (_, name) => customer(name)));
+  for (let goal = 5; goal < 60; goal += 10) {
+    await until('more orders are placed', () => invoices.filter(Boolean).length >= goal || statuses.has(500));
+    await client.query(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+      WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()`);
+  }
+  await customers.finally(() => client.end());
+  expect(statuses).toEqual(new Set([201, 503]));
+  expect(new Set(invoices)).toEqual(new Set(Array.from({ length: 80 }, (_, at) => `C${at + 1}`)));
+  await app.http.get('/companies/cut/audit').expect(200, WHOLE);
+});
+
 it('says that Redis has come back asking for a password', async () => {
   await redis.client.config('SET', 'requirepass', 'hunter2');
   await redis.client.client('KILL', 'TYPE', 'normal');
