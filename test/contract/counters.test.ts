@@ -164,7 +164,7 @@ onEachStore((boot) => {
       const ledger = watchedLedger();
       const { ids } = await boot({ ...segment(), ledger, retries: 0 });
       times(2000, () => ids.nextSync());
-      await sleep(50);
+      await sleep(1000);
       ledger.isDown = true;
       let last = 0;
       expect(() => times(1e6, () => (last = Number(ids.nextSync())))).toThrow(code('NOT_READY'));

@@ -95,6 +95,8 @@ class Caller {
     }
     call.endMs ||= nowMs();
     if (cancel) cancel();
+    if (call.defect)
+      call.defect += ` (${count} IDs, skip to ${asked.skipsTo}, ${Math.round(call.endMs - call.startMs)} ms, ${call.code})`;
     losses?.ended(call, count);
     return call;
   }
