@@ -18,6 +18,7 @@ export interface Source {
 }
 
 const GRACE_MS = 250;
+const GRACE_STEPS = 5;
 const MAX_COUNTED_BATCH = 50;
 const ONE_AT_LEAST_IN = 30;
 const ONE_RAISE_IN = 15;
@@ -37,7 +38,12 @@ export function toNumbers(tag: string, ids: string[], { series }: Choice): bigin
 
 /** Timers, not a stopwatch: when the machine is busy or the process paused, this is late by as much as the app. */
 function afterDeadline(timeoutMs: number, action: () => void): () => void {
-  let timer = setTimeout(() => (timer = setTimeout(action, GRACE_MS)), timeoutMs);
+  let timer: NodeJS.Timeout;
+  // The grace comes in steps, so that it lasts several turns of the event loop however long each takes.
+  const wait = (ms: number, steps: number): void => {
+    timer = setTimeout(() => (steps > 0 ? wait(GRACE_MS / GRACE_STEPS, steps - 1) : action()), ms);
+  };
+  wait(timeoutMs, GRACE_STEPS);
   return () => clearTimeout(timer);
 }
 
