@@ -20,6 +20,12 @@ export class Order {
 
   @ApiProperty({ type: String, nullable: true, example: 'INV-2027-00001', description: 'A draft has none' })
   @Column('text', { nullable: true })
+  @GeneratedId('invoice', {
+    as: 'string',
+    when: (order: Order) => !order.draft,
+    scope: (order: Order) => order.companyId,
+    series: (order: Order) => order.company.series,
+  })
   invoice!: string | null;
 
   @ApiProperty()

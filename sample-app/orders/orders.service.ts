@@ -1,7 +1,7 @@
 import { Injectable, NotFoundException, UnprocessableEntityException } from '@nestjs/common';
 import { InjectRepository } from '@nestjs/typeorm';
 import { IdGenService } from 'nestjs-idgen';
-import { type EntityManager, LessThan, Repository } from 'typeorm';
+import { LessThan, Repository } from 'typeorm';
 import { CompaniesService } from '../companies/companies.service.js';
 import { REQUEST_TIMEOUT_MS } from '../errors.interceptor.js';
 import type { NewOrder } from './new-order.dto.js';
@@ -27,9 +27,8 @@ export class OrdersService {
     const [id, code] = await Promise.all([this.ids.next('order'), this.ids.next('orderCode')]);
     const order = this.orders.create({ ...wanted, id, code, company, idempotencyKey, invoice: null });
     try {
-      // The invoice number is drawn in this transaction, so a failure gives it back.
+      // Unless it is a draft, its invoice number is drawn in this transaction, so a failure gives it back.
       await this.orders.manager.transaction(async (manager) => {
-        await this.number(order, manager);
         await manager.insert(Order, order);
         // A client that has been told 503 must not find its order stored later.
         deadline.throwIfAborted();
@@ -44,17 +43,12 @@ export class OrdersService {
     }
   }
 
-  /** The lock on the row makes a second request wait, and then find the number of the first. */
+  /** `save` draws the number. A second request gets the number of the first. */
   finalize(id: string): Promise<Order> {
     return this.orders.manager.transaction(async (manager) => {
-      const order = await manager.findOne(Order, {
-        where: { id },
-        relations: { company: true },
-        lock: { mode: 'pessimistic_write', tables: ['sample_orders'] },
-      });
+      const order = await manager.findOne(Order, { where: { id }, relations: { company: true } });
       if (!order) throw new NotFoundException(`There is no order ${id}`);
       order.draft = false;
-      await this.number(order, manager);
       return manager.save(order);
     });
   }
@@ -69,12 +63,6 @@ export class OrdersService {
     const order = await this.orders.findOneBy({ [by]: value });
     if (!order) throw new NotFoundException(`There is no order ${value}`);
     return order;
-  }
-
-  private async number(order: Order, transaction: EntityManager): Promise<void> {
-    if (order.draft || order.invoice) return;
-    const { id: scope, series } = order.company;
-    order.invoice = await this.ids.next('invoice', { scope, series, transaction });
   }
 
   private async placedBefore(wanted: NewOrder, idempotencyKey?: string): Promise<Order | null> {
