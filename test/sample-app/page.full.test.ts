@@ -98,6 +98,16 @@ it.each([900, 320])('moves no button, whatever the decoder shows, at a width of 
   expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(width);
 });
 
+it('keeps a button under the finger while the decoder is partly scrolled away', async () => {
+  await page.setViewportSize({ width: 360, height: 700 });
+  await page.evaluate(`document.querySelector('.shard .value').scrollIntoView()`);
+  const place = () => page.getByRole('button', { name: 'Make an ID with timestamp' }).boundingBox();
+  const atFirst = await place();
+  await make('timestamp');
+  await page.getByText('A timestamp ID').waitFor();
+  expect(await place()).toEqual(atFirst);
+});
+
 it("shows a typed pattern's next number, or what to change, on a phone", async () => {
   await page.setViewportSize({ width: 360, height: 700 });
   const type = async (label: string, text: string) => {
