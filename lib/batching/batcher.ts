@@ -21,7 +21,7 @@ class Flight implements Batch {
   failure: { error: unknown } | undefined = undefined;
 
   constructor(
-    private readonly waiters: Waiters,
+    private readonly batcher: Batcher,
     readonly count: number,
     /** The newest call that it may serve. A later call needs an ID that is newer than this request. */
     readonly ordinal: number,
@@ -32,7 +32,7 @@ class Flight implements Batch {
   ) {}
 
   stillWanted(marginMs: number): number {
-    return Math.min(this.count, this.waiters.missingAfter(performance.now() + marginMs, this.ordinal));
+    return this.batcher.stillWanted(this, marginMs);
   }
 }
 
@@ -95,6 +95,13 @@ export class Batcher {
     await Promise.allSettled([this.lastCall]);
   }
 
+  /** For a flight. The calls that it leaves out fail now: they would take the numbers of later calls, and then time out. */
+  stillWanted(flight: Flight, marginMs: number): number {
+    const dueMs = performance.now() + marginMs;
+    if (flight === this.flights[0]) this.failDueBy(dueMs);
+    return Math.min(flight.count, this.waiters.missingAfter(dueMs, flight.ordinal));
+  }
+
   /** Calls are failed a little early, because timers fire late. */
   private get slackMs(): number {
     return Math.min(10, this.pending.timeoutMs / 20);
@@ -106,11 +113,15 @@ export class Batcher {
   }
 
   private readonly expire = (): void => {
-    const dueMs = performance.now() + 2 * this.slackMs;
-    const error = this.flights[0]?.lastError ?? this.supplier.whyLate?.() ?? TIMEOUT;
-    this.waiters.failWhile(({ deadlineMs }) => deadlineMs <= dueMs, error);
+    this.failDueBy(performance.now() + 2 * this.slackMs);
     this.watchOldest();
   };
+
+  private failDueBy(dueMs: number): void {
+    if ((this.waiters.head?.deadlineMs ?? Infinity) > dueMs) return;
+    const error = this.flights[0]?.lastError ?? this.supplier.whyLate?.() ?? TIMEOUT;
+    this.waiters.failWhile(({ deadlineMs }) => deadlineMs <= dueMs, error);
+  }
 
   private takeFrom(run: Run, formatter: Formatter): Id {
     const id = formatter.format(run, run.used++);
@@ -147,7 +158,7 @@ export class Batcher {
     const sharing = waiters.withAtLeast > 0 ? waiters.sharingAtLeast(head) : undefined;
     const { ordinal, deadlineMs } = sharing?.last ?? tail;
     const count = Math.min(sharing?.missing ?? waiters.missing - this.requested, supplier.maxCount);
-    const flight = new Flight(waiters, count, ordinal, deadlineMs, head.atLeast, flights.length > 0);
+    const flight = new Flight(this, count, ordinal, deadlineMs, head.atLeast, flights.length > 0);
     flights.push(flight);
     this.requested += count;
     supplier.supply(count, flight).then(

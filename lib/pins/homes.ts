@@ -4,6 +4,7 @@ import type { Log } from '../plumbing/monitor.js';
 import { Once } from '../plumbing/once.js';
 import { IdGenError } from '../errors.js';
 import type { LedgerClient } from '../ledger/client.js';
+import { DEFAULT_TAG } from '../options/names.js';
 import type { Fields } from '../redis/servers.js';
 import { LedgerBinding, VERIFY_MS } from './ledger-binding.js';
 
@@ -41,6 +42,7 @@ export class Homes {
 
   constructor(
     tags: readonly string[],
+    private readonly defaultCounts: boolean,
     private readonly fields: Fields,
     private readonly ledger: LedgerClient | undefined,
     private readonly clock: Clock,
@@ -62,6 +64,7 @@ export class Homes {
   /** Throws what refuses this app, and writes nothing. The first call must come before Redis gets its state. */
   async check(): Promise<void> {
     await this.learningAge.run();
+    if (this.defaultCounts) await this.binding.checkDefault(DEFAULT_TAG);
     await Promise.all([...this.declared.keys()].map((tag) => this.binding.check(tag)));
   }
 
@@ -79,13 +82,13 @@ export class Homes {
       if (await ledger.recall(row)) this.isBorn = false;
       else if (!this.isBorn && hasHosts) await ledger.raise(row, 1n);
     }
-    await this.writeBorn();
+    await this.writeFields();
     await Promise.all([...this.declared.values()].map((home) => home.run()));
   }
 
   /** Puts back what Redis has lost. A tag that another ledger has taken meanwhile is refused from now on. */
   async recheck(): Promise<void> {
-    await this.writeBorn();
+    await this.writeFields();
     const homes = [...this.declared.values(), ...this.undeclared.values()];
     for (const home of homes.filter(({ isDone, isRefused }) => isDone || isRefused)) {
       await this.bind(home).catch((error: unknown) => {
@@ -109,7 +112,8 @@ export class Homes {
     return home.verified.isDone ? undefined : home.verified.done;
   }
 
-  private async writeBorn(): Promise<void> {
+  private async writeFields(): Promise<void> {
+    if (this.defaultCounts) await this.binding.bindDefault();
     if (this.isBorn) await this.fields.ask(BORN, () => '3');
   }
 
@@ -119,6 +123,7 @@ export class Homes {
 
   private async bind(home: Home): Promise<void> {
     try {
+      if (!this.declared.has(home.tag)) await this.binding.checkDefault(home.tag);
       const hasCounted = await this.binding.bind(home.tag);
       if (hasCounted !== undefined) home.past = hasCounted ? 'certainly' : this.isBorn ? 'never' : 'maybe';
       home.isRefused = false;

@@ -3,10 +3,15 @@ import { keepAlive } from '../plumbing/deadline.js';
 import type { Log } from '../plumbing/monitor.js';
 import { IdGenError, quote } from '../errors.js';
 import type { LedgerIdentity } from '../ledger/identity.js';
+import { DEFAULT_TAG } from '../options/names.js';
 import type { Fields } from '../redis/servers.js';
 
 const ledgerField = (tag: string): string => `pin:ledger:${tag}`;
+/** Set by an app whose `default` counts in a database. It keeps `ledger: 'redis'` from the tags that it has yet to use. */
+const DEFAULT_FIELD = 'pin:ledger';
 export const placeField = (name: string): string => `pin:place:${name}`;
+const fieldsOf = (tag: string): string[] =>
+  tag === DEFAULT_TAG ? [ledgerField(tag), DEFAULT_FIELD] : [ledgerField(tag)];
 /** Set while a copy of the ledger takes the tag over. */
 const movingField = (tag: string): string => `pin:moving:${tag}`;
 /** Set by apps with `ledger: 'redis'`. */
@@ -75,13 +80,26 @@ export class LedgerBinding {
     return counted.length > 0 ? counted.includes('1') : undefined;
   }
 
+  /** For an app whose `default` counts. Two services may each have one, if both count in a database. */
+  async bindDefault(): Promise<void> {
+    const { identity } = this;
+    if (identity) await this.fields.ask(DEFAULT_FIELD, (stored) => stored || identity.name);
+  }
+
+  /** Refuses `ledger: 'redis'` a tag that is not declared, where another app's `default` counts in a database. */
+  async checkDefault(tag: string): Promise<void> {
+    const name = this.identity ? undefined : (await this.fields.ask(DEFAULT_FIELD)).find(Boolean);
+    if (name) throw this.refusal(tag, name);
+  }
+
   /** The names of the ledgers that Redis has for the tag. */
   async namesOf(tag: string): Promise<string[]> {
-    return [...new Set(await this.fields.ask(ledgerField(tag)))].filter(Boolean);
+    const names = await Promise.all(fieldsOf(tag).map((field) => this.fields.ask(field)));
+    return [...new Set(names.flat())].filter(Boolean);
   }
 
   async drop(tag: string): Promise<void> {
-    await this.fields.ask(ledgerField(tag), () => '');
+    for (const field of fieldsOf(tag)) await this.fields.ask(field, () => '');
   }
 
   /** Resolves to false if another app was quicker. */

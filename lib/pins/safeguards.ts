@@ -52,7 +52,14 @@ export class Safeguards {
       ledger,
     );
     this.older = new OlderCounters(needs.servers);
-    this.homes = new Homes(counting, fields, ledger, clock, monitor.log);
+    this.homes = new Homes(
+      counting,
+      declared.get(UNDECLARED)?.counts ?? false,
+      fields,
+      ledger,
+      clock,
+      monitor.log,
+    );
   }
 
   /** Throws what would refuse this app. It writes nothing. */

@@ -54,6 +54,20 @@ describe('no gap', () => {
     expect(await ids.next('t')).toBe('3');
   });
 
+  it('when a bulk call is too late to get all of its own', async () => {
+    const { deploy, ledger } = await site({ generators, timeoutMs: 2500 });
+    const { ids } = await deploy();
+    await ids.next('t');
+    ledger.delayMs = 2320;
+    const first = ids.next('t');
+    await sleep(20);
+    const bulk = ids.nextMany('t', 30).catch(({ code }) => code);
+    await sleep(1000);
+    ledger.delayMs = 20;
+    const single = ids.next('t');
+    expect([await first, await bulk, await single]).toEqual(['2', expect.any(String), '3']);
+  });
+
   it("between calls that give today's date and calls that give none", async () => {
     const { ids } = await (await site({ generators })).deploy();
     const date = new Date();

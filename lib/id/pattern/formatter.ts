@@ -28,6 +28,7 @@ export class PatternFormatter implements Formatter {
     throw new IdGenError(
       'COUNTER_EXHAUSTED',
       `The count has outgrown its pattern, which ${problem}. Change the pattern.`,
+      { field: 'pattern' },
     );
   }
 
