@@ -7,6 +7,8 @@ import type { Pins } from './pins.js';
 
 /** A scope's patterns are compared with each new one, so their number is bounded. */
 export const MAX_SCOPE_PATTERNS = 200;
+/** So many are looked through one by one. */
+const FIRST_PATTERNS = 8;
 
 /**
  * The patterns with which one scope of a tag has issued numbers, where calls give a `series`. They are kept as a tag's
@@ -46,7 +48,9 @@ export class ScopePins {
   /** Pins the setting for good, or refuses it. One binds at a time, so calls that come together share the work. */
   bind(setting: Setting): Promise<void> {
     const bind = async (): Promise<void> => {
-      if (!this.isBound(setting)) await this.ofTag.bindSeries(this.tag);
+      if (this.isBound(setting)) return;
+      await this.ofTag.bindSeries(this.tag);
+      if (await this.bindWithoutList(setting)) this.bound.add(setting);
       while (!this.isBound(setting)) {
         const reading = await this.store.read();
         const [pin] = this.newPins([setting], reading.pins);
@@ -73,6 +77,25 @@ export class ScopePins {
     // Only the ledger's own connection shows what is committed. This call does not wait for it: a pooler may make it wait for this call.
     if (pins.length < settings.length) this.confirm(settings).catch(() => undefined);
     return pins.map((pin, at) => reading.claim(pin, at));
+  }
+
+  /**
+   * Finds the setting among the scope's first patterns, or makes it the very first. Thousands of scopes can share the
+   * statements that read and write single rows, but each would need its own to list them.
+   */
+  private async bindWithoutList(setting: Setting): Promise<boolean> {
+    const [{ ledger }, { claim }] = [this, this.store.parse([])];
+    for (let earlier = 0; earlier < FIRST_PATTERNS; earlier++) {
+      const { rows, hasWon } = claim({ ...setting, tag: '', sinceMs: 0 }, earlier);
+      let high = await ledger.read(rows[1].name);
+      if (high === 0n) {
+        if (earlier > 0) break;
+        this.newPins([setting], []);
+        for (const row of rows) high = await ledger.reserve(row.name, row);
+      }
+      if (hasWon(high)) return true;
+    }
+    return false;
   }
 
   private async confirm(settings: readonly Setting[]): Promise<void> {

@@ -1,4 +1,5 @@
 // Each scope with a series of its own, and the audit of one. series.full.test.ts has what needs real transactions.
+import { jest } from '@jest/globals';
 import fc from 'fast-check';
 import { memoryStore } from 'nestjs-idgen/memory';
 import { boot, redisServer, refusal } from '../redis/server.js';
@@ -268,6 +269,20 @@ it('refuses a series where it cannot be remembered, or is misspelt', async () =>
   );
   await expect(ids.audit('t', 'INV-2027-001')).rejects.toEqual(refusal('INVALID_ARGUMENT', /numbers/));
   await expect(ids.audit('n', [])).rejects.toEqual(refusal('WRONG_STRATEGY'));
+});
+
+it('lists no rows for the first series of a scope, or for one that another process has used', async () => {
+  const store = memoryStore();
+  const deploy = async () => (await boot({ store, generators: { t: TAG } })).ids;
+  const bill = (ids: any, letter: string) =>
+    Promise.all([...'abc'].map((scope) => ids.next('t', { scope, series: { pattern: `${letter}{seq}` } })));
+  const [first, second] = [await deploy(), await deploy()];
+  const list = jest.spyOn(store.ledger, 'list');
+  const ofScopes = () => list.mock.calls.splice(0).filter(([prefix]) => prefix.includes('["t",'));
+  expect([await bill(first, 'A'), ofScopes()]).toEqual([['A1', 'A1', 'A1'], []]);
+  await bill(first, 'B');
+  expect(ofScopes()).not.toEqual([]);
+  expect([await bill(second, 'B'), ofScopes()]).toEqual([['B3', 'B3', 'B3'], []]);
 });
 
 it('bounds the patterns of one scope', async () => {
