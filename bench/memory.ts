@@ -35,7 +35,8 @@ export const PROBES: Probe[] = [
   probe('ordered', 'tags', 400_000, (ids, i) => ids.next(`tag-${i}`)),
   probe('counter', 'scopes', 400_000, inNewScope),
   probe('serial', 'scopes', 200_000, inNewScope),
-  probe('serial', 'series', 100_000, (ids, i) =>
+  // Its first quarter must fill the cache of series, which holds up to 20,000.
+  probe('serial', 'series', 120_000, (ids, i) =>
     ids.next('id', { scope: `tenant-${i}`, series: seriesOf(i) }),
   ),
   {

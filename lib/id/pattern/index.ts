@@ -90,9 +90,13 @@ export function parsePattern(options: PatternOptions): Pattern {
   // Most patterns are never read back.
   let reader: PatternReader | undefined;
   const readerOf = (): PatternReader => (reader ??= new PatternReader(pieces, separators, years));
+  // Where no call adds text, all share one formatter, and so the text around the number.
+  const isShared = !showsScope && !pieces.some((piece) => 'name' in piece);
+  const shared = isShared ? new PatternFormatter(pieces, [], maxLength) : undefined;
   const formatter = ({ scope = '', values }: Given): PatternFormatter => {
     checkScope(scope, showsScope);
     if (values !== undefined) checkNames(values, names);
+    if (shared) return shared;
     const textOf = (piece: Piece, at: number): string => {
       if (piece.kind === 'value') return readValue(values, piece.name, separators.banned.get(at));
       if (piece.kind === 'digits') return readDigits(values, piece.name, piece.width);
