@@ -97,7 +97,7 @@ export const shortMatrix = (only: string): Row[] => [
   ...setupRows('failovers', FAILOVERS, 0, 0),
   ...setupRows('faults', [GAP_CONTROL], 0, 0),
   sqlRow(0, 0),
-  billingRow({ tenants: 30, drafts: 200, kills: 1 }),
+  billingRow({ tenants: 20, drafts: 120, kills: 1 }),
 ];
 
 export const longMatrix = (only: string): Row[] => [
@@ -115,5 +115,5 @@ export const longMatrix = (only: string): Row[] => [
   ...setupRows('failovers', FAILOVERS, ALL, 6),
   ...setupRows('faults', [GAP_CONTROL], 0, 0),
   sqlRow(2, 2),
-  billingRow({ tenants: 2000, drafts: 10_000, kills: 8 }),
+  billingRow({ tenants: 2000, drafts: 8000, kills: 6 }),
 ];

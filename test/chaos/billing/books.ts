@@ -1,7 +1,8 @@
 // An app's invoices in one database, and the ledger beside them.
-import type { IdGen, SeriesOptions } from 'nestjs-idgen/core';
-import { createIdGen } from 'nestjs-idgen/core';
-import { connectSql, runSql, type SqlConnection } from '../../support/sql.js';
+import { createIdGen, GeneratedId, type IdGen, type SeriesOptions } from 'nestjs-idgen/core';
+import { sqlLedger } from 'nestjs-idgen/sql';
+import { fillGeneratedIds } from 'nestjs-idgen/typeorm';
+import { DataSource, EntitySchema } from 'typeorm';
 import { sleep } from '../../support/wait.js';
 
 export interface Invoice {
@@ -37,40 +38,69 @@ const generators = {
 /** So that a kill often finds the transaction open. */
 const OPEN_MS = 2;
 
+class Row {
+  declare id: number;
+  declare tenant: number;
+  declare time: number;
+  declare isFinal: boolean;
+  declare series: SeriesOptions | null;
+  declare number: string | null;
+}
+
+GeneratedId<Row>('invoice', {
+  as: 'string',
+  when: (row) => row.isFinal,
+  series: (row) => row.series,
+  scope: (row) => row.tenant,
+  date: (row) => new Date(row.time),
+})(Row.prototype, 'number');
+
 const draw = (ids: IdGen, { invoice, series }: Request, transaction: object) =>
   ids.next('invoice', { scope: invoice.tenant, date: new Date(invoice.time), series, transaction });
 
 async function inSql(url: string): Promise<Books> {
-  const { sqlLedger } = await import('nestjs-idgen/sql');
+  const schema = new EntitySchema<Row>({
+    name: 'Row',
+    target: Row,
+    tableName: 'invoices',
+    columns: {
+      id: { type: 'int', primary: true },
+      tenant: { type: 'int' },
+      time: { type: 'double precision' },
+      isFinal: { type: 'boolean', default: false },
+      series: { type: 'simple-json', nullable: true },
+      // It has no unique index, so that a repeat is stored and can be counted.
+      number: { type: 'varchar', nullable: true },
+    },
+  });
   const ids = await createIdGen({ ledger: sqlLedger(url), generators });
-  const idle: SqlConnection[] = [];
+  const type = url.startsWith('postgres') ? 'postgres' : 'mariadb';
+  const database = fillGeneratedIds(new DataSource({ type, url, entities: [schema] }), ids);
+  await database.initialize().catch((error) => ids.close().then(() => Promise.reject(error)));
   const valuesOf = ({ id, tenant, time, number }: Invoice) =>
     `(${id}, ${tenant}, ${time}, ${number ? `'${number}'` : 'NULL'})`;
   return {
     ids,
-    // The number has no unique index, so that a repeat is stored and can be counted.
-    create: () =>
-      runSql(url, 'CREATE TABLE invoices (id INT PRIMARY KEY, tenant INT, time BIGINT, number VARCHAR(40))'),
-    insert: (invoices) => runSql(url, `INSERT INTO invoices VALUES ${invoices.map(valuesOf).join()}`),
-    delete: (invoices) => runSql(url, `DELETE FROM invoices WHERE id IN (${invoices.map(({ id }) => id)})`),
-    all: async () =>
-      (await runSql(url, 'SELECT * FROM invoices')).map((row) => ({ ...row, time: Number(row.time) })),
-    async finalise(request) {
-      const [sql, { id }] = [idle.pop() ?? (await connectSql(url)), request.invoice];
+    create: () => database.synchronize(),
+    insert: (rows) =>
+      database.query(`INSERT INTO invoices (id, tenant, time, number) VALUES ${rows.map(valuesOf)}`),
+    delete: (rows) => database.query(`DELETE FROM invoices WHERE id IN (${rows.map(({ id }) => id)})`),
+    all: () => database.query('SELECT id, tenant, time, number FROM invoices'),
+    async finalise({ invoice, series, rollsBack }) {
+      const runner = database.createQueryRunner();
+      await runner.startTransaction();
       try {
-        await sql.query('BEGIN');
-        const [stored] = await sql.query(`SELECT number FROM invoices WHERE id = ${id} FOR UPDATE`);
-        const number = stored.number ?? (await draw(ids, request, sql.client));
-        await sql.query(`UPDATE invoices SET number = '${number}' WHERE id = ${id}`);
+        const draft = await runner.manager.findOneByOrFail(Row, { id: invoice.id });
+        const { number } = await runner.manager.save(Object.assign(draft, { isFinal: true, series }));
         await sleep(OPEN_MS);
-        return request.rollsBack ? await sql.query('ROLLBACK').then(() => null) : number;
+        return rollsBack ? await runner.rollbackTransaction().then(() => null) : number;
       } finally {
         // A refused call must take no number, even so.
-        await sql.query('COMMIT');
-        idle.push(sql);
+        if (runner.isTransactionActive) await runner.commitTransaction();
+        await runner.release();
       }
     },
-    stop: () => ids.close(),
+    stop: () => ids.close().then(() => database.destroy()),
   };
 }
 
