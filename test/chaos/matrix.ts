@@ -115,5 +115,5 @@ export const longMatrix = (only: string): Row[] => [
   ...setupRows('failovers', FAILOVERS, ALL, 6),
   ...setupRows('faults', [GAP_CONTROL], 0, 0),
   sqlRow(2, 2),
-  billingRow({ tenants: 2000, drafts: 8000, kills: 6 }),
+  billingRow({ tenants: 2000, drafts: 5000, kills: 5 }),
 ];

@@ -1,5 +1,7 @@
 // An app's invoices in one database, and the ledger beside them.
+import mongoose from 'mongoose';
 import { createIdGen, GeneratedId, type IdGen, type SeriesOptions } from 'nestjs-idgen/core';
+import { mongoLedger } from 'nestjs-idgen/mongo';
 import { sqlLedger } from 'nestjs-idgen/sql';
 import { fillGeneratedIds } from 'nestjs-idgen/typeorm';
 import { DataSource, EntitySchema } from 'typeorm';
@@ -105,10 +107,6 @@ async function inSql(url: string): Promise<Books> {
 }
 
 async function inMongo(url: string): Promise<Books> {
-  const [{ default: mongoose }, { mongoLedger }] = await Promise.all([
-    import('mongoose'),
-    import('nestjs-idgen/mongo'),
-  ]);
   const client = await mongoose.mongo.MongoClient.connect(url);
   const ids = await createIdGen({ ledger: mongoLedger(client.db()), generators }).catch((error) =>
     client.close().then(() => Promise.reject(error)),
