@@ -2,8 +2,11 @@
 import { IdGenError, quote } from '../errors.js';
 import { type GeneratedField, refusal } from './generated-id.decorator.js';
 
-/** What the row will store for a property that has this value, or `undefined` if that is not known. */
-export type WillStore = (property: string, value: unknown) => unknown;
+/**
+ * What the row will store for a property that has this value, or `undefined` if that is not known. A related row that
+ * may be partly loaded goes through `partly`.
+ */
+export type WillStore = (property: string, value: unknown, partly: (related: object) => object) => unknown;
 
 /** Runs `when`. A guess could leave a final row with no number, so all that it reads of an ORM's row must be known. */
 export function isFinal(field: GeneratedField, row: object, willStore?: WillStore): boolean {
@@ -14,17 +17,33 @@ export function isFinal(field: GeneratedField, row: object, willStore?: WillStor
 
 function askOfKnown(field: GeneratedField, row: object, willStore: WillStore): unknown {
   let unknown: IdGenError | undefined;
-  const get = (_: object, key: string | symbol, view: object): unknown => {
-    const given: unknown = Reflect.get(row, key, view);
-    const value = typeof key === 'string' ? willStore(key, given) : given;
-    if (value !== undefined || typeof key !== 'string') return value;
-    const advice = 'Load it, or give it a plain value.';
-    throw (unknown = refusal(field, `its when function reads ${key}, which is not known here. ${advice}`));
-  };
-  const answer = field.when?.(new Proxy(row, { get }));
+  const watched = (object: object, path: string, read: WillStore): object =>
+    new Proxy(object, {
+      get(_, key, view): unknown {
+        const given: unknown = Reflect.get(object, key, view);
+        if (typeof key !== 'string') return given;
+        const value = read(key, given, (related) => watched(related, `${path}${key}.`, (_, part) => part));
+        if (value !== undefined) return value;
+        const advice = 'Load it, or give it a plain value.';
+        throw (unknown = refusal(
+          field,
+          `its when function reads ${path}${key}, which is not known here. ${advice}`,
+        ));
+      },
+    });
+  const answer = field.when?.(watched(row, '', willStore));
   // A getter may have caught it.
   if (unknown) throw unknown;
   return answer;
+}
+
+const turns = new WeakMap<object, Promise<unknown>>();
+
+/** A row's lock does not keep its own transaction out. So the updates of drafts in one transaction take turns. */
+export function inTurn<T>(transaction: object, update: () => Promise<T>): Promise<T> {
+  const turn = Promise.resolve(turns.get(transaction)).then(update, update);
+  turns.set(transaction, turn);
+  return turn;
 }
 
 export function changedNumber({ label }: GeneratedField): IdGenError {

@@ -2,6 +2,8 @@ import { setTimeout } from 'node:timers/promises';
 import { BigIntType } from '@mikro-orm/core';
 import { GeneratedId } from 'nestjs-idgen/core';
 import { fillGeneratedIds } from 'nestjs-idgen/mikro-orm';
+import { sqlLedger } from 'nestjs-idgen/sql';
+import { billOptions, draftIds, itKeepsDrafts, quoteOptions } from './drafts.js';
 import { gaplessIds, statementsOf } from './gapless.js';
 import { decorators, useDatabase } from './mikro-orm.js';
 import { failure, times } from './support.js';
@@ -41,8 +43,32 @@ class Debit extends Moved {}
 @Entity()
 class Credit extends Moved {}
 
+const text = { type: 'string', nullable: true };
+
+@Entity()
+class Draft {
+  @PrimaryKey({ type: new BigIntType('string'), autoincrement: false }) @GeneratedId('key') id: string;
+  @Property({ ...text, unique: true }) @GeneratedId('bill', billOptions) number: any;
+  @Property({ ...text }) @GeneratedId('quote', quoteOptions) quote: any;
+  @Property() branch: string;
+  @Property({ default: 'draft' }) status: string;
+  @Property({ default: 1, lazy: true }) total: number;
+  @Property({ ...text }) offer: string;
+  @Property({ ...text }) pattern: string;
+  @Property({ ...text, unique: true }) note: string;
+
+  @decorators.BeforeUpdate() approve() {
+    if (this.note === 'approved') this.status = 'final';
+  }
+}
+
 describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
   const { open, url } = useDatabase(database);
+  describe('inserts', () => insertTests(open, url));
+  describe('drafts', () => draftTests(open, url));
+});
+
+function insertTests(open, url) {
   let ids, orm;
   beforeEach(async () => {
     const bare = await open([Numbered, Bill, Refund, Moved, Debit, Credit]);
@@ -163,4 +189,66 @@ describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
     const upsert = orm.em.fork().transactional((em) => em.upsert(Bill, row('a')));
     await expect(upsert).rejects.toMatchObject(failure('INVALID_ARGUMENT', /waste/));
   });
-});
+}
+
+function draftTests(open, url) {
+  let ids, orm;
+  beforeAll(async () => {
+    const bare = await open([Draft]);
+    orm = fillGeneratedIds(bare, (ids = await draftIds(sqlLedger(url()))));
+  });
+  afterAll(() => ids.close());
+  const transaction = (run) => orm.em.fork().transactional(run);
+  const load = ({ id }, em = orm.em.fork()) => em.findOneOrFail(Draft, id);
+  async function add(data) {
+    const draft = Object.assign(new Draft(), data);
+    return orm.em
+      .fork()
+      .persist(draft)
+      .flush()
+      .then(() => draft);
+  }
+  async function update({ id }, data, outer) {
+    const em = outer.fork({ keepTransactionContext: true });
+    const draft = Object.assign(em.getReference(Draft, id), data);
+    return em.flush().then(() => draft);
+  }
+  itKeepsDrafts({ add, load, update, transaction });
+
+  it('numbers loaded drafts in any order, after their hooks and beside inserts', async () => {
+    const rows = await Promise.all(times(3, () => add({ branch: 'many' })));
+    const forks = times(4, () => orm.em.fork());
+    const copies = await Promise.all(forks.map((em) => Promise.all(rows.map((row) => load(row, em)))));
+    for (const copy of copies.flat()) copy.status = 'final';
+    for (const em of forks.slice(2))
+      em.persist(Object.assign(new Draft(), { branch: 'many', status: 'final' }));
+    await Promise.all(forks.map((em) => em.flush()));
+    expect(new Set(copies.map((copy) => copy.map(({ number }) => number).join())).size).toBe(1);
+    const last = await add({ branch: 'many' });
+    expect((await update(last, { note: 'approved' }, orm.em)).number).toBe('many-006');
+  });
+
+  it('takes the number off the entity of a failed flush', async () => {
+    await add({ branch: 'failed', note: 'taken' });
+    const em = orm.em.fork();
+    const draft = await load(await add({ branch: 'failed' }), em);
+    Object.assign(draft, { status: 'final', offer: 'yes', note: 'taken' });
+    await expect(em.flush()).rejects.toThrow(/duplicate/i);
+    expect([draft.number, draft.quote]).toEqual([null, null]);
+  });
+
+  it('refuses what it cannot fill, and lets other columns be updated', async () => {
+    const { id } = await add({ branch: 'native' });
+    for (const write of [
+      (em) => em.nativeUpdate(Draft, id, { status: 'final' }),
+      (em) => em.qb(Draft).update({ total: 2 }).execute(),
+      (em) => em.upsert(Draft, { id, branch: 'native', total: 2 }),
+      (em) => em.upsertMany(Draft, [{ id, branch: 'native', total: 2 }]),
+    ])
+      await expect(transaction(write)).rejects.toThrow(/could make a draft final. Change the entities/);
+    await expect(orm.em.fork().nativeUpdate(Draft, id, { number: null })).rejects.toThrow(/change a number/);
+    await orm.em.fork().nativeUpdate(Draft, id, { note: 'free' });
+    await orm.em.fork().upsert(Draft, { id, branch: 'other' });
+    expect(await load({ id })).toMatchObject({ note: 'free', branch: 'other', number: null });
+  });
+}

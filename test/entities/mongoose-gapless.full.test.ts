@@ -6,6 +6,7 @@ import { memoryStore } from 'nestjs-idgen/memory';
 import { mongoLedger } from 'nestjs-idgen/mongo';
 import { withGeneratedIds } from 'nestjs-idgen/mongoose';
 import { startMongo } from '../../scripts/servers/index.js';
+import { billOptions, draftIds, itKeepsDrafts, quoteOptions } from './drafts.js';
 import { boot } from './support.js';
 
 class Line {
@@ -232,4 +233,64 @@ it('refuses a write that could not keep its number', async () => {
   expect(() => withGeneratedIds(new mongoose.Schema({ _id: Number }), Keyed, ids)).toThrow(
     /field of its own/,
   );
+});
+
+describe('drafts', () => {
+  class Draft {
+    @GeneratedId('bill', billOptions) number: any;
+    @GeneratedId('quote', quoteOptions) quote: any;
+  }
+  let own, Drafts: mongoose.Model<any>;
+  beforeAll(async () => {
+    own = await draftIds(mongoLedger(connection.db));
+    const schema = new mongoose.Schema({
+      ...Object.fromEntries(['number', 'quote', 'branch', 'offer', 'pattern'].map((name) => [name, String])),
+      status: { type: String, default: 'draft' },
+      total: { type: Number, default: 1 },
+      note: { type: String, unique: true, sparse: true },
+    });
+    Drafts = connection.model('Draft', withGeneratedIds(schema, Draft, own));
+    await Drafts.init();
+  });
+  afterAll(() => own.close());
+  const transaction = (run) => connection.transaction(run);
+  const add = (data) => transaction((session) => new Drafts(data).save({ session }));
+  const load = ({ _id }, session?) => Drafts.findById(_id, null, { session });
+  const update = ({ _id }, data, session) =>
+    Drafts.findByIdAndUpdate(_id, data, { session, returnDocument: 'after' }).exec();
+  itKeepsDrafts({ add, load, update, transaction });
+
+  it('shows the number on each saved copy, however little of it is loaded, until a rollback', async () => {
+    const { _id } = await Drafts.create({ branch: 'saved' });
+    const draft = await Drafts.findById(_id).lean();
+    const copies = await Promise.all([1, 2, 3].map(() => Drafts.findById(_id, 'status __v')));
+    const [undone, ...others] = copies.map((copy) => copy.set({ status: 'final' }));
+    const failed = transaction(async (session) => {
+      throw new Error((await undone.save({ session })).number);
+    });
+    await expect(failed).rejects.toThrow('saved-001');
+    await Promise.all(others.map((copy) => transaction((session) => copy.save({ session }))));
+    expect(copies.map(({ number }) => number)).toEqual([undefined, 'saved-001', 'saved-001']);
+    await transaction((session) => update({ _id }, { $unset: { number: 1 } }, session));
+    const stored = await Drafts.findById(_id).lean();
+    expect(stored).toEqual({ ...draft, status: 'final', number: 'saved-001' });
+  });
+
+  it('refuses what it cannot fill, and lets other fields be updated', async () => {
+    const { _id } = await Drafts.create({ branch: 'many' });
+    const [filter, final] = [{ _id }, { $set: { status: 'final' } }];
+    for (const write of [
+      (session) => Drafts.updateMany(filter, final, { session }),
+      (session) => Drafts.updateOne(filter, final, { session, upsert: true }),
+      (session) => Drafts.collection.updateOne(filter, [final], { session }),
+      (session) => Drafts.bulkWrite([{ updateOne: { filter, update: final } }], { session }),
+    ])
+      await expect(transaction(write)).rejects.toThrow(/could make a draft final. Use save/);
+    await expect(Drafts.replaceOne(filter, { branch: 'many' })).rejects.toThrow(/change a number/);
+    await expect(Drafts.updateOne(filter, final)).rejects.toThrow(/transaction is open/);
+    const sum = transaction((session) => update(filter, { ...final, $inc: { total: 1 } }, session));
+    await expect(sum).rejects.toThrow(/total, which MongoDB works out/);
+    await Drafts.updateMany(filter, { note: 'free' });
+    expect((await load(filter)).toObject()).toMatchObject({ note: 'free', status: 'draft' });
+  });
 });

@@ -5,10 +5,12 @@ import { ClassSerializerInterceptor, Controller, Get, UseInterceptors } from '@n
 import { createIdGen } from 'nestjs-idgen/core';
 import { memoryStore } from 'nestjs-idgen/memory';
 import { generatedIds } from 'nestjs-idgen/prisma';
+import { sqlLedger } from 'nestjs-idgen/sql';
 import { startMariaDb, startPostgres } from '../../scripts/servers/index.js';
 import { PLATFORMS, serve } from '../http/app.js';
 import { root, shell } from '../package/workspace.js';
 import { sleep } from '../support/wait.js';
+import { billOptions, draftIds, itKeepsDrafts, quoteOptions } from './drafts.js';
 import { gaplessIds, statementsOf } from './gapless.js';
 import { transactionHost } from './nestjs-cls.js';
 import { usePrismaApp } from './prisma.js';
@@ -30,6 +32,8 @@ it("keeps the client's types", async () => {
 });
 
 const TABLES = {
+  drafts: `id serial PRIMARY KEY, no varchar(40) UNIQUE, quote text, branch text, status varchar(9) DEFAULT 'draft',
+    total int DEFAULT 1, offer text, pattern text, note varchar(40) UNIQUE`,
   orders: 'id bigint PRIMARY KEY, sku varchar(20) NOT NULL UNIQUE, note text',
   order_lines: 'id bigint PRIMARY KEY, order_id bigint NOT NULL',
   taxes: 'id varchar(40) PRIMARY KEY, line_id bigint NOT NULL',
@@ -231,6 +235,48 @@ describe.each([
     const calls = [prisma.order.create({ data: where }), prisma.bill.create({ data: { branch: '' } })];
     await expect(prisma.$transaction(calls)).rejects.toMatchObject(failure('INVALID_ARGUMENT', /scope/));
     expect(await stored()).toEqual([]);
+  });
+
+  describe('drafts', () => {
+    beforeEach(async () => {
+      await ids.close();
+      ids = await draftIds(sqlLedger(server.url));
+      const Draft = { number: { tag: 'bill', ...billOptions }, quote: { tag: 'quote', ...quoteOptions } };
+      prisma = client.$extends(generatedIds(ids, { Draft }));
+    });
+    const transaction = (run) => prisma.$transaction(run, { maxWait: 30_000, timeout: 30_000 });
+    const update = ({ id }, data, tx) => tx.draft.update({ where: { id }, data });
+    const add = (data) => transaction((tx) => tx.draft.create({ data }));
+    const load = ({ id }, tx = prisma) => tx.draft.findUnique({ where: { id } });
+    itKeepsDrafts({ add, load, update, transaction });
+
+    it('refuses what it cannot fill, and lets other columns be updated', async () => {
+      const { id } = await add({ branch: 'a' });
+      const [where, data] = [{ id }, { status: 'final' }];
+      const many = /could make a draft final. Call update/;
+      await expect(prisma.draft.updateMany({ data })).rejects.toThrow(many);
+      await expect(prisma.draft.upsert({ where, create: { branch: 'a' }, update: data })).rejects.toThrow(
+        many,
+      );
+      await expect(prisma.draft.update({ where, data })).rejects.toThrow(/must lock its row/);
+      const sum = { ...data, total: { increment: 1 } };
+      await expect(transaction((tx) => update(where, sum, tx))).rejects.toThrow(/reads total/);
+      const later = prisma.$extends({
+        query: { draft: { update: ({ args, query }) => query({ ...args, data }) } },
+      });
+      await expect(later.draft.update({ where, data: { note: 'a' } })).rejects.toThrow(/later extension/);
+      await prisma.draft.updateMany({ data: { pattern: '' } });
+      expect(await update(where, { note: 'b' }, prisma)).toMatchObject({ pattern: '', number: null });
+    });
+
+    it('takes no number for an update whose condition fails', async () => {
+      const { id } = await add({ branch: 'a' });
+      await transaction(async (tx) => {
+        const missed = tx.draft.update({ where: { id, total: 7 }, data: { status: 'final' } });
+        await expect(missed).rejects.toMatchObject({ code: 'P2025' });
+        expect((await update({ id }, { status: { set: 'final' } }, tx)).number).toBe('a-001');
+      });
+    });
   });
 
   describe('a gapless tag', () => {

@@ -8,9 +8,10 @@ import {
   type Platform,
   type UnitOfWork,
 } from '@mikro-orm/core';
-import { fillFields, fillKeys, gaplessOf, isEmpty, takeBack } from '../../entities/fill.js';
+import { fillFields, fillKeys, gaplessOf, isEmpty, needsId, takeBack } from '../../entities/fill.js';
 import { readOptions } from '../../entities/readers.js';
 import type { IdService } from '../../entities/source.js';
+import { lockDrafts, updateDrafts } from './drafts.js';
 import {
   announceKey,
   type Created,
@@ -19,7 +20,7 @@ import {
   hookFlush,
   isInTable,
 } from './internals.js';
-import { emptyMarksOf, type MarkRef, marksInTable, toDatabase } from './marks.js';
+import { blankMarksOf, type MarkRef, marksInTable, toDatabase } from './marks.js';
 import type { UnstoredIn } from './transactions.js';
 
 /**
@@ -44,7 +45,15 @@ export class FlushSubscriber implements EventSubscriber {
   onFlush({ em, uow }: FlushEventArgs): void {
     if (this.hooked.has(uow)) return;
     this.hooked.add(uow);
-    hookFlush(uow, (insert) => this.insert(em, uow.getChangeSets() as Created[], insert));
+    const all = (): Created[] => uow.getChangeSets() as Created[];
+    hookFlush(
+      uow,
+      (insert) => this.insert(em, all(), insert),
+      async (update) => {
+        await lockDrafts(em, all(), update);
+        await updateDrafts(em, this.source, update, this.unstoredIn(update.ctx));
+      },
+    );
   }
 
   private async insert(em: EntityManager, all: Created[], insert: FlushInsert): Promise<void> {
@@ -52,13 +61,14 @@ export class FlushSubscriber implements EventSubscriber {
     const [first] = changeSets;
     // `em.insert` comes here too, outside a flush.
     if (!first || !all.some(({ entity }) => entity === first.entity)) return run();
-    const own = changeSets.flatMap((changeSet) => this.emptyIn(changeSet));
+    const own = changeSets.flatMap((changeSet) => this.emptyIn(changeSet)).filter(needsId);
     const unstored = this.unstoredIn(ctx);
     if (own.length > 0) {
+      await lockDrafts(em, all, insert);
       const refs = [...own, ...(await this.joining(em, all, insert, own))];
       await fillFields(this.source, refs, { transaction: ctx, unstored });
       // The next try may be in another scope.
-      for (const ref of refs.filter(({ field }) => field.readsObject)) {
+      for (const ref of refs.filter(({ field }) => field.readsObject && !field.when)) {
         const id: unknown = Reflect.get(ref.object, ref.field.property);
         unstored?.onRollback(() => takeBack(ref, id));
       }
@@ -105,7 +115,7 @@ export class FlushSubscriber implements EventSubscriber {
 
   /** An entity with several tables has a change set for each, and they share its key. */
   private emptyIn({ entity, meta }: Created): MarkRef[] {
-    return emptyMarksOf(entity, meta, this.platform).filter(
+    return blankMarksOf(entity, meta, this.platform).filter(
       ({ field: { prop } }) => isInTable(meta, prop) && !(prop.primary && hasParentTable(meta)),
     );
   }
@@ -114,7 +124,7 @@ export class FlushSubscriber implements EventSubscriber {
   private copyIds(changeSet: Created): void {
     const { entity, meta, payload } = changeSet;
     for (const { property, prop } of marksInTable(meta)) {
-      if (!isEmpty(Reflect.get(payload, property))) continue;
+      if (!isEmpty(Reflect.get(payload, property)) || isEmpty(Reflect.get(entity, property))) continue;
       const stored = toDatabase(prop, Reflect.get(entity, property), this.platform);
       Reflect.set(payload, property, stored);
       announceKey(changeSet, property, stored);
@@ -123,10 +133,10 @@ export class FlushSubscriber implements EventSubscriber {
 }
 
 /** A scope may be the key of a parent that has none yet. Such a field waits for its own insert. */
-function isReady({ field, row, object }: MarkRef): boolean {
+function isReady(ref: MarkRef): boolean {
   try {
-    readOptions(field, row ?? object);
-    return true;
+    readOptions(ref.field, ref.row ?? ref.object);
+    return needsId(ref);
   } catch {
     return false;
   }

@@ -4,7 +4,7 @@ import type { IdService } from '../../entities/source.js';
 import { checkCollations } from './collations.js';
 import { mapColumns } from './columns.js';
 import { FlushSubscriber } from './flush.js';
-import { entitiesOf, hookQueryBuilders, hookWrites } from './internals.js';
+import { entitiesOf, hookQueryBuilders, hookWrites, isSqlDriver } from './internals.js';
 import { marksOf } from './marks.js';
 import { builderChecksFor, NativeWrites } from './native.js';
 import { followTransactions } from './transactions.js';
@@ -14,8 +14,10 @@ export { IdColumnType } from './types.js';
 /** Makes an initialised MikroORM fill `@GeneratedId()` fields, in every fork of its entity manager. */
 export function fillGeneratedIds<Orm extends MikroORM>(orm: Orm, ids: IdService): Orm {
   for (const meta of entitiesOf(orm)) {
-    for (const { prop, label } of marksOf(meta)) {
+    for (const { prop, label, when } of marksOf(meta)) {
       if (meta.embeddable) throw misuse(label, 'fields of a MikroORM embeddable are not filled.');
+      if (when && (!prop.nullable || prop.primary || !isSqlDriver(orm.em.getDriver())))
+        throw misuse(label, 'with when, it needs a SQL column that is nullable.');
       // Raw SQL has no hooks, and the database would give its rows 1, 2, 3 without a word.
       if (prop.autoincrement) {
         throw misuse(label, 'MikroORM makes this column auto-increment. Give it { autoincrement: false }.');
@@ -31,6 +33,6 @@ export function fillGeneratedIds<Orm extends MikroORM>(orm: Orm, ids: IdService)
   orm.config.set('subscribers', [...orm.config.get('subscribers'), subscriber]);
   hookWrites(orm, new NativeWrites(orm, ids, checkTable, unstoredIn));
   const marked = entitiesOf(orm).find((meta) => marksOf(meta).length > 0);
-  if (marked) hookQueryBuilders(orm, marked, builderChecksFor);
+  if (marked) hookQueryBuilders(orm, marked, (meta) => builderChecksFor(orm, meta));
   return orm;
 }

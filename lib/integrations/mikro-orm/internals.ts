@@ -7,8 +7,10 @@ import {
   type EntityProperty,
   EventType,
   helper,
+  type LockMode,
   type MikroORM,
   type QueryResult,
+  RawQueryFragment,
   type UnitOfWork,
   Utils,
 } from '@mikro-orm/core';
@@ -37,6 +39,8 @@ interface Builder {
   withSchema(schema: string | undefined): Builder;
   select(fields: string): Builder;
   where(condition: object): Builder;
+  orderBy(order: object[]): Builder;
+  setLockMode(mode: LockMode): Builder;
   execute(method: 'all', mapResults: false): Promise<Dictionary[]>;
 }
 
@@ -74,23 +78,34 @@ export function hasParentTable(meta: EntityMetadata): boolean {
   return Boolean(Reflect.get(meta, 'tptParent'));
 }
 
+export function isRaw(value: unknown): boolean {
+  return value instanceof RawQueryFragment;
+}
+
 /** Passes a new key on to the rows of the flush that refer to it. */
 export function announceKey({ entity, meta }: Created, property: string, stored: unknown): void {
   const identifiers: ({ setValue(key: unknown): void } | undefined)[] = [helper(entity).__identifier].flat();
   identifiers[meta.primaryKeys.findIndex((key) => key === property)]?.setValue(stored);
 }
 
-/** A flush is about to insert the rows of one class. */
-export interface FlushInsert {
+/** A flush is about to write the rows of one class. */
+export interface FlushWrite {
   changeSets: Created[];
   ctx?: object;
-  /** Runs an entity's `beforeCreate` hooks now, and not when the flush comes to its class. */
-  runHooksEarly(changeSet: Created): Promise<void>;
   run(): Promise<void>;
 }
 
-/** No event comes after every `beforeCreate` hook of a class, and inside the flush's transaction. */
-export function hookFlush(uow: UnitOfWork, onInsert: (insert: FlushInsert) => Promise<void>): void {
+export interface FlushInsert extends FlushWrite {
+  /** Runs an entity's `beforeCreate` hooks now, and not when the flush comes to its class. */
+  runHooksEarly(changeSet: Created): Promise<void>;
+}
+
+/** No event comes after every `beforeCreate` or `beforeUpdate` hook of a class, and inside the flush's transaction. */
+export function hookFlush(
+  uow: UnitOfWork,
+  onInsert: (insert: FlushInsert) => Promise<void>,
+  onUpdate: (update: FlushWrite) => Promise<void>,
+): void {
   const early = new WeakSet<Created>();
   replace(uow, 'runHooks', (run, args: [EventType, Created, boolean?]): Promise<void> =>
     args[0] === EventType.beforeCreate && early.has(args[1]) ? Promise.resolve() : run(...args),
@@ -105,6 +120,11 @@ export function hookFlush(uow: UnitOfWork, onInsert: (insert: FlushInsert) => Pr
     // It calls itself again for each schema.
     if (withSchema) return run(...args);
     return onInsert({ changeSets, ctx: options?.ctx, runHooksEarly, run: () => run(...args) });
+  });
+  type UpdateArgs = [changeSets: Created[], batched: boolean, options?: Options, withSchema?: boolean];
+  replace(uow.getChangeSetPersister(), 'executeUpdates', (run, args: UpdateArgs): Promise<void> => {
+    const [changeSets, , options, withSchema] = args;
+    return withSchema ? run(...args) : onUpdate({ changeSets, ctx: options?.ctx, run: () => run(...args) });
   });
 }
 
@@ -150,6 +170,8 @@ export function hookWrites(
 
 export interface BuilderChecks {
   insert(rows: Rows): void;
+  /** The data of `update()`, or the data or the fields of `merge()`. */
+  update(changes: object): void;
   /** `merge()` with no list of fields, after `onConflict(matched)`. */
   mergeAll(matched: unknown[]): void;
 }
@@ -180,7 +202,12 @@ export function hookQueryBuilders(
     });
     replace(builder, 'merge', (run, [fields]: [unknown]) => {
       if (!fields || (Array.isArray(fields) && fields.length === 0)) checks.mergeAll(matched);
+      else checks.update(fields);
       return run(fields);
+    });
+    replace(builder, 'update', (run, args: [object]) => {
+      checks.update(args[0]);
+      return run(...args);
     });
     return builder;
   });

@@ -1,7 +1,8 @@
-import type { EntityMetadata, EntityProperty, Platform } from '@mikro-orm/core';
-import { type FieldRef, needsId } from '../../entities/fill.js';
+import { type EntityMetadata, type EntityProperty, type Platform, Utils, wrap } from '@mikro-orm/core';
+import type { WillStore } from '../../entities/drafts.js';
+import { type FieldRef, isBlank, needsId } from '../../entities/fill.js';
 import { type GeneratedField, generatedFieldsOf, refusal } from '../../entities/generated-id.decorator.js';
-import { isInTable } from './internals.js';
+import { isInTable, isRaw } from './internals.js';
 
 type Properties = Partial<Record<string, EntityProperty>>;
 
@@ -29,20 +30,60 @@ export function marksOf(meta: EntityMetadata | undefined): Mark[] {
   return found;
 }
 
-/** The empty marked fields of an entity or of plain data. `isConverted` data holds database values already. */
+/** The fields that need an ID, in an entity or in plain data. `isConverted` data holds database values already. */
 export function emptyMarksOf(
   object: object,
   meta: EntityMetadata,
   platform: Platform,
   isConverted = false,
 ): MarkRef[] {
+  return blankMarksOf(object, meta, platform, isConverted).filter(needsId);
+}
+
+/** Those of a draft too: a hook may yet make it final. */
+export function blankMarksOf(
+  object: object,
+  meta: EntityMetadata,
+  platform: Platform,
+  isConverted = false,
+): MarkRef[] {
   return marksOf(meta)
-    .filter((field) => needsId({ object, field }))
-    .map((field) => {
-      if (!field.readsObject) return { object, field, isKey: field.prop.primary };
-      const row = asStored(object, meta.properties, { field, platform, isConverted });
-      return { object, field, row, dayOf: (date) => refuseDateAsDay(field, row, meta, date) };
-    });
+    .filter((field) => isBlank({ object, field }))
+    .map((field) => refOf(object, field, meta, { platform, isConverted }));
+}
+
+/** For an update, `whole` is the row that it will leave. */
+export function refOf(
+  object: object,
+  field: Mark,
+  meta: EntityMetadata,
+  {
+    platform,
+    isConverted = false,
+    whole = object,
+  }: { platform: Platform; isConverted?: boolean; whole?: object },
+): MarkRef {
+  if (!field.readsObject) return { object, field, isKey: field.prop.primary };
+  const row = asStored(whole, meta.properties, { field, platform, isConverted });
+  return {
+    object,
+    field,
+    row,
+    willStore: willStore(meta),
+    dayOf: (date) => refuseDateAsDay(field, row, meta, date),
+  };
+}
+
+/** A column that is left out stores its default, or null. What SQL computes, and what is not loaded, is not known. */
+function willStore({ properties }: EntityMetadata): WillStore {
+  return (name, value, partly) => {
+    const prop = properties[name];
+    if (isRaw(value) || (Utils.isCollection(value) && !value.isInitialized(true))) return undefined;
+    if (Utils.isEntity(value) && !wrap(value).isInitialized()) return partly(value as object);
+    if (value !== undefined || !prop) return value;
+    if (prop.default !== undefined) return isRaw(prop.default) ? undefined : prop.default;
+    return prop.nullable && !prop.defaultRaw && !prop.generated && !prop.formula ? null : undefined;
+  };
 }
 
 /** Which day a `date` column stores for a `Date` depends on the zones of the driver and of the database. */
@@ -69,10 +110,11 @@ function asStored(
   context: { field: Mark; platform: Platform; isConverted: boolean },
 ): object {
   const { field, platform, isConverted } = context;
-  const get = (_: object, key: string | symbol): unknown => {
-    const value: unknown = Reflect.get(object, key);
+  const get = (_: object, key: string | symbol, view: object): unknown => {
     const prop = typeof key === 'string' ? properties[key] : undefined;
-    if (!prop || value === undefined || value === null) return value;
+    // A getter that `when` calls must see the defaults too.
+    const value: unknown = Reflect.get(object, key, field.when && !prop ? view : object);
+    if (!prop || value === undefined || value === null || isRaw(value)) return value;
     if (prop.embeddedProps && !prop.array) return asStored(value as object, prop.embeddedProps, context);
     if (!prop.customType || prop.kind !== 'scalar') return value;
     if (prop.hasConvertToDatabaseValueSQL) {

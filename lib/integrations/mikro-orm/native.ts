@@ -8,12 +8,13 @@ import {
   type QueryResult,
   Utils,
 } from '@mikro-orm/core';
-import { emptyFieldsOf, fetchIds } from '../../entities/fill.js';
+import { fetchIds, isBlank, needsId } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
 import type { IdService } from '../../entities/source.js';
 import { IdGenError } from '../../errors.js';
 import type { CheckTable } from './collations.js';
 import { withStoredRelations } from './columns.js';
+import { checkUpdate, cleared } from './drafts.js';
 import {
   type BuilderChecks,
   type Insert,
@@ -25,7 +26,7 @@ import {
   type Update,
   type Write,
 } from './internals.js';
-import { emptyMarksOf, type MarkRef, marksInTable, marksOf, toDatabase } from './marks.js';
+import { emptyMarksOf, type Mark, type MarkRef, marksInTable, marksOf, refOf, toDatabase } from './marks.js';
 import type { UnstoredIn } from './transactions.js';
 
 export class NativeWrites {
@@ -65,13 +66,9 @@ export class NativeWrites {
     const [entity, where, rows, options, ...rest] = args;
     const meta = this.markedMeta(entity);
     if (!options?.upsert || !meta) {
-      return update(
-        entity,
-        where,
-        withStoredRelations(rows, this.orm.getMetadata().find(entity)),
-        options,
-        ...rest,
-      );
+      const stored = withStoredRelations(rows, this.orm.getMetadata().find(entity));
+      if (cleared.has(rows)) cleared.add(stored);
+      return update(entity, where, stored, options, ...rest);
     }
     await this.checkTable(meta, options);
 
@@ -131,17 +128,17 @@ export class NativeWrites {
   async clone(clone: Write<Update>, args: Update): Promise<QueryResult> {
     const [entity, , overrides] = args;
     const meta = this.markedMeta(entity);
-    const [empty] = meta ? this.emptyIn(meta, overrides ?? {}) : [];
-    if (empty) throw refusal(empty.field, 'a clone would repeat it. Give a new one among the overrides.');
+    const isCopied = (field: Mark): boolean =>
+      field.when ? !(field.property in (overrides ?? {})) : isBlank({ object: overrides ?? {}, field });
+    const own = meta ? marksOf(classOf(this.orm, meta, overrides ?? {})) : [];
+    const copied = own.find(isCopied) ?? (meta && this.emptyIn(meta, overrides ?? {})[0]?.field);
+    if (copied) throw refusal(copied, 'a clone would repeat it. Give a new one among the overrides.');
     return clone(...args);
   }
 
   private markedMeta(entity: string): EntityMetadata | undefined {
     const meta = this.orm.getMetadata().find(entity);
-    const classes = Object.values(meta?.root.discriminatorMap ?? {}).map((name) =>
-      this.orm.getMetadata().find(name),
-    );
-    return [meta, ...classes].some((one) => marksOf(one).length > 0) ? meta : undefined;
+    return meta && classesOf(this.orm, meta).some((one) => marksOf(one).length > 0) ? meta : undefined;
   }
 
   /** In a table of several classes, each row has the marks of its own. */
@@ -174,25 +171,45 @@ export class NativeWrites {
 }
 
 /** The query builder makes its SQL without waiting, so its inserts are checked and not filled. */
-export function builderChecksFor(meta: EntityMetadata): BuilderChecks | undefined {
+export function builderChecksFor(orm: MikroORM, meta: EntityMetadata): BuilderChecks | undefined {
   const marks = marksInTable(meta);
-  if (marks.length === 0) return undefined;
+  if (classesOf(orm, meta).every((one) => marksOf(one).length === 0)) return undefined;
   return {
     insert(rows) {
       for (const row of listOf(rows)) {
         const byName = marks.filter(
           ({ prop }) => !prop.fieldNames.some((name) => name !== prop.name && name in row),
         );
-        const [empty] = emptyFieldsOf(row, byName);
+        const platform = orm.em.getPlatform();
+        const empty = byName.map((field) => refOf(row, field, meta, { platform })).find(needsId);
         if (empty)
           throw refusal(empty.field, 'the query builder runs no hooks. Call ids.assign(rows, Class) first.');
       }
+    },
+    update(changes) {
+      if (cleared.has(changes)) return;
+      const given = Object.entries(changes).filter(([, value]) => value !== undefined);
+      checkUpdates(
+        orm,
+        meta,
+        given.map(([key, value]) => (Array.isArray(changes) ? String(value) : key)),
+      );
     },
     mergeAll(matched) {
       const lost = marks.find(({ property }) => !matched.includes(property));
       if (lost) throw refusal(lost, 'merge() would overwrite the stored one. List the fields to merge.');
     },
   };
+}
+
+/** The class, and those that share its table. */
+function classesOf(orm: MikroORM, meta: EntityMetadata): EntityMetadata[] {
+  const names = Object.values(meta.root.discriminatorMap ?? {});
+  return [meta, ...names.flatMap((name) => orm.getMetadata().find(name) ?? [])];
+}
+
+function checkUpdates(orm: MikroORM, meta: EntityMetadata, keys: string[]): void {
+  for (const one of classesOf(orm, meta)) checkUpdate(one, keys);
 }
 
 function listOf(rows: Rows): Dictionary[] {

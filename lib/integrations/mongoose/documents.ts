@@ -4,7 +4,7 @@ import { fetchIds, fillField, needsId } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
 import { readOptions } from '../../entities/readers.js';
 import type { ReadOptions, Value } from '../../entities/source.js';
-import { expectInsert } from './gapless.js';
+import { expectWrite } from './gapless.js';
 import { asStored, type Found, type Marks, valueOf } from './marks.js';
 import type { Shape } from './shape.js';
 
@@ -25,7 +25,7 @@ export function fillDocument(marks: Marks, document: Document, shape: Shape): Pr
   const unstored = draws.get(document)?.filter(({ ref }) => isNew(ref.object, document)) ?? [];
   for (const { ref } of unstored.filter(isStale)) Reflect.set(ref.object, ref.field.property, undefined);
   const [gapless, empty] = marks.split(
-    marks.emptyIn(document, shape).filter((ref) => isWritten(document, ref)),
+    marks.emptyIn(document, shape, [], true).filter((ref) => isWritten(document, ref)),
   );
   const filled =
     draws.has(document) || empty.some(({ field }) => field.readsObject)
@@ -34,7 +34,8 @@ export function fillDocument(marks: Marks, document: Document, shape: Shape): Pr
         ? fillWithOthers(marks, empty)
         : undefined;
   // A document is known by its key, which may be among those fields.
-  return gapless.length > 0 ? Promise.resolve(filled).then(() => expectInsert(marks, document)) : filled;
+  const isLate = gapless.length > 0 || shape.variantFor(document).fields.some(({ when }) => when);
+  return isLate ? Promise.resolve(filled).then(() => expectWrite(marks, document)) : filled;
 }
 
 async function fillAndRemember(

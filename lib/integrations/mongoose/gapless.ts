@@ -1,7 +1,7 @@
-// Gapless numbers are drawn as an insert is sent, after validation and all hooks. A write that MongoDB refuses ends
-// its transaction, so from there on a number cannot be committed without its document.
+// Gapless numbers, and those of `when` fields, are drawn as a write is sent, after validation and all hooks. A write that
+// MongoDB refuses ends its transaction, so from there on a number cannot be committed without its document.
 import { type ClientSession, Document, type Model, type mongo } from 'mongoose';
-import { fetchIds, gaplessOf } from '../../entities/fill.js';
+import { fetchIds } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
 import { replaceMethod } from '../../entities/internals.js';
 import { UnstoredNumbers } from '../../entities/unstored.js';
@@ -19,11 +19,11 @@ export interface Insert {
 const watched = new WeakMap<ClientSession, Transactions>();
 
 /** Follows a session's transactions, one after the other. The driver has no event for their end. */
-class Transactions {
+export class Transactions {
   readonly unstored = new UnstoredNumbers();
-  /** For each model, its new documents by key: the collection is given only a plain copy of each. */
+  /** For each model, the documents that it is saving, by key: the collection is given only a plain copy of each. */
   readonly documents = new Map<Marks, Map<string, Document[]>>();
-  readonly writes = new Set<Promise<unknown>>();
+  private readonly writes = new Set<Promise<unknown>>();
 
   constructor(private readonly session: ClientSession) {
     for (const [name, around] of Object.entries({
@@ -54,6 +54,13 @@ class Transactions {
     return watched.get(session) as Transactions;
   }
 
+  /** The transaction's end waits for this write. */
+  track(write: Promise<unknown>): Promise<unknown> {
+    const writing = write.finally(() => this.writes.delete(writing));
+    this.writes.add(writing);
+    return writing;
+  }
+
   private abort(run: () => Promise<unknown>): Promise<unknown> {
     // The driver refuses to abort after a commit, even one whose result is unknown.
     if (this.session.inTransaction()) this.unstored.rolledBack();
@@ -78,8 +85,8 @@ class Transactions {
   }
 }
 
-/** Notes a document that lacks a gapless number, so that it gets the one that its copy is stored with. */
-export function expectInsert(marks: Marks, document: Document): void {
+/** Notes a document that may get a number as it is sent, so that it shows the one that is stored. */
+export function expectWrite(marks: Marks, document: Document): void {
   const model = document.constructor as Model<unknown>;
   const session = model.modelName ? sessionOf(document, model) : undefined;
   if (!session?.inTransaction()) return;
@@ -97,15 +104,19 @@ export function insertNumbered(
 ): Promise<unknown> {
   const [{ field }] = inserts.flatMap(({ refs }) => refs) as [Found];
   const noTransaction = (): Error =>
-    refusal(field, 'its tag is gapless, so the write needs a session whose transaction is open.');
+    refusal(
+      field,
+      `${field.when ? 'it has when' : 'its tag is gapless'}, so the write needs a session whose transaction is open.`,
+    );
   if (!session?.inTransaction()) throw noTransaction();
-  const { unstored, documents, writes } = Transactions.of(session);
+  const transactions = Transactions.of(session);
+  const { unstored, documents } = transactions;
 
   const pairs = inserts.flatMap(({ sent, refs }) => {
     const noted = documents.get(marks)?.get(String(Reflect.get(sent, '_id'))) ?? [];
     // `bulkWrite` sends the document itself, or a copy that is a document too.
     const document = noted.findLast((one) => one !== sent) ?? noted[0];
-    const own = document ? gaplessOf(marks.source, marks.emptyIn(document, root)) : refs;
+    const own = document ? marks.split(marks.emptyIn(document, root))[0] : refs;
     if (own.length !== refs.length)
       throw refusal(field, 'a subdocument with nothing but a gapless number is not stored. Give it a value.');
     // Only `connection.transaction` does this by itself. Without it, a second try would be an update of nothing.
@@ -127,13 +138,11 @@ export function insertNumbered(
     unstored.stored(drawn.map(([{ field }, id]) => ({ field, object: { [field.property]: id } })));
     return result;
   };
-  const writing = write().finally(() => writes.delete(writing));
-  writes.add(writing);
-  return writing;
+  return transactions.track(write());
 }
 
 /** A document counts as saved by now. So no setter runs, and the field is neither modified nor immutable. */
-function store({ object, field, shape }: Found, id: unknown): void {
+export function store({ object, field, shape }: Found, id: unknown): void {
   if (object instanceof Document) setStored(object, join(shape.inner, field.property), id);
   else if (!Reflect.set(object, field.property, id)) throw refusal(field, 'the object is frozen.');
 }

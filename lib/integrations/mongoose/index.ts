@@ -36,7 +36,7 @@ export function withGeneratedIds<S extends Schema>(
     const root = shapeOf(
       (model.baseModelName ? model.db.model(model.baseModelName) : model).schema as Schema,
     );
-    watchCollection(model, () => preparationsOf(marks, root));
+    watchCollection(model, (collection) => preparationsOf(marks, root, collection));
     guardConnection(model, marks, root);
     return root;
   }

@@ -1,6 +1,6 @@
 // All that this package needs of Mongoose's internals. `checkInternals` and `watchCollection` try them at boot.
 import type { AsyncLocalStorage } from 'node:async_hooks';
-import { type ClientSession, Document, type Model, Schema, type SchemaType } from 'mongoose';
+import { type ClientSession, Document, type Model, type mongo, Schema, type SchemaType } from 'mongoose';
 import { unsupportedOrm } from '../../entities/internals.js';
 
 /** Mongoose runs a hook with this mark even under `middleware: false`. Without it, the collection still fills. */
@@ -50,11 +50,14 @@ const fronts = new WeakSet<object>();
  * Every write of a model ends at its collection, after all casts, setters, defaults and hooks. No hook sees it in
  * that form. Other models may share the collection, so the model gets a front of its own.
  */
-export function watchCollection(model: Model<unknown>, preparations: () => Preparations): void {
+export function watchCollection(
+  model: Model<unknown>,
+  preparations: (collection: mongo.Collection) => Preparations,
+): void {
   const { collection } = model;
   if (fronts.has(collection)) return;
   const methods = new Map<string | symbol, Method>();
-  for (const [name, prepare] of Object.entries(preparations())) {
+  for (const [name, prepare] of Object.entries(preparations(collection as unknown as mongo.Collection))) {
     methods.set(name, async (...args) =>
       prepare(args, () => (Reflect.get(collection, name) as Method).apply(collection, args)),
     );

@@ -29,7 +29,7 @@ export class Marks {
   constructor(readonly source: IdService) {}
 
   /** In the order of the document, parents first. */
-  emptyIn(value: unknown, shape: Shape | undefined, found: Found[] = []): Found[] {
+  emptyIn(value: unknown, shape: Shape | undefined, found: Found[] = [], skipsWhen = false): Found[] {
     if (!shape || typeof value !== 'object' || value === null) return found;
     if (Array.isArray(value)) {
       for (const element of value) this.emptyIn(element, shape, found);
@@ -38,21 +38,24 @@ export class Marks {
     } else if (!shape.inner || Object.values(value).some((part) => part !== undefined)) {
       // The test is needed because a document shows a nested object even where it will store none.
       const variant = shape.variantFor(value);
-      this.addEmpty(value, variant, found);
+      this.addEmpty(value, variant, found, skipsWhen);
       for (const [key, child] of variant.children) this.emptyIn(Reflect.get(value, key), child, found);
     }
     return found;
   }
 
-  /** The fields whose tag is gapless, and the others. */
-  split<Ref extends FieldRef>(refs: Ref[]): [gapless: Ref[], others: Ref[]] {
-    const gapless = new Set(gaplessOf(this.source, refs));
-    return [[...gapless], gapless.size > 0 ? refs.filter((ref) => !gapless.has(ref)) : refs];
+  /** The fields that are numbered in a transaction, as the write is sent: gapless ones and those with `when`. And the others. */
+  split<Ref extends FieldRef>(refs: Ref[]): [late: Ref[], others: Ref[]] {
+    const late = new Set(gaplessOf(this.source, refs));
+    for (const ref of refs) if (ref.field.when) late.add(ref);
+    return late.size > 0
+      ? [refs.filter((ref) => late.has(ref)), refs.filter((ref) => !late.has(ref))]
+      : [[], refs];
   }
 
   /** Refuses a mark that the schema cannot keep. */
   check(shape: Shape): void {
-    for (const { property, label, as, tag } of shape.fields) {
+    for (const { property, label, as, tag, when } of shape.fields) {
       const found = shape.typeOf(property)?.instance;
       if (found !== SCHEMA_TYPES[as]) {
         const state = found ? `stores it as ${found}` : 'has no such path';
@@ -64,8 +67,10 @@ export class Marks {
           label,
           'a gapless number is drawn after Mongoose needs the _id. Give it a field of its own.',
         );
+      if (when && (property === '_id' || (shape.base ?? shape).name))
+        throw misuse(label, 'with when, it must be a field of the top document, and not its _id.');
       // It is drawn after validation.
-      if (gapless) shape.typeOf(property)?.required(false);
+      if (gapless || when) shape.typeOf(property)?.required(false);
       if (caseSensitive && as === 'string' && (shape.schema.get('collation')?.strength ?? 3) < 3) {
         throw misuse(
           label,
@@ -75,7 +80,7 @@ export class Marks {
     }
   }
 
-  private addEmpty(object: object, shape: Shape, found: Found[]): void {
+  private addEmpty(object: object, shape: Shape, found: Found[], skipsWhen: boolean): void {
     let unnamed = this.unnamed.get(shape);
     if (!unnamed) {
       this.check(shape);
@@ -87,10 +92,31 @@ export class Marks {
       throw refusal(lost.field, `name its class, as in withGeneratedIds(schema, Class, ids, { ${entry} }).`);
     }
     for (const field of shape.fields) {
-      const ref = { object, field, shape, row: field.readsObject ? asStored(object) : object };
+      if (field.when && skipsWhen) continue;
+      const ref = refOf(object, field, shape);
       if (needsId(ref)) found.push(ref);
     }
   }
+}
+
+/** For an update, `whole` is the document that it will leave. */
+export function refOf(object: object, field: GeneratedField, shape: Shape, whole = object): Found {
+  if (!field.when) return { object, field, shape, row: field.readsObject ? asStored(object) : object };
+  // The driver's data is plain, and `when` may call the getters and methods of the class.
+  const [values, prototype = {}, { keys }] = [asStored(whole), shape.prototypes.at(-1), shape];
+  const row = new Proxy(Object.create(prototype) as object, {
+    get: (_, key, view): unknown =>
+      key in prototype && !keys.includes(String(key))
+        ? Reflect.get(prototype, key, view)
+        : Reflect.get(values, key),
+  });
+  return {
+    object,
+    field,
+    shape,
+    row,
+    willStore: (name, value) => value ?? (keys.includes(name) ? null : value),
+  };
 }
 
 export function valueOf({ object, field }: Found): unknown {

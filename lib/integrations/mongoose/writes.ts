@@ -1,17 +1,15 @@
 // What must be filled in each kind of write, in the form in which the driver gets it.
 import { types } from 'node:util';
-import { type ClientSession, type Connection, Document, type Model } from 'mongoose';
+import { type ClientSession, type Connection, Document, type Model, type mongo } from 'mongoose';
 import { emptyFieldsOf, type FieldRef, fillFields, isEmpty } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
 import { replaceMethod } from '../../entities/internals.js';
 import { refuseStaleDraws } from './documents.js';
+import { checkUnheld, decidedBy, type Fields, type HeldUpdate, type Update, updateDraft } from './drafts.js';
 import { type Insert, insertNumbered } from './gapless.js';
 import { discriminatorOf, type Preparations } from './internals.js';
 import type { Found, Marks } from './marks.js';
 import { isPosition, join, type Shape } from './shape.js';
-
-type Fields = Record<string, unknown>;
-type Update = Record<string, Fields | undefined>;
 
 /** One write, as `bulkWrite` spells it. */
 export interface Write {
@@ -20,9 +18,11 @@ export interface Write {
   update?: object;
   replacement?: object;
   upsert?: boolean;
+  /** Whether its `when` fields have been filled. */
+  isHeld?: boolean;
 }
 
-export function preparationsOf(marks: Marks, root: Shape): Preparations {
+export function preparationsOf(marks: Marks, root: Shape, collection: mongo.Collection): Preparations {
   async function fill(writes: Write[], options: unknown, send: () => unknown): Promise<unknown> {
     const empty: FieldRef[] = [];
     const inserts: Insert[] = [];
@@ -33,7 +33,9 @@ export function preparationsOf(marks: Marks, root: Shape): Preparations {
       if (!write.document)
         throw refusal(
           gapless[0].field,
-          'only an insert takes a gapless number: an update may store nothing.',
+          gapless[0].field.when
+            ? 'an upsert that finds its document would waste a number. Use create or save.'
+            : 'only an insert takes a gapless number: an update may store nothing.',
         );
       inserts.push({ sent: write.document, refs: gapless as Found[] });
     }
@@ -51,21 +53,32 @@ export function preparationsOf(marks: Marks, root: Shape): Preparations {
       send,
     );
   const changing =
-    (part: 'update' | 'replacement'): Preparations[string] =>
+    (part: 'update' | 'replacement', isHeld = false): Preparations[string] =>
     (args, send) => {
       const [filter, change, options] = args as [Write['filter'], object, Write | undefined];
-      const write: Write = { filter, [part]: change, upsert: options?.upsert };
+      const write: Write = { filter, [part]: change, upsert: options?.upsert, isHeld };
       return fill([write], options, () => {
         args[1] = write[part];
         return send();
       });
     };
+  const updateOne: Preparations[string] = async (args, send) => {
+    const [filter = {}, given, options = {}] = args as [Fields?, object?, (Write & HeldUpdate['options'])?];
+    const field = given && !Array.isArray(given) && !options.upsert && decidedBy(root, given);
+    if (!field) return changing('update')(args, send);
+    const update = copyOf(given) as Update;
+    const sendTo = (only: Fields): Promise<unknown> => {
+      args.splice(0, 2, only, update);
+      return changing('update', true)(args, send);
+    };
+    return updateDraft(marks, root, field, { collection, filter, update, options, send: sendTo });
+  };
   return {
     insertOne: insert,
     insertMany: insert,
-    updateOne: changing('update'),
+    updateOne,
     updateMany: changing('update'),
-    findOneAndUpdate: changing('update'),
+    findOneAndUpdate: updateOne,
     replaceOne: changing('replacement'),
     findOneAndReplace: changing('replacement'),
     bulkWrite(args, send) {
@@ -84,6 +97,7 @@ export function preparationsOf(marks: Marks, root: Shape): Preparations {
 
 function emptyFieldsIn(marks: Marks, root: Shape, write: Write): FieldRef[] {
   refuseStaleDraws(Reflect.get(write.document ?? write.filter ?? {}, '_id'));
+  if (write.update && !write.isHeld) checkUnheld(root, write.update);
   if (write.update) return prepareUpdate(marks, root, write);
   if (!write.replacement) return marks.emptyIn(write.document, root);
   checkReplacement(root, write);
@@ -157,6 +171,7 @@ function prepareUpdate(marks: Marks, root: Shape, write: Write): FieldRef[] {
 
 /** A replacement has no part that applies on insert only, so it must bring its own IDs. */
 export function checkReplacement(root: Shape, { filter, replacement = {}, upsert }: Write): void {
+  checkUnheld(root, undefined);
   const keepsKey = !upsert || !isEmpty(equalitiesOf(filter)._id);
   const needed = root
     .variantFor({ ...filter, ...replacement })

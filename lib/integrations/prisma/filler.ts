@@ -5,11 +5,12 @@ import { refusal } from '../../entities/generated-id.decorator.js';
 import { readOptions } from '../../entities/readers.js';
 import type { IdService } from '../../entities/source.js';
 import type { UnstoredNumbers } from '../../entities/unstored.js';
-import type { Create } from './creates.js';
+import { type Create, storedDay } from './creates.js';
+import { withDefaults } from './drafts.js';
 import type { Model, RawClient } from './internals.js';
 import type { Mark, Marks } from './marks.js';
 
-interface Ref extends FieldRef {
+export interface Ref extends FieldRef {
   field: Mark;
   create: Create;
 }
@@ -57,7 +58,7 @@ export class Filler {
       needsId(ref) || (ids.size > 0 && ids.has(keyOf(ref)) && !readings.has(readingOf(ref)));
     return (later) => {
       const lost = later.find(isLost);
-      if (lost) throw refusal(lost.field, 'a later extension changed its row. Add generatedIds() last.');
+      if (lost) throw changedLater(lost.field);
     };
   }
 
@@ -66,7 +67,9 @@ export class Filler {
     for (const create of creates) {
       for (const field of this.marks.get(create.model) ?? []) {
         const dayOf = field.date && ((date: Date | string) => storedDay(create, date));
-        if (field.fill) refs.push({ object: create.data, field, create, isKey: field.isKey, dayOf });
+        const willStore = field.when && withDefaults(create.model);
+        if (field.fill)
+          refs.push({ object: create.data, field, create, isKey: field.isKey, dayOf, willStore });
       }
     }
     return refs;
@@ -87,11 +90,8 @@ export class Filler {
   }
 }
 
-/** Prisma takes no day without a time, and a `@db.Date` column keeps the day in UTC. */
-function storedDay({ model, data }: Create, date: Date | string): string | undefined {
-  const holders = [...model.fields.values()].filter(({ name }) => data[name] === date);
-  const isDay = holders.length > 0 && holders.every(({ attributes }) => /@db\.Date\b/.test(attributes));
-  return isDay ? new Date(date).toJSON()?.slice(0, 10) : undefined;
+export function changedLater(field: Mark): Error {
+  return refusal(field, 'a later extension changed its row. Add generatedIds() last.');
 }
 
 function keyOf({ object, field }: Ref): string {
@@ -99,5 +99,5 @@ function keyOf({ object, field }: Ref): string {
 }
 
 function readingOf(ref: Ref): string {
-  return `${keyOf(ref)} ${inspect(readOptions(ref.field, ref.object), { sorted: true })}`;
+  return `${keyOf(ref)} ${inspect(readOptions(ref.field, ref.row ?? ref.object), { sorted: true })}`;
 }

@@ -1,7 +1,10 @@
+import { inTurn } from '../../entities/drafts.js';
+import { refusal } from '../../entities/generated-id.decorator.js';
 import type { IdService } from '../../entities/source.js';
 import type { UnstoredNumbers } from '../../entities/unstored.js';
-import { createsOf, type Data } from './creates.js';
-import { Filler } from './filler.js';
+import { type Data, writesOf } from './creates.js';
+import { decidedBy, decidingPart, holdRow } from './drafts.js';
+import { changedLater, Filler } from './filler.js';
 import { type Call, type Client, schemaOf, transactionIdOf, viewOf } from './internals.js';
 import { type GeneratedModels, marksOf } from './marks.js';
 import { IdTexts, teachClassTransformer } from './text.js';
@@ -18,7 +21,7 @@ type Extension = (client: unknown) => {
 
 const RAW = ['$executeRaw', '$executeRawUnsafe', '$queryRaw', '$queryRawUnsafe'];
 
-/** An extension for `$extends` that fills the named fields in every create, nested ones included. */
+/** An extension for `$extends` that fills the named fields in every create, nested ones included, and in the update of a draft. */
 export function generatedIds(ids: IdService, models: GeneratedModels): Extension {
   return (given) => {
     const schema = schemaOf(given);
@@ -26,27 +29,49 @@ export function generatedIds(ids: IdService, models: GeneratedModels): Extension
     const marks = marksOf(schema, ids, models);
     const filler = new Filler(client, schema.provider, marks, ids);
     const texts = new IdTexts(marks, ids);
+    const draft = [...marks.values()].flat().find(({ when }) => when);
     const isGapless = [...marks.values()].flat().some(({ gapless }) => gapless);
-    const transactions = isGapless ? transactionsOf(client) : undefined;
+    const transactions = isGapless || draft ? transactionsOf(client) : undefined;
     let taught: Promise<void> | undefined;
 
     async function $allOperations(call: Call): Promise<unknown> {
       const { model, resultModel, transaction, run } = viewOf(client, schema, call);
-      const refsIn = (args: Data): ReturnType<Filler['refsOf']> =>
-        filler.refsOf(createsOf(model, call.operation, args));
       texts.decode(call.args, model);
-      const refs = refsIn(call.args);
+      const { creates, updates } = writesOf(model, call.operation, call.args);
+      const refs = filler.refsOf(creates);
+      const decided = draft ? decidedBy(marks, updates) : [];
+      if (decided[0] && !transaction)
+        throw refusal(
+          decided[0],
+          'this update must lock its row. Write inside $transaction(async (tx) => ...).',
+        );
 
       async function write(unstored?: UnstoredNumbers): Promise<unknown> {
-        const recheck = await filler.fill(refs, transaction, unstored);
-        const result = await run((later) => recheck(refsIn(later)));
-        unstored?.stored(refs);
+        const held =
+          transaction &&
+          decided[0] &&
+          (await holdRow(schema, transaction, model, call.args, decided, unstored));
+        const all = held ? [...held.drafts, ...refs] : refs;
+        const recheck = await filler.fill(all, transaction, unstored);
+        const deciding = draft && decidingPart(marks, updates);
+        const result = await run((args) => {
+          const later = writesOf(model, call.operation, args);
+          recheck(filler.refsOf(later.creates));
+          if (draft && decidingPart(marks, later.updates) !== deciding)
+            throw changedLater(decided[0] ?? draft);
+        });
+        unstored?.stored(all);
+        // On MySQL, an update that changes nothing returns the row as the transaction's snapshot has it.
+        for (const [name, number] of Object.entries(held && resultModel === model ? held.numbers : {}))
+          if ((result as Data)[name] === null) (result as Data)[name] = number;
         return result;
       }
-      const open = refs.some(({ field }) => field.gapless)
-        ? transactions?.get(transactionIdOf(call))
-        : undefined;
-      const result = await (refs.length === 0 ? run() : (open?.write(write) ?? write()));
+      const isFollowed = decided.length > 0 || refs.some(({ field }) => field.gapless);
+      const open = isFollowed ? transactions?.get(transactionIdOf(call)) : undefined;
+      const inOpen = (unstored?: UnstoredNumbers): Promise<unknown> =>
+        open && decided.length > 0 ? inTurn(open, () => write(unstored)) : write(unstored);
+      const isPlain = refs.length === 0 && !(draft && updates.length > 0);
+      const result = await (isPlain ? run() : (open?.write(inOpen) ?? write()));
       texts.prepare(result, resultModel);
       await (taught ??= teachClassTransformer(schema.models.values()));
       return result;

@@ -50,7 +50,7 @@ export function marksOf(schema: Schema, ids: IdService, models: GeneratedModels)
       Object.entries(fields).map(([property, mark]) => {
         const field = model.fields.get(property);
         if (!field) throw mistake(`${model.name} has no field ${quote(property)}.`);
-        return markOf(ids, model, field, typeof mark === 'object' ? mark : { tag: mark });
+        return markOf(ids, schema, model, field, typeof mark === 'object' ? mark : { tag: mark });
       }),
     ];
   });
@@ -65,12 +65,13 @@ function keyOf({ name, fields }: Model): string {
   return key.name;
 }
 
-function isKey({ attributes }: Field): boolean {
+export function isKey({ attributes }: Field): boolean {
   return /@id\b/.test(attributes);
 }
 
 function markOf(
   ids: IdService,
+  { provider }: Schema,
   model: Model,
   field: Field,
   { tag, fill = true, ...options }: FieldOptions,
@@ -88,6 +89,12 @@ function markOf(
       'the database would number the rows of raw SQL. Declare it with @default(dbgenerated()).',
     );
   }
+  if (generated.when && (field.whenLeftOut !== null || ![...model.fields.values()].some(isKey)))
+    throw misuse(
+      label,
+      'with when, it must be optional and have no default, and its model needs an @id field.',
+    );
+  if (generated.when && provider === 'sqlserver') throw misuse(label, 'when does not work on SQL Server.');
 
   const facts = ids.describe(tag);
   const sqlType =

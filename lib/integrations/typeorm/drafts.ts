@@ -19,6 +19,23 @@ interface Held {
 
 const heldRows = new WeakMap<QueryRunner, Map<string, Held>>();
 
+/** The query runners on which `when` has been asked about the entities of an insert. */
+export const askedOn = new WeakSet<QueryRunner>();
+
+/**
+ * Whether an insert lacks this ID. `save` gives its builder a copy of each entity, with no getters and no related rows.
+ * If `when` cannot read that copy, its answer for the entity stands.
+ */
+export function isDue(builder: Builder, cell: Cell): boolean {
+  try {
+    return needsId(cell);
+  } catch (error) {
+    const runner = runnerOf(builder);
+    if (runner && askedOn.has(runner) && !builder.expressionMap.callListeners) return false;
+    throw error;
+  }
+}
+
 export function hasWhen(metadata: EntityMetadata): boolean {
   return marksOf(metadata).some(({ field }) => field.when);
 }

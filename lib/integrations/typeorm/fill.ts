@@ -1,7 +1,7 @@
 import type { EntityManager, EntityMetadata, ObjectLiteral, QueryRunner } from 'typeorm';
 import { fillFields, gaplessOf, isBlank, needsId } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
-import { dueCellsOf, hasWhen, holdRows, isHeld, refreshLoaded } from './drafts.js';
+import { askedOn, dueCellsOf, hasWhen, holdRows, isHeld, refreshLoaded } from './drafts.js';
 import { announce, type Announcement, type Row, type Save } from './internals.js';
 import type { Link } from './link.js';
 import { type Cell, cellsIn, cellsOf, marksOf } from './marks.js';
@@ -65,6 +65,7 @@ function fillAfterListeners(link: Link, runner: QueryRunner, announcement: Annou
 }
 
 function fillWritten(link: Link, runner: QueryRunner, { added, updated }: Written): Promise<void> {
+  if (link.hasWhen && added.length > 0) askedOn.add(runner);
   const due = updated.flatMap((row) => dueCellsOf(runner, row, link.transactions.unstoredIn(runner)));
   return fillCells(link, runner, cellsIn(added).concat(due));
 }
@@ -107,7 +108,7 @@ export function save(link: Link, call: Save): Promise<unknown> {
 
 /**
  * With `chunk` or `listeners: false`, TypeORM shows the rows of a `save` part by part. Each part would lock its own
- * counters, and two such saves could deadlock. So where gapless numbers are due, all new rows are filled first.
+ * counters, and two such saves could deadlock. So where gapless numbers or `when` are due, all new rows are filled first.
  */
 async function saveInParts(link: Link, save: Save): Promise<unknown> {
   const { manager, options } = save;
@@ -117,9 +118,11 @@ async function saveInParts(link: Link, save: Save): Promise<unknown> {
   const reached =
     link.hasWhen && options.listeners === false ? reachedRows(link, save, 'isCascadeUpdate') : [];
   const updated = reached.filter((row) => runner && isHeld(runner, row));
-  const rows = gaplessOf(link.ids, link.columns).length > 0 ? reachedRows(link, save, 'isCascadeInsert') : [];
-  if (updated.length === 0 && gaplessOf(link.ids, cellsIn(rows).filter(isBlank)).length === 0)
-    return save.run();
+  const mayBeDue = link.hasWhen || gaplessOf(link.ids, link.columns).length > 0;
+  const rows = mayBeDue ? reachedRows(link, save, 'isCascadeInsert') : [];
+  const blank = cellsIn(rows).filter(isBlank);
+  const isDue = gaplessOf(link.ids, blank).length > 0 || blank.some(({ field }) => field.when);
+  if (!isDue && updated.length === 0) return save.run();
   if (!runner?.isTransactionActive) {
     return options.transaction === false ? save.run() : save.inTransaction();
   }

@@ -4,7 +4,7 @@ import { gaplessOf, isBlank, needsId } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
 import { IdColumn } from './columns.js';
 import { keepStoredValues, type Lookup, lookupOf, mayConflict, readStored } from './conflict.js';
-import { checkUpdate } from './drafts.js';
+import { checkUpdate, isDue } from './drafts.js';
 import { fillCells } from './fill.js';
 import { type Builder, checkInsertHook, type Insert, runnerOf, setRunner, unsupported } from './internals.js';
 import type { Link } from './link.js';
@@ -112,7 +112,12 @@ async function send(
   const { dataSource } = link;
   const runner = runnerOf(builder);
   const { callListeners } = builder.expressionMap;
-  if (!callListeners) await fillCells(link, runner, empty.flat());
+  if (!callListeners)
+    await fillCells(
+      link,
+      runner,
+      empty.flat().filter((cell) => isDue(builder, cell)),
+    );
 
   // This is the one moment when the objects equal the statement: listeners have run, and TypeORM has not yet
   // merged the results into them. It does that by position, which is wrong once a row is skipped or reordered.
@@ -123,7 +128,7 @@ async function send(
     sent = rows.map((row) => {
       const cells = cellsOf(table.metadata, row);
       const lookup = conflicts ? lookupOf(dataSource, builder, table.metadata, row, cells) : undefined;
-      return { cells, values: cells.map(valueToSend), lookup };
+      return { cells, values: cells.map((cell) => valueToSend(builder, cell)), lookup };
     });
   });
   const result = await run();
@@ -148,8 +153,8 @@ async function send(
   return result;
 }
 
-function valueToSend(cell: Cell): unknown {
-  if (needsId(cell)) throw unsupported(`inserts a row while ${cell.field.label} is still empty`);
+function valueToSend(builder: Insert, cell: Cell): unknown {
+  if (isDue(builder, cell)) throw unsupported(`inserts a row while ${cell.field.label} is still empty`);
   const value: unknown = cell.object[cell.field.property];
   IdColumn.of(cell.column)?.checkFit(value);
   return value;

@@ -112,7 +112,7 @@ export function cellsOf(
     if (!object) continue;
     const cell: Cell = { object, field, column, entity: whole, metadata, isKey: column.isPrimary };
     if (field.readsObject) cell.row = storedView(metadata, whole, ownerOf(column, whole), pathOf(mark));
-    if (field.when) cell.willStore = (name, value) => willStore(metadata, pathOf(mark) + name, value);
+    if (field.when) cell.willStore = (name, ...rest) => willStore(metadata, pathOf(mark) + name, ...rest);
     cells.push(cell);
   }
   return cells;

@@ -56,9 +56,16 @@ function reloaded(column: Column, value: unknown): unknown {
 }
 
 /** A column that is left out stores null, unless the database makes its value. That of a SQL expression is not known. */
-export function willStore(metadata: EntityMetadata, path: string, value: unknown): unknown {
+export function willStore(
+  metadata: EntityMetadata,
+  path: string,
+  value: unknown,
+  partly: (related: object) => object,
+): unknown {
+  if (metadata.findRelationWithPropertyPath(path))
+    return typeof value === 'object' && value && !Array.isArray(value) ? partly(value) : value;
   const column = metadata.findColumnWithPropertyPathStrict(path);
-  if (!column || metadata.findRelationWithPropertyPath(path)) return value;
+  if (!column) return value;
   if (value !== undefined) return typeof value === 'function' ? undefined : value;
   const isMade = column.default !== undefined || column.asExpression || column.relationMetadata;
   return column.isNullable && !isMade ? null : undefined;
