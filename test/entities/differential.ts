@@ -93,6 +93,11 @@ function decoder({ name, ids }: Side) {
   return (value: unknown, isRaw = false) => {
     const json = JSON.stringify(value ?? null, (_, part) => (isKey(part) ? String(part) : part));
     const bare = (number) => (name === 'plain' || isRaw ? shown(number) : number);
-    return JSON.parse(json.replace(either, (text, tag) => (tag ? shown(ids.decode(text, tag)) : bare(text))));
+    const decoded = json.replace(either, (text, tag) => (tag ? shown(ids.decode(text, tag)) : bare(text)));
+    // A many-to-many collection has no order, and MariaDB's plan for it varies.
+    const byText = (a, b) => JSON.stringify(a).localeCompare(JSON.stringify(b));
+    return JSON.parse(decoded, (key, part) =>
+      key === 'topics' && Array.isArray(part) ? part.sort(byText) : part,
+    );
   };
 }
