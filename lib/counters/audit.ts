@@ -46,7 +46,9 @@ function patternsOf(pin: Pin, today: PatternOptions): Pattern[] {
   if (pin.option !== 'pattern') return [];
   const fiscalYearStart =
     pin.fiscalYearStart ?? / (\d\d-\d\d)\}$/.exec(pin.space)?.[1] ?? today.fiscalYearStart;
-  const checks = pin.check ? CHECK_NAMES.filter((name) => name === pin.check) : [undefined, ...CHECK_NAMES];
+  const checks = /\{\s*check\s*\}/.test(pin.value)
+    ? CHECK_NAMES.filter((name) => name === (pin.check ?? name))
+    : [undefined];
   return checks.flatMap((check) => {
     for (const reset of [undefined, ...RESETS]) {
       try {

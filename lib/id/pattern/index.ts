@@ -89,7 +89,8 @@ export function parsePattern(options: PatternOptions): Pattern {
   const hasGivenText = pieces.some(({ kind }) => kind === 'scope' || kind === 'value');
   // Most patterns are never read back.
   let reader: PatternReader | undefined;
-  const readerOf = (): PatternReader => (reader ??= new PatternReader(pieces, separators, years));
+  const readerOf = (): PatternReader =>
+    (reader ??= new PatternReader(pieces, separators, years, fiscalYearStart));
   // Where no call adds text, all share one formatter, and so the text around the number.
   const isShared = !showsScope && !pieces.some((piece) => 'name' in piece);
   const shared = isShared ? new PatternFormatter(pieces, [], maxLength) : undefined;

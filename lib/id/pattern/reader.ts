@@ -40,19 +40,21 @@ function sourceOf(piece: Piece, banned: string | undefined): string {
 
 const isTimeOfDay = ({ unit }: DatePart): boolean => unit === 'hour' || unit === 'minute';
 
+/** For the days around a year: the first that prints each date. It takes milliseconds to make, so patterns share it. */
+const calendars = new LruCache<Map<string, LocalTime>>(100);
+
 export class PatternReader {
   /** It has a group for each piece. The free stretch is all in the group of its first. */
   private readonly form: RegExp;
   private readonly dayParts: readonly DatePart[];
   /** Many numbers show one date. */
   private readonly times = new LruCache<{ time: LocalTime | undefined }>(2000);
-  /** For the days around a year: the first that prints each date. */
-  private readonly days = new LruCache<Map<string, LocalTime>>(16);
 
   constructor(
     private readonly pieces: readonly Piece[],
     private readonly separators: Separators,
     private readonly years: Years,
+    private readonly fiscalYearStart: string | undefined,
   ) {
     const [from, to] = separators.free;
     const sources = pieces.map((piece, at) => sourceOf(piece, separators.banned.get(at)));
@@ -121,7 +123,8 @@ export class PatternReader {
     // A fiscal year or a week can begin in the year before. With no year shown, a leap year has every date.
     const year = (textOf('year') ?? '2004').replace(/^99$/, '1999').padStart(4, '20');
     const dayText = dates.reduce((all, [part, text]) => (isTimeOfDay(part) ? all : `${all}${text} `), '');
-    const day = this.days.get(year, () => this.daysAround(Number(year))).get(dayText);
+    const key = `${year} ${this.years[0]} ${this.fiscalYearStart} ${this.dayParts.map(({ token }) => token).join()}`;
+    const day = calendars.get(key, () => this.daysAround(Number(year))).get(dayText);
     const [hour = '00', minute = '00'] = [textOf('hour'), textOf('minute')];
     return day && hour < '24' && minute < '60' ? day.slice(0, 8) + hour + minute : undefined;
   }
