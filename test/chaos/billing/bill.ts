@@ -18,7 +18,7 @@ export interface Size {
 }
 
 const DATABASES = ['PostgreSQL', 'MariaDB', 'MongoDB'];
-const [PROCESSES, DRAFTS_AT_ONCE, AUDITS_AT_ONCE] = [3, 6, 20];
+const [PROCESSES, DRAFTS_AT_ONCE, AUDITS_AT_ONCE] = [3, 6, 4];
 const WORTH_RETRYING = ['LEDGER_UNAVAILABLE', 'STORE_UNAVAILABLE', 'TIMEOUT'];
 const [MAX_TRIES, LIMIT_MS] = [5, 600_000];
 /** So many get a fifth of the drafts, so that their requests meet. */
@@ -215,7 +215,8 @@ export async function runBilling(size: Size, ...[seed, log]: Parameters<Row['run
     ]);
     for (const { held, recoveryMs } of kills)
       log(`app killed with ${held} requests: back in ${recoveryMs} ms`);
-    await Promise.all(all.map((billing) => billing.judge().then(log)));
+    // A SQL ledger lists on one connection, and each list would wait for the work of all other audits.
+    for (const billing of all) log(await billing.judge());
     return {
       verdicts: all.map(({ verdict }) => verdict),
       controls: {},
