@@ -14,7 +14,16 @@
 --   floor        1792   clock + 250 = 1550, rounded up to the start of ticket 7 (7 * 256). IDs go on from here,
 --                       and `ordered` takes that ticket's slot, which no earlier ticket holds any longer.
 --
--- KEYS[1]   the namespace's clock, a hash (docs/production.md lists its fields)
+-- KEYS[1]   the namespace's clock, a hash in format 2. Format 1 has no slot, and is kept until Redis next loses state.
+--             identity         epoch/time/shard/sequence/partition/host bits/reserved shards@host number
+--             replid, runid    the server that last wrote it
+--             lane, slot, slotFrom, earlier    the shard of `ordered`, when its slot begins, and the last eight
+--             time, clock      the last TIME, and a clock that never goes back, in Unix ms
+--             floor, token     the time from which IDs may be granted; while that is unknown, a token
+--             <stream>:tick, <stream>:position    the next free one of ordered, ticket, timestamp19 or timestamp17
+--           Other scripts keep these in it:
+--             lastHost         who has the last host number: redis, a ledger, or sql after `idgen sql` with no ledger
+--             pin:*            each tag's ledger; with no database, also its patterns, prefixes and offsets
 -- ARGV[1]   identity: the caller's layout, and its number for this host
 -- ARGV[2]   the stream's name
 -- ARGV[3]   positions in a tick

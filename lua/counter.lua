@@ -4,7 +4,8 @@
 -- caller knows, so it skips a gap above that number first.
 -- Numbers are decimal text, and are split in two for a sum: a Lua number holds only 53 bits.
 --
--- KEYS     counters, each a hash (docs/production.md lists the fields)
+-- KEYS     counters, each a hash: its format, its period, its last number, and the replid that wrote it.
+--          A database that takes one over sets format 3, and its own name in the field ledger.
 -- ARGV[1]  'skipInfo' to go without INFO, else ''
 -- ARGV[2]  the gap, below 2^52
 -- ARGV[3]  ms after which a key expires, or 0

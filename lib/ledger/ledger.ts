@@ -56,7 +56,8 @@ export interface Ledger {
   delete?(prefix: string): Promise<void>;
   /**
    * Where the ledger lives, as opaque text: its server, database and table. It stays the same when the database is
-   * restored, or dropped and made again, on that server. It creates nothing.
+   * restored, or dropped and made again, on that server. It creates nothing. It tells a copy from its original, so that
+   * only one of them serves.
    */
   place?(): Promise<string>;
   /** The time by the ledger's own clock, in Unix ms. Without it, timed IDs from the ledger use the apps' clocks. */

@@ -1,4 +1,4 @@
-/** An app that adds its tags to this interface has the compiler check them. See docs/options.md. */
+/** An app that adds its tags to this interface has the compiler check them. See docs/service.md. */
 // eslint-disable-next-line @typescript-eslint/no-empty-object-type
 export interface IdGenTags {}
 

@@ -21,7 +21,8 @@ const SHARE_WHILE_AHEAD = 1 / 16;
 /**
  * What lua/clock.lua does, on `Ledger.reserve`. A stream's row is its next free position, counted from 1970, and the
  * floor of each reservation is the time. So no position is granted twice while the row lasts, whatever any clock says.
- * docs/production.md lists the rows.
+ * Its rows are named ["<namespace>",null,"host","<name>"]. A stream's row is its next free position since 1970.
+ * `clock` is the latest time, and `layout` or `redis` says who has the last host number.
  *
  * Tickets have lane 1 and `ordered` lane 0, so they cannot meet, and `ordered` may have any slot.
  */
