@@ -42,7 +42,7 @@ export const audit: Command = {
     const [tag, call] = [readTag(givenTag), { ...callOf(flags), from: tidy(flags.from) as string }];
     const numbers = columnOf(bytesOf(file), tidy(flags.column) as string | undefined);
     const findings = findingsOf(
-      await withTag({ tag, scope: flags.scope }, optionsOf(flags), output, (ids) =>
+      await withTag({ tag, scope: flags.scope, onlyReads: true }, optionsOf(flags), output, (ids) =>
         ids.audit(tag, numbers, call),
       ),
     );

@@ -18,9 +18,10 @@ async function withCounters(
   flags: Flags,
   output: Output,
   work: (ids: IdGen) => Promise<void>,
+  onlyReads = false,
 ): Promise<true> {
   const options = optionsOf(flags);
-  await withTag({ tag, scope: flags.scope }, options, output, async (ids) => {
+  await withTag({ tag, scope: flags.scope, onlyReads }, options, output, async (ids) => {
     await work(ids);
     const { gapless, strategy } = ids.describe(tag);
     if (options.redis === undefined && !gapless && strategy !== 'segment') output.warning(NO_REDIS);
@@ -34,8 +35,12 @@ export const peek: Command = {
 
   async run([givenTag], flags, output) {
     const [tag, call] = [readTag(givenTag), callOf(flags)];
-    return withCounters(tag, flags, output, async (ids) =>
-      output.rows([{ next: await ids.peek(tag, call) }], ({ next }) => next),
+    return withCounters(
+      tag,
+      flags,
+      output,
+      async (ids) => output.rows([{ next: await ids.peek(tag, call) }], ({ next }) => next),
+      true,
     );
   },
 };
@@ -77,7 +82,7 @@ export const counters: Command = {
 
   async run([givenTag], flags, output) {
     const [tag, call] = [readTag(givenTag), callOf(flags)];
-    return withCounters(tag, flags, output, (ids) => list(ids, tag, call, output));
+    return withCounters(tag, flags, output, (ids) => list(ids, tag, call, output), true);
   },
 };
 

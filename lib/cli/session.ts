@@ -63,7 +63,7 @@ function narrow(settings: Settings, tag: string): Settings {
 
 /** Connects as an app with this one tag would, does the work, and closes. */
 export async function withTag<Result>(
-  { tag, scope }: { tag: string; scope: unknown },
+  { tag, scope, onlyReads }: { tag: string; scope: unknown; onlyReads?: boolean },
   options: Options,
   output: Output,
   work: (ids: IdGen) => Promise<Result>,
@@ -80,7 +80,7 @@ export async function withTag<Result>(
     );
   }
   const warnings = new Warnings();
-  const runtime = await Runtime.open(settings, warnings, { preload: false });
+  const runtime = await Runtime.open(settings, warnings, { preload: false, onlyReads });
   const result = await work(new IdGen(runtime)).finally(() => runtime.close());
   // Only after a success: an error says the same as the warning before it.
   for (const message of warnings.take()) output.warning(message);

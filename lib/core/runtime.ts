@@ -28,8 +28,12 @@ export class Runtime {
   private readonly timed: TimedIds;
   private closing: Promise<void> | undefined = undefined;
 
-  /** Resolves once every declared tag can be served. Without `preload`, tickets and ranges wait for a first call. */
-  static async open(settings: Settings, log: Log, { preload = true } = {}): Promise<Runtime> {
+  /** Resolves once every declared tag can be served. Without `preload`, tickets and ranges wait for a first call. With `onlyReads`, no tag changes its ledger. */
+  static async open(
+    settings: Settings,
+    log: Log,
+    { preload = true, onlyReads = false } = {},
+  ): Promise<Runtime> {
     const stores = await Stores.create(settings, log);
     let runtime: Runtime | undefined;
     try {
@@ -39,6 +43,7 @@ export class Runtime {
       ] as const;
       const [setUp] = await keepAlive(Promise.all(connecting));
       runtime = new Runtime(settings, stores, setUp);
+      runtime.safeguards.homes.binding.onlyChecks = onlyReads;
       await keepAlive(runtime.boot(preload));
       return runtime;
     } catch (error) {

@@ -115,7 +115,11 @@ export class Audit {
   }
 
   /** `after` is each period's highest number by now. One that was issued meanwhile is neither missing nor foreign. */
-  report(after: ReadonlyMap<string, bigint>, from?: ReturnType<Audit['readFrom']>): AuditReport {
+  report(
+    after: ReadonlyMap<string, bigint>,
+    startOf: (period: string) => bigint,
+    from?: ReturnType<Audit['readFrom']>,
+  ): AuditReport {
     const { before } = this;
     const report: AuditReport = { missing: [], repeated: [...this.repeated], foreign: this.foreign };
     const firstPeriod = from?.period ?? [...before.keys()].sort()[0];
@@ -123,7 +127,7 @@ export class Audit {
     for (const period of [...new Set([...before.keys(), ...this.periods.keys()])].sort()) {
       const [expectedTo, issuedTo] = [before.get(period) ?? 0n, after.get(period) ?? 0n];
       // A number below the start shows that the start was lower once.
-      let [next, mayLower] = [rule.start, true];
+      let [next, mayLower] = [startOf(period), true];
       if (from && period === firstPeriod) [next, mayLower] = [from.sequence, false];
       else if (from?.period?.length === period.length && period < from.period)
         [next, mayLower] = [expectedTo + 1n, false];

@@ -129,7 +129,8 @@ export class Counter implements Supplier {
   async peek(deadline: Deadline): Promise<bigint> {
     const [{ ledger }, { rule }] = [this.setup, this];
     const known = await ledger.retry(deadline, () => this.prepare().then(() => this.readMark()));
-    return this.runOf(numberAbove(rule, max(known, await ledger.read(this.row, deadline))), 1).first;
+    const high = max(known, await ledger.read(this.row, deadline));
+    return this.runOf(high === 0n && rule.first ? rule.first : numberAbove(rule, high), 1).first;
   }
 
   async raise(used: bigint, deadline: Deadline): Promise<void> {

@@ -2,7 +2,7 @@ import { collect } from '../batching/together.js';
 import { IdGenError } from '../errors.js';
 import type { Run } from '../id/run.js';
 import { checkHigh, type LedgerClient } from '../ledger/client.js';
-import { dayRow, max, numberAbove } from '../ledger/counter-row.js';
+import { dayRow, firstRow, max, numberAbove } from '../ledger/counter-row.js';
 import type { NamedReservation } from '../ledger/ledger.js';
 import type { Claim, Setting } from '../pins/pin.js';
 import type { Pins } from '../pins/pins.js';
@@ -90,7 +90,7 @@ export class GaplessDraws {
     !(draw instanceof Promise) &&
     draw.counter.isPrepared &&
     this.pins.isBound(draw.counter.name.tag) &&
-    !mayBeRefused(draw);
+    !readsFirst(draw);
 
   /** `join` comes first, so that the draw is refused if the transaction ends while it waits. */
   private async prepareAndWrite(given: unknown, asked: Asked['draw'][]): Promise<unknown[]> {
@@ -108,7 +108,7 @@ export class GaplessDraws {
     for (const { counter, unpinned } of draws)
       tags.set(counter.name.tag, tags.get(counter.name.tag) || unpinned() !== undefined);
     const tagPins = await Promise.all([...tags].map(([tag, hasSeries]) => this.pinTag(tag, hasSeries)));
-    return draws.some(mayBeRefused)
+    return draws.some(readsFirst)
       ? this.lockAndWrite(transaction, draws, tagPins)
       : this.write(transaction, draws, tagPins);
   }
@@ -161,7 +161,12 @@ export class GaplessDraws {
       }
 
       const days = this.daysOf(draws, highs);
-      const wanted = reservationsOf(draws);
+      const firsts = this.firstsOf(draws, highs);
+      const begun = draws.map((draw) => ({
+        ...draw,
+        floor: max(draw.floor, (firsts.get(draw.counter.row)?.floor ?? 1n) - 1n),
+      }));
+      const wanted = reservationsOf(begun);
       // A refusal comes here, before anything is written.
       printAll(
         draws,
@@ -171,8 +176,8 @@ export class GaplessDraws {
       );
       const written = this.write(
         transaction,
-        draws,
-        [...tagPins, ...open.map(mustWin), { rows: days.rows }],
+        begun,
+        [...tagPins, ...open.map(mustWin), { rows: [...days.rows, ...firsts.values()] }],
         days.ofDraws,
       );
       for (const name of names) this.writing.set(name, written);
@@ -192,6 +197,21 @@ export class GaplessDraws {
     for (const [scope, settings] of scopes)
       claims.push(...(await scope.claims(transaction, [...settings], isStale)));
     return claims;
+  }
+
+  /** By counter, for those that begin now at a series' start: the row that notes it for `audit`. */
+  private firstsOf(draws: Draw[], highs: Highs): Map<string, NamedReservation> {
+    const firsts = new Map<string, NamedReservation>();
+    for (const { counter, count, floor } of draws) {
+      const { first } = counter.rule;
+      if (!first || highs.get(counter.row) || counter.seen > 0n || (count === 0 && floor < first)) continue;
+      getOrAdd(firsts, counter.row, () => ({
+        name: firstRow(this.client.namespace, counter.name),
+        floor: first,
+        size: 0n,
+      }));
+    }
+    return firsts;
   }
 
   /** The day that each draw gets, and the rows that note each counter's last. */
@@ -240,8 +260,14 @@ function mustWin({ rows, hasWon }: Claim): Extra {
   return { rows, check };
 }
 
-function mayBeRefused(draw: Draw): boolean {
-  return draw.mayRefuse || draw.day !== undefined || draw.unpinned() !== undefined;
+/** Whether what the draw writes, if anything, depends on what its rows hold. */
+function readsFirst(draw: Draw): boolean {
+  return (
+    draw.mayRefuse ||
+    draw.day !== undefined ||
+    draw.counter.rule.first !== undefined ||
+    draw.unpinned() !== undefined
+  );
 }
 
 /** The day that a call gets in a counter whose last day is `last`. */

@@ -3,7 +3,7 @@ import { IdGenError, quote } from '../errors.js';
 import type { CounterControls } from '../generators/controls.js';
 import type { Tag } from '../generators/generator.js';
 import type { Id, IdType, Run } from '../id/run.js';
-import { dayRow } from '../ledger/counter-row.js';
+import { dayRow, firstRow } from '../ledger/counter-row.js';
 import { type Call, wrongArgument } from '../options/call.js';
 import type { Deadline } from '../plumbing/deadline.js';
 import { dayAfter, type Draw, type GaplessDraws } from './gapless-draws.js';
@@ -92,7 +92,10 @@ export class GaplessGenerator extends CountingGenerator {
     call: Call,
     deadline: Deadline,
   ): Promise<void> {
+    const { name, row, rule, setup } = place.counter;
+    const begins = rule.first && used >= rule.first && (await setup.ledger.read(row, deadline)) === 0n;
     await super.raiseAt(place, used, call, deadline);
+    if (begins) await setup.ledger.raise(firstRow(setup.ledger.namespace, name), rule.first ?? 0n, deadline);
     const [{ ledger }, day] = [
       place.counter.setup,
       call.date === undefined ? undefined : this.dayOf(place.moment, false),

@@ -245,7 +245,14 @@ export class CountingGenerator extends Generator {
         const audit = new Audit(series, await counters.pinsOf(call).all(), scope, before);
         const first = from === undefined ? undefined : audit.readFrom(from);
         await audit.addAll(numbers);
-        return audit.report(await readHighs(), first);
+        const [after, firsts] = await Promise.all([readHighs(), counters.firstsOf(scope)]);
+        if (after.size === 0)
+          pending.monitor.log.warn(
+            `The scope ${quote(scope)} of ${quote(this.tag.name)} has issued no number, so all are foreign. counters lists its scopes.`,
+          );
+        // A gapless count keeps the start that it had, so no later edit of the series can hide its first numbers.
+        const start = series.settings.gapless ? counters.setup.rule.start : series.rule.start;
+        return audit.report(after, (period) => firsts.get(period) ?? start, first);
       }),
     );
   }

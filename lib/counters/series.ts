@@ -62,6 +62,9 @@ const LABELS: Record<string, string> = {
 export interface SerialSettings extends PatternOptions, CounterRule {
   readonly timeZone?: string | undefined;
   readonly chronological: boolean;
+  /** Set where `start` must not move a count that has begun: that would be a gap. */
+  readonly startsOnce?: boolean;
+  readonly gapless: boolean;
   readonly maxLength?: number | undefined;
 }
 
@@ -92,7 +95,9 @@ export class Series {
     }
     const isDated = pattern.showsDate || settings.chronological;
     this.periods = isDated ? new Periods(pattern.reset, timeZone, pattern.years) : undefined;
-    this.rule = { start, step };
+    this.rule = settings.startsOnce
+      ? { start: ((start - 1n) % BigInt(step)) + 1n, step, first: start }
+      : { start, step };
     const { shape, space } = pattern;
     this.setting = {
       option: 'pattern',
@@ -115,7 +120,7 @@ export class Series {
     const problem =
       this.mayRefuse &&
       pattern.hasGivenText &&
-      pattern.problemOf(new Run(this.rule.start, 1, 1, ANY_TIME), call);
+      pattern.problemOf(new Run(this.settings.start, 1, 1, ANY_TIME), call);
     if (problem)
       throw new IdGenError('INVALID_ARGUMENT', `With this scope and these values, the pattern ${problem}.`, {
         argument: 'values',
@@ -157,7 +162,13 @@ export class SeriesCache {
       Object.fromEntries(SERIES_FIELDS.map((name) => [name, given[name]])),
     );
     const [issue] = error?.issues ?? [];
-    if (!data) throw invalidSeries(String(issue?.path[0]), issue?.message ?? '');
+    if (!data) {
+      const field = String(issue?.path[0]);
+      throw invalidSeries(
+        field,
+        field === 'start' ? 'must be a whole number from 1, of up to 18 digits' : (issue?.message ?? ''),
+      );
+    }
     const own = this.own.settings;
     const { pattern = own.pattern, timeZone = own.timeZone, start = own.start } = data;
     // A pattern of its own takes from the tag only what it shows.
@@ -173,6 +184,7 @@ export class SeriesCache {
           fiscalYearStart: data.fiscalYearStart ?? (inherits(/\{[^{}]*FY/) ? own.fiscalYearStart : undefined),
           check: data.check ?? (inherits(/\{\s*check\s*\}/) ? own.check : undefined),
           mayOmitValues: true,
+          startsOnce: own.gapless && (start > 1n || own.start > 1n),
         },
         true,
       );

@@ -67,8 +67,8 @@ export class TagCounters {
     const name = this.keyPrefix + composed(scope);
     const rule: CounterRule = series?.rule ?? setup.rule;
     const key =
-      rule.start !== setup.rule.start
-        ? ` ${period}+${rule.start} ${name}`
+      rule.start !== setup.rule.start || rule.first
+        ? ` ${period}+${rule.first ?? rule.start} ${name}`
         : period
           ? ` ${period} ${name}`
           : name;
@@ -121,6 +121,13 @@ export class TagCounters {
     this.needDatabase('audit');
     const rows = (await this.rowsOf(scope)).sort((a, b) => Number(a.high - b.high));
     return new Map(rows.map(({ name, high }) => [readCounterRow(name).period, high]));
+  }
+
+  /** By period, the first numbers that the scope's series have chosen. */
+  async firstsOf(scope: string): Promise<Map<string, bigint>> {
+    const { ledger, tag } = this.setup;
+    const rows = await ledger.listAll(prefixOf(ledger.namespace, [tag, composed(scope)], 'first'));
+    return new Map(rows.map(({ name, high }) => [JSON.parse(name).at(-1), high]));
   }
 
   /** Redis comes first: only the ledger's rows show which periods it has, so a call that fails can be made again. */

@@ -22,7 +22,7 @@ export function readOptions(field: GeneratedField, object: object, source?: IdSo
   const options: ReadOptions = {};
   for (const name of READERS) {
     if (!field[name]) continue;
-    const value = unwrapObjectId(field[name](object));
+    const value = unwrapObjectId(run(field, name, object));
     if (!FITS[name](value))
       throw refusal(field, `its ${name} function gave ${quote(value)}. Set what it reads first.`);
     Reflect.set(options, name, value);
@@ -31,6 +31,16 @@ export function readOptions(field: GeneratedField, object: object, source?: IdSo
   if (typeof options.scope === 'string')
     options.scope = source?.scopeOf?.(options.scope, field.tag) ?? options.scope;
   return options;
+}
+
+/** A relation that is not loaded would else give a bare `TypeError`, which names no entity. */
+function run(field: GeneratedField, name: (typeof READERS)[number], object: object): unknown {
+  try {
+    return field[name]?.(object);
+  } catch (error) {
+    if (!types.isNativeError(error) || !/^Cannot read propert/.test(error.message)) throw error;
+    throw refusal(field, `its ${name} function failed: ${error.message}. Load or set what it reads first.`);
+  }
 }
 
 /** A plain copy, by which calls can be grouped. The series may be an entity, with relations that lead back to it. */

@@ -5,6 +5,8 @@ import type { Reservation } from './ledger.js';
 export interface CounterRule {
   readonly start: bigint;
   readonly step: number;
+  /** Where a count that has no number yet begins, if that is above `start`. It never moves one that has begun. */
+  readonly first?: bigint;
 }
 
 /** `scope` and `period` are empty where there is none. */
@@ -40,6 +42,11 @@ export function prefixOf(...parts: unknown[]): string {
 /** Holds the last day that a `chronological` counter has numbered, as `yyyyMMdd`. */
 export function dayRow(namespace: string, { tag, scope, period }: CounterName): string {
   return JSON.stringify([namespace, [tag, scope], 'day', period]);
+}
+
+/** Holds the number with which a gapless counter began, where a series chose it. */
+export function firstRow(namespace: string, { tag, scope, period }: CounterName): string {
+  return JSON.stringify([namespace, [tag, scope], 'first', period]);
 }
 
 export function max(a: bigint, b: bigint): bigint {

@@ -152,7 +152,9 @@ function readSeries(series: unknown): SeriesOptions {
   // An ORM's object has more than its columns, so only a plain one can show a misspelt name.
   if (series.constructor?.name !== 'Object') return series;
   for (const name in series) {
-    if (!SERIES_NAMES.has(name)) throw wrongArgument('A field of series', SERIES_FIELDS.join(' or '), name);
+    if (SERIES_NAMES.has(name)) continue;
+    const message = `A series has no field ${quote(name)}. Its fields are ${SERIES_FIELDS.join(', ')}.`;
+    throw new IdGenError('INVALID_SERIES', message, { field: name.slice(0, 64) });
   }
   return series;
 }

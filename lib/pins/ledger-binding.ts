@@ -32,6 +32,9 @@ type Relation = 'same' | 'copy' | 'new';
 
 /** Has Redis remember which ledger each tag counts in. Two ledgers for one tag would each give the same numbers. */
 export class LedgerBinding {
+  /** For a command that issues nothing. On a restored backup, it must not take the tag from the ledger in use. */
+  onlyChecks = false;
+
   /** `identity` is left out for `ledger: 'redis'`. */
   constructor(
     private readonly fields: Fields,
@@ -68,7 +71,8 @@ export class LedgerBinding {
       return true;
     }
     await identity.open();
-    while (!(await this.claim(tag, identity)));
+    if (this.onlyChecks) await this.check(tag);
+    else while (!(await this.claim(tag, identity)));
     const [counted, moving] = await Promise.all([
       fields.ask(countedField(tag)),
       fields.ask(movingField(tag)),

@@ -62,6 +62,25 @@ it('reaches a ledger in MongoDB, and shows no password of a URL that it cannot r
   }
 });
 
+it('takes no tag from the ledger in use when it reads a copy', async () => {
+  const ids = await startApp();
+  await ids.next('ticket');
+  await postgres.run(
+    'CREATE TABLE backup (LIKE idgen_ledger INCLUDING ALL); INSERT INTO backup SELECT * FROM idgen_ledger',
+  );
+  const file = config({
+    generators,
+    redis: redis.server.url,
+    ledger: { url: postgres.url, table: 'backup' },
+  });
+  for (const command of ['peek', 'counters'])
+    expect(await idgen([command, 'ticket', ...file])).toMatchObject({ code: 0 });
+  expect([await ids.health(), await ids.next('ticket').finally(ids.close)]).toMatchObject([
+    { ledger: { up: true } },
+    '2',
+  ]);
+});
+
 it('lists every scope, over several pages', async () => {
   const ids = await startApp();
   const scopes = Array.from({ length: 600 }, (_, n) => `shop ${String(n).padStart(3, '0')}`);

@@ -236,6 +236,33 @@ it.each([
   }
 });
 
+it.each([1, 3])(
+  "lets a gapless series' start neither skip numbers nor hide its first ones, with step %i",
+  async (step) => {
+    const ids = await open({ gapless: true, step });
+    const of = (start: number, day = date) => ({
+      scope: 'a',
+      series: { pattern: 'D{yy}-{seq}', start },
+      date: day,
+    });
+    const next = (...call: [number, string?]) => ids.next('t', { ...of(...call), transaction });
+    const numbers = [50, 50 + step, 50 + 2 * step].map((sequence) => `D27-${sequence}`);
+    expect([await next(50), await next(50)]).toEqual(numbers.slice(0, 2));
+    expect([await ids.peek('t', of(110)), await next(110)]).toEqual([numbers[2], numbers[2]]);
+    expect([await ids.peek('t', of(110, '2028-01-01')), await next(110, '2028-01-01')]).toEqual([
+      'D28-110',
+      'D28-110',
+    ]);
+    await ids.raise('t', 110, of(110, '2029-01-01'));
+    for (const start of [2, 53, 110]) {
+      const audit = (given: string[]) =>
+        ids.audit('t', [...given, 'D28-110', 'D29-110'], { scope: 'a', series: of(start).series });
+      expect(await audit(numbers)).toEqual(WHOLE);
+      expect((await audit(numbers.slice(1))).missing).toEqual([{ from: numbers[0], to: numbers[0] }]);
+    }
+  },
+);
+
 it("keeps a tenant's text as text", async () => {
   const ids = await open();
   const pattern = `'";--$&\\(é)<b>.*{seq}`;
@@ -262,7 +289,7 @@ it('refuses a series where it cannot be remembered, or is misspelt', async () =>
     refusal('INVALID_ARGUMENT', /declared tag/),
   );
   await expect(ids.next('t', { series: { timezone: 'UTC' } as any })).rejects.toEqual(
-    refusal('INVALID_ARGUMENT', /"timezone"/),
+    refusal('INVALID_SERIES', /"timezone"/),
   );
   await expect((await open({}, { ledger: 'redis' })).next('t', { series })).rejects.toEqual(
     refusal('INVALID_ARGUMENT', /need a ledger/),

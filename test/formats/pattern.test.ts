@@ -82,11 +82,7 @@ describe('what a pattern prints, and the period it counts in', () => {
 });
 
 it.each<[PatternOptions, string, RegExp]>([
-  [
-    { pattern: '{MM}-{seq}' },
-    'pattern',
-    /each month, but prints 2019-01-01 00:01 and 2020-01-01 00:00 alike/,
-  ],
+  [{ pattern: '{MM}-{seq}' }, 'pattern', /each month, but prints 2019-01-01 and 2020-01-01 alike/],
   [{ pattern: '{yyyy}{dd}-{seq}' }, 'pattern', /would come again/],
   [{ pattern: '{yyyyMMdd}{mm}-{seq}' }, 'pattern', /would come again/],
   [{ pattern: '{yyyy}-W{WW}-{seq}' }, 'pattern', /its own year, \{GGGG\}/],

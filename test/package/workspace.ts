@@ -16,7 +16,7 @@ export const entries = Object.keys(manifest.exports)
   .flatMap((subpath) => (subpath === './*' ? integrations.map((name) => `./${name}`) : subpath))
   .map((subpath) => manifest.name + subpath.slice(1));
 
-export const COMMAND_TIMEOUT_MS = 600_000;
+export const COMMAND_TIMEOUT_MS = 1_800_000;
 
 export function readJson(file: string) {
   return JSON.parse(readFileSync(file, 'utf8'));

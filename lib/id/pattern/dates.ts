@@ -91,7 +91,11 @@ function findClash(shown: readonly DatePart[], unit: Unit): [LocalTime, LocalTim
 /** `findClash` takes a millisecond or more, and many patterns show the same parts. */
 const verdicts = new LruCache<{ clash: ReturnType<typeof findClash> }>(1000);
 
-const inWords = (time: LocalTime): string => time.replace(/(....)(..)(..)(..)(..)/, '$1-$2-$3 $4:$5');
+/** The time of day matters only within one day. */
+function inWords(times: readonly LocalTime[]): string {
+  const form = new Set(times.map((time) => time.slice(0, 8))).size > 1 ? '$1-$2-$3' : '$1-$2-$3 $4:$5';
+  return times.map((time) => time.replace(/(....)(..)(..)(..)(..)/, form)).join(' and ');
+}
 
 const shows = (shown: readonly DatePart[], start: string): boolean =>
   shown.some(({ token }) => token.startsWith(start));
@@ -104,7 +108,7 @@ function advice(shown: readonly DatePart[], unit: Unit): string {
   );
   return missing && shown.some(({ token }) => token === unit.token)
     ? `It shows ${unit.token} without ${missing.token}`
-    : 'Show more of the date, or choose a longer reset';
+    : 'Show more of the date, or choose a longer reset, such as never';
 }
 
 /** Elsewhere `mm` is the month, and under a longer `reset` nothing else would show the slip. */
@@ -137,7 +141,7 @@ export function resetUnit(
   if (!clash) return units[name];
   throw new PatternError(
     'pattern',
-    `restarts its count each ${name}, but prints ${clash.map(inWords).join(' and ')} alike, so its numbers would ` +
+    `restarts its count each ${name}, but prints ${inWords(clash)} alike, so its numbers would ` +
       `come again. ${advice(shown, units[name])}`,
   );
 }

@@ -4,7 +4,7 @@ import { IdGenError, quote } from '../../errors.js';
 import type { CallersTransaction } from './dialect.js';
 import { hasDrizzleEnded } from './drizzle.js';
 
-/** An app may have given pg parsers of its own, for a connection or for the whole process. */
+/** @internal An app may have given pg parsers of its own, for a connection or for the whole process. */
 export const KEEP_TEXT = { getTypeParser: () => String } as CustomTypesConfig;
 
 /** An open transaction of any SQL library, as the `transaction` of a gapless call. */
