@@ -6,11 +6,11 @@ import { type Data, writesOf } from './creates.js';
 import { decidedBy, decidingPart, holdRow } from './drafts.js';
 import { changedLater, Filler } from './filler.js';
 import { type Call, type Client, schemaOf, transactionIdOf, viewOf } from './internals.js';
-import { type GeneratedModels, marksOf } from './marks.js';
+import { type FieldOptions, type GeneratedModels, marksOf } from './marks.js';
 import { IdTexts, teachClassTransformer } from './text.js';
 import { transactionsOf } from './transactions.js';
 
-export type { GeneratedModels };
+export type { FieldOptions, GeneratedModels };
 
 type Nothing = Record<never, never>;
 

@@ -10,7 +10,7 @@ import { IdGenError, quote } from '../../errors.js';
 import type { IdTag } from '../../options/tags.js';
 import type { Field, Model, Schema } from './internals.js';
 
-interface FieldOptions extends GeneratedIdOptions {
+export interface FieldOptions extends GeneratedIdOptions {
   tag?: IdTag;
   /** `false` for a field that only holds IDs of the tag, as one of a view does. */
   fill?: boolean;

@@ -1,11 +1,10 @@
 // Recognises the transactions of drivers and ORMs by their public members, so that none of them is imported.
-import type { CustomTypesConfig } from 'pg';
 import { IdGenError, quote } from '../../errors.js';
 import type { CallersTransaction } from './dialect.js';
 import { hasDrizzleEnded } from './drizzle.js';
 
-/** @internal An app may have given pg parsers of its own, for a connection or for the whole process. */
-export const KEEP_TEXT = { getTypeParser: () => String } as CustomTypesConfig;
+/** An app may have given pg parsers of its own, for a connection or for the whole process. */
+export const KEEP_TEXT = { getTypeParser: (): StringConstructor => String };
 
 /** An open transaction of any SQL library, as the `transaction` of a gapless call. */
 export interface SqlTransaction {
