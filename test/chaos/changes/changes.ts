@@ -155,6 +155,8 @@ export const CHANGES: Change[] = [
     name: 'another database, with a copy of the ledger',
     ...FROM_BACKUP,
     first: copyLedger,
+    // The copy takes the tags over.
+    mayRefuse: 'old',
     after: (site) => ({ ...quiet(), ledgerUrl: site.otherLedgerUrl }),
     needsRedisState: true,
   },
