@@ -39,9 +39,18 @@ export async function driver(
   wrap = (connection: any) => connection,
 ): Promise<Library> {
   const typeCast = (field: any) => parseFloat(field.string());
+  // Early versions of mysql2 do not decode a URL's password.
+  const password = decodeURIComponent(new URL(url).password);
   const base: any = isPostgres(url)
     ? new pg.Pool({ connectionString: url, max: size, types: { getTypeParser: () => parseFloat } as any })
-    : mysql.createPool({ uri: url, connectionLimit: size, decimalNumbers: true, nestTables: true, typeCast });
+    : mysql.createPool({
+        uri: url,
+        password,
+        connectionLimit: size,
+        decimalNumbers: true,
+        nestTables: true,
+        typeCast,
+      });
   const pool = base.promise?.() ?? base;
   const take = () => pool.getConnection?.() ?? pool.connect();
   const idle = await take();

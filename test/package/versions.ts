@@ -29,8 +29,8 @@ export function testPackages(end: End): Record<string, string> {
   const names = Object.keys(manifest.devDependencies).filter(
     (name) => !UNUSED.test(name) && !(name in manifest.peerDependencies),
   );
-  // MikroORM 7 keeps its decorators in a package of their own.
-  if (end === 'highest') names.push('@mikro-orm/decorators');
+  // MikroORM 7 keeps its decorators in a package of their own, and does not bring dataloader.
+  if (end === 'highest') names.push('@mikro-orm/decorators', 'dataloader');
   // TypeORM's tests borrow Mongoose's driver, which npm does not always put where they can load it.
   return {
     ...Object.fromEntries(names.map((name) => [name, pick(name)])),
