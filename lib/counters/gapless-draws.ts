@@ -2,7 +2,7 @@ import { collect } from '../batching/together.js';
 import { IdGenError } from '../errors.js';
 import type { Run } from '../id/run.js';
 import { checkHigh, type LedgerClient } from '../ledger/client.js';
-import { dayRow, firstRow, max, numberAbove } from '../ledger/counter-row.js';
+import { byteOrder, dayRow, firstRow, max, numberAbove } from '../ledger/counter-row.js';
 import type { NamedReservation } from '../ledger/ledger.js';
 import type { Claim, Setting } from '../pins/pin.js';
 import type { Pins } from '../pins/pins.js';
@@ -243,7 +243,7 @@ export class GaplessDraws {
   private async reserve(transaction: unknown, listed: NamedReservation[], batchSize: number): Promise<Highs> {
     const { ledger, identity, monitor } = this.client;
     const rows = listed.length > 1 ? [...new Map(listed.map((row) => [row.name, row])).values()] : listed;
-    rows.sort((a, b) => Buffer.compare(Buffer.from(a.name), Buffer.from(b.name)));
+    rows.sort((a, b) => byteOrder(a.name, b.name));
     const answer = await monitor.storeCall('ledger', batchSize, async () =>
       ledger.reserveIn?.(transaction, rows, identity.rowOf()),
     );

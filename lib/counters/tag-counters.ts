@@ -1,6 +1,12 @@
 import type { CounterEntry, CountersPage } from '../generators/controls.js';
 import { IdGenError } from '../errors.js';
-import { type CounterName, type CounterRule, prefixOf, readCounterRow } from '../ledger/counter-row.js';
+import {
+  byteOrder,
+  type CounterName,
+  type CounterRule,
+  prefixOf,
+  readCounterRow,
+} from '../ledger/counter-row.js';
 import type { Call, Page } from '../options/call.js';
 import { invalid } from '../options/values.js';
 import { NOT_ASCII, otherSpellings } from '../pins/migrations/counters.js';
@@ -99,7 +105,7 @@ export class TagCounters {
       scope === undefined
         ? await ledger.list(prefixOf(ledger.namespace, tag), page, deadline)
         : (await this.rowsOf(scope))
-            .filter(({ name }) => Buffer.compare(Buffer.from(name), Buffer.from(page.after ?? '')) > 0)
+            .filter(({ name }) => byteOrder(name, page.after ?? '') > 0)
             .slice(0, page.limit);
     const rule = this.seriesOf(call)?.rule;
     const entries = rows.map(async ({ name }): Promise<CounterEntry> => {
@@ -158,7 +164,7 @@ export class TagCounters {
     const prefixes = [composed(scope), ...otherSpellings(scope)].map((scope) =>
       prefixOf(ledger.namespace, tag, scope),
     );
-    prefixes.sort((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b)));
+    prefixes.sort(byteOrder);
     return (await Promise.all(prefixes.map((prefix) => ledger.listAll(prefix)))).flat();
   }
 

@@ -49,6 +49,11 @@ export function firstRow(namespace: string, { tag, scope, period }: CounterName)
   return JSON.stringify([namespace, [tag, scope], 'first', period]);
 }
 
+/** The order of a ledger's names: by their bytes in UTF-8. */
+export function byteOrder(a: string, b: string): number {
+  return Buffer.compare(Buffer.from(a), Buffer.from(b));
+}
+
 export function max(a: bigint, b: bigint): bigint {
   return a > b ? a : b;
 }

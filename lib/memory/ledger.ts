@@ -1,4 +1,4 @@
-import { max } from '../ledger/counter-row.js';
+import { byteOrder, max } from '../ledger/counter-row.js';
 import type { Ledger, Reservation } from '../ledger/ledger.js';
 
 /** It takes any object for a transaction, and knows nothing of a rollback. */
@@ -9,7 +9,6 @@ export function memoryLedger(): Ledger {
     if (high > 0n) highs.set(name, high);
     return high;
   };
-  const compare = (a: string, b: string): number => Buffer.compare(Buffer.from(a), Buffer.from(b));
   return {
     reserve: async (name, reservation) => reserve(name, reservation),
     reserveIn: async (_transaction, reservations) => reservations.map((one) => reserve(one.name, one)),
@@ -18,8 +17,8 @@ export function memoryLedger(): Ledger {
     },
     list: async (prefix, { after = '', limit }) =>
       [...highs]
-        .filter(([name]) => name.startsWith(prefix) && compare(name, after) > 0)
-        .sort(([a], [b]) => compare(a, b))
+        .filter(([name]) => name.startsWith(prefix) && byteOrder(name, after) > 0)
+        .sort(([a], [b]) => byteOrder(a, b))
         .slice(0, limit)
         .map(([name, high]) => ({ name, high })),
   };
