@@ -18,6 +18,7 @@ export class TcpProxy {
   /** Sees each request as it leaves the client. */
   onRequest?: (request: Buffer) => void;
 
+  private held?: Promise<void>;
   private readonly links = new Set<Link>();
   private readonly listener = createServer({ noDelay: true }, (client) => this.accept(client));
 
@@ -49,6 +50,13 @@ export class TcpProxy {
     };
   }
 
+  /** Keeps all requests from the server until the result is called. */
+  hold(): () => void {
+    let release: () => void;
+    this.held = new Promise((resolve) => (release = resolve));
+    return () => release();
+  }
+
   /** Closes every open connection. */
   cut(): void {
     for (const { client, server } of this.links) {
@@ -78,7 +86,7 @@ export class TcpProxy {
       if (link.isSilent) return;
       this.onRequest?.(request);
       const due = this.latencyMs && new Promise((resolve) => setTimeout(resolve, this.latencyMs).unref());
-      delivered = Promise.all([delivered, due]).then(() => server.write(request));
+      delivered = Promise.all([delivered, due, this.held]).then(() => server.write(request));
     });
     server.on('data', (reply: Buffer) => {
       if (link.isSilent) return;

@@ -8,7 +8,7 @@ import { TcpProxy } from '../../scripts/servers/proxy.js';
 import { times } from '../contract/stores.js';
 import { atEnd, redisServer } from '../redis/server.js';
 import { useMariaDb, usePostgres } from '../support/use-database.js';
-import { nowMs, sleep } from '../support/wait.js';
+import { sleep, until } from '../support/wait.js';
 import { newDatabase } from './sql-site.js';
 
 const FLOOD = fileURLToPath(new URL('flood.ts', import.meta.url));
@@ -40,24 +40,33 @@ it.each(['PostgreSQL', 'redis'] as const)(
   },
 );
 
-it('serves 2,000 calls a second over 20,000 scopes, with the ledger 200 ms away', async () => {
+// So a ledger that is 200 ms away serves 2,000 calls a second. The benchmark measures that.
+it('serves 2,000 scopes that call one after another in five round trips to the ledger', async () => {
   const { url } = await newDatabase(databases.PostgreSQL.url);
   const [redis, proxy] = [await redisServer(), await TcpProxy.start(Number(new URL(url).port))];
   atEnd(() => proxy.stop());
-  const ids = await createIdGen({ redis: redis.url, ledger: sqlLedger(proxy.route(url)), generators }, quiet);
+  const ledger = sqlLedger(proxy.route(url), { timeoutMs: 50_000 });
+  const ids = await createIdGen({ redis: redis.url, ledger, generators, timeoutMs: 50_000 }, quiet);
   atEnd(ids.close);
-  proxy.latencyMs = 200;
-  const calls: Promise<string>[] = [];
-  for (const startMs = nowMs(); calls.length < 22_000; await sleep(5)) {
-    // A process that is kept waiting for the CPU does not make up for it in one burst.
-    const due = Math.min(22_000, 2 * (nowMs() - startMs), calls.length + 20);
-    while (calls.length < due) {
-      calls.push(ids.next('t', { scope: calls.length % 20_000 }).catch(({ code }) => code));
+  await ids.next('t');
+  const reserve = ledger.reserve.bind(ledger);
+  let [asked, roundTrips] = [0, 0];
+  ledger.reserve = (...args) => (asked++, reserve(...args));
+  // A long request comes in several pieces.
+  proxy.onRequest = (piece) => (roundTrips += Number(piece.includes('SET TRANSACTION')));
+
+  for (const number of ['1', '2']) {
+    [asked, roundTrips] = [0, 0];
+    const release = proxy.hold();
+    const calls: Promise<string>[] = [];
+    for (; calls.length < 2000; await sleep(0)) {
+      times(10, () => calls.push(ids.next('t', { scope: calls.length })));
     }
+    await until('every call waits for the ledger', () => asked >= 2000).finally(release);
+    expect(new Set(await Promise.all(calls))).toEqual(new Set([number]));
+    expect(roundTrips).toBeGreaterThan(0);
+    expect(roundTrips).toBeLessThanOrEqual(5);
   }
-  const got = await Promise.all(calls);
-  proxy.latencyMs = 0;
-  expect([new Set(got.slice(0, 20_000)), new Set(got.slice(20_000))]).toEqual([new Set('1'), new Set('2')]);
 });
 
 it('lets the event loop turn during 15 calls for a million UUIDs, and ends each by its deadline', async () => {
