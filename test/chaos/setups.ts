@@ -5,11 +5,12 @@ import { startBehindPgBouncer, startWithStandby } from '../support/databases.js'
 import { COUNT_DIGITS } from '../support/gaps.js';
 import type { Call } from '../support/history.js';
 import { CREATE_ISSUED, runSql } from '../support/sql.js';
-import { COUNTED_TAGS } from '../support/tags.js';
+import { COUNTED_TAGS, DATED_LENGTH } from '../support/tags.js';
 import { noRedis, startBehindTwemproxy, startOnKvrocks } from '../support/topologies/others.js';
 import { startSingle } from '../support/topologies/single.js';
 import type { Trial } from '../support/trial.js';
 import { until } from '../support/wait.js';
+import { REFUSALS } from '../support/worker/transactions.js';
 import type { Outcome } from './row.js';
 import { DEFAULT_TIMEOUT, TIMEOUT_MS, type Setup } from './trials.js';
 
@@ -19,7 +20,7 @@ const DATABASES = Object.entries({ PostgreSQL: startPostgres, MariaDB: startMari
 /** Below the module's timeout, as the manual asks. */
 const FAULTY_LEDGER = { faultyLedger: true, job: { ledgerOptions: { timeoutMs: 0.6 * TIMEOUT_MS } } };
 const LOSSES = ['restart from an old snapshot', 'failover with lost writes'];
-const GAPLESS_TAGS = ['serial', 'invoice', 'scoped'];
+const GAPLESS_TAGS = ['serial', 'invoice', 'scoped', 'dated'];
 const LOST_COMMITS = 'database failover with lost commits';
 /** Above the number of transactions that wait for the ledger's own connection, as the manual asks. */
 const GAPLESS_POOL_SIZE = 12;
@@ -136,12 +137,28 @@ async function flawsOf(database: DatabaseServer, tags: string[]) {
   return { stored, missing, repeats };
 }
 
+/** The stored texts of the tag `dated` that are too long, or that show an earlier day than the number before them. */
+async function misprintsOf(database: DatabaseServer): Promise<string[]> {
+  const rows = await runSql(database.url, "SELECT printed FROM issued WHERE tag = 'dated' ORDER BY number");
+  const texts: string[] = rows.map(({ printed }) => printed);
+  return texts.filter((text, at) => {
+    const [[scope, , day], [scopeBefore, , dayBefore]] = [text.split('/'), (texts[at - 1] ?? '').split('/')];
+    return text.length > DATED_LENGTH || (scope === scopeBefore && day < dayBefore);
+  });
+}
+
 /** The control is a counter that is not gapless, drawn in transactions of the same kind. */
-async function judgeTable({ database }: Trial, { failures, controls }: Outcome) {
+async function judgeTable({ database, fleet }: Trial, { failures, controls }: Outcome) {
   const { stored, missing, repeats } = await flawsOf(database!, GAPLESS_TAGS);
   if (stored === 0 || missing + repeats > 0) {
     failures.push(`The table has ${stored} numbers, ${missing} missing and ${repeats} repeated.`);
   }
+  const misprints = await misprintsOf(database!);
+  if (misprints.length > 0)
+    failures.push(`Too long, or dated too early: ${misprints.slice(0, 5).join(', ')}`);
+  const { errors } = fleet.history.verdict();
+  for (const code of REFUSALS)
+    if (!errors[code]) failures.push(`No call was refused with ${code}, so this run proves nothing.`);
   controls.counter = (await flawsOf(database!, ['counter'])).missing;
 }
 

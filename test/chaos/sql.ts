@@ -4,6 +4,7 @@ import { LAYOUTS } from '../../lib/id/layout.js';
 import { postgresFunctions } from '../../lib/timed/in-postgres.js';
 import { lossyFailover } from '../support/faults/database.js';
 import type { Fault } from '../support/faults/fault.js';
+import { emptyVerdict } from '../support/history.js';
 import { connectSql, CREATE_ISSUED, runSql, type SqlConnection } from '../support/sql.js';
 import { startSingle } from '../support/topologies/single.js';
 import type { Database } from '../support/trial.js';
@@ -78,15 +79,7 @@ export function sqlRow(others: number, pairs: number): Row {
         const outOfOrder = drawn.flatMap((own) => own.filter((id, at) => at > 0 && id <= own[at - 1])).length;
         const findings =
           repeats + outOfOrder > 0 ? [`SQL: ${repeats} repeats, ${outOfOrder} out of order`] : [];
-        verdicts.push({
-          ids: all.length - rows.length,
-          repeats,
-          outOfOrder,
-          gaps: 0,
-          defects: 0,
-          errors: {},
-          findings,
-        });
+        verdicts.push({ ...emptyVerdict(), ids: all.length - rows.length, repeats, outOfOrder, findings });
         if (rows.length === 0) failures.push('The apps stored no row.');
       },
     };

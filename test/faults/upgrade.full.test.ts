@@ -48,7 +48,7 @@ describe.each(RELEASES)('from the release at commit %s', (release) => {
       // Old apps draw from their blocks, while new ones draw from the database. So only timed IDs keep one order.
       const inProcess = (tag: string) => [
         tag,
-        { ...UPGRADE_TAGS[tag], order: tag === 'invoice' ? 'none' : 'process' },
+        { ...UPGRADE_TAGS[tag], order: UPGRADE_TAGS[tag].order === 'none' ? 'none' : 'process' },
       ];
       fleet.history = new History({
         ...UPGRADE_TAGS,

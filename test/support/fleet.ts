@@ -48,7 +48,8 @@ export class Fleet {
   boot(indexes = [...this.processes.keys()], changes: Partial<Job> = {}): void {
     for (const index of indexes) {
       const job = { ...DEFAULT_JOB, ...this.options.job(index), ...changes };
-      // The oldest release has no `values`.
+      // No release has codes, and the oldest has no `values`.
+      if (job.release) job.tags = job.tags.filter((tag) => tag !== 'code');
       if (job.release === '28e5400') job.tags = job.tags.filter((tag) => tag !== 'invoice');
       this.tags[index] = job.tags;
       this.processes[index].boot(job);

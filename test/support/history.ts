@@ -42,6 +42,16 @@ export interface Verdict {
   findings: string[];
 }
 
+export const emptyVerdict = (): Verdict => ({
+  ids: 0,
+  repeats: 0,
+  outOfOrder: 0,
+  gaps: 0,
+  defects: 0,
+  errors: {},
+  findings: [],
+});
+
 const MAX_FINDINGS = 10;
 const ABOVE_ALL = 2n ** 63n - 1n;
 
@@ -94,15 +104,7 @@ function note(
 }
 
 export class History {
-  private readonly running: Verdict = {
-    ids: 0,
-    repeats: 0,
-    outOfOrder: 0,
-    gaps: 0,
-    defects: 0,
-    errors: {},
-    findings: [],
-  };
+  private readonly running = emptyVerdict();
   private readonly spaces = new Map<string, Record<'firsts' | 'lasts', Column>>();
   private readonly shared = new Map<string, Record<'starts' | 'ends' | 'firsts' | 'lasts', Column>>();
   private readonly highest = new Map<string, bigint>();

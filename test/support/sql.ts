@@ -38,7 +38,7 @@ export async function runSql(url: string, ...statements: string[]): Promise<any[
 }
 
 /** The table of worker/transactions.ts. It has no key, so that a repeat is stored and can be counted. */
-export const CREATE_ISSUED = 'CREATE TABLE issued (tag VARCHAR(20), number BIGINT)';
+export const CREATE_ISSUED = 'CREATE TABLE issued (tag VARCHAR(20), number BIGINT, printed VARCHAR(99))';
 
 /** Commits what `work` does with the driver's client, on a connection of its own. */
 export async function inTransaction<T>(url: string, work: (transaction: any) => Promise<T>): Promise<T> {

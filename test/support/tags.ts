@@ -17,6 +17,8 @@ export interface Choice {
 interface Tag extends TagRule {
   generator?: GeneratorOptions;
   isSync?: boolean;
+  /** For a tag whose large batches would only be more work. */
+  maxBatch?: number;
   /** Whether it takes `atLeast` and `raise`. */
   takesSkips?: boolean;
   choose?(mayGiveDate: boolean): Choice;
@@ -29,6 +31,12 @@ const HOUR_MS = 3_600_000;
 /** Each zone's hours ahead of UTC. None has summer time, and the first is the tag's own. */
 const ZONES = Object.entries({ UTC: 0, 'Asia/Kolkata': 5.5, 'Etc/GMT-14': 14, 'Etc/GMT+12': -12 });
 const DAYS_BACK = [0, 0, 1, 5, 400];
+
+const NEW_TENANT_EVERY_MS = 1000;
+const NEW_DAY_EVERY_MS = 50;
+const CODE_CHARACTERS = '0123456789ABCDEFGHJKMNPQRSTVWXYZ';
+/** With the branch 'PUNE', it leaves room for the numbers up to 99. */
+export const DATED_LENGTH = '1000000/PUNE/20270101/99'.length;
 
 const oneOf = <T>(items: T[]) => items[randomInt(items.length)];
 
@@ -66,6 +74,18 @@ function invoiceToNumber(id: string): bigint {
   const [scope, , day, count] = id.split('/');
   return numbered(scope + day, count);
 }
+
+/** A tenant's days pass quickly, from ten days ago on. Many calls lag behind, and some give no date. */
+function chooseDated(): Choice {
+  const tenant = Math.floor(nowMs() / NEW_TENANT_EVERY_MS) - randomInt(2);
+  const days = Math.floor((nowMs() - tenant * NEW_TENANT_EVERY_MS) / NEW_DAY_EVERY_MS) - randomInt(10, 14);
+  const date = randomInt(20) > 0 ? new Date(Date.now() + days * 24 * HOUR_MS) : undefined;
+  const scope = String(1e6 + (tenant % 1e6));
+  return { options: { scope, date, values: { branch: oneOf(['GOA', 'PUNE', 'DELHI']) } }, series: scope };
+}
+
+const codeToNumber = (id: string) =>
+  [...id.replace('-', '')].reduce((sum, one) => 32n * sum + BigInt(CODE_CHARACTERS.indexOf(one)), 0n);
 
 export const TAGS: Record<string, Tag> = {
   ordered: { generator: { strategy: 'ordered' }, space: 'ordered and snowflake', order: 'shared' },
@@ -118,6 +138,30 @@ export const TAGS: Record<string, Tag> = {
     choose: chooseScope,
     toNumber: (id, scope) => numbered(scope, id),
   },
+  dated: {
+    generator: {
+      strategy: 'serial',
+      pattern: '{scope}/{branch}/{yyyyMMdd}/{seq}',
+      timeZone: 'UTC',
+      reset: 'never',
+      values: ['branch'],
+      gapless: true,
+      chronological: true,
+      maxLength: DATED_LENGTH,
+    },
+    space: 'dated',
+    order: 'shared',
+    hasSeries: true,
+    choose: chooseDated,
+    toNumber: (id, scope) => numbered(scope, id.split('/')[3]),
+  },
+  code: {
+    generator: { strategy: 'code', key: 'the key of the fault tests, no secret' },
+    space: 'code',
+    order: 'none',
+    maxBatch: 5,
+    toNumber: codeToNumber,
+  },
   uuid: {
     generator: { strategy: 'uuid' },
     space: 'uuid',
@@ -132,5 +176,5 @@ export const TAGS: Record<string, Tag> = {
 export const UPGRADE_TAGS: typeof TAGS = { ...TAGS, invoice: { ...TAGS.invoice, order: 'none' } };
 
 export const TIMED_TAGS = ['ordered', 'snowflake', 'timestamp'];
-export const COUNTED_TAGS = ['counter', 'segment', 'serial', 'invoice', 'scoped'];
+export const COUNTED_TAGS = ['counter', 'segment', 'serial', 'invoice', 'scoped', 'code'];
 export const CONTROL_TAGS = ['baseline', 'incr'];

@@ -2,11 +2,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import { startMariaDb, startMongo, startPostgres } from '../../../scripts/servers/index.js';
-import type { Verdict } from '../../support/history.js';
+import { emptyVerdict } from '../../support/history.js';
 import { startAll, stopAll } from '../../support/parts.js';
 import { until } from '../../support/wait.js';
 import type { Outcome, Row } from '../row.js';
-import { type Books, type Invoice, openBooks } from './books.js';
+import { type Books, type Erasure, type Invoice, openBooks, type Request } from './books.js';
 import { check, FIRST_MS, LAST_MS, placeOf, readNumber, seriesOf } from './tenants.js';
 import { Workers } from './workers.js';
 
@@ -23,6 +23,8 @@ const WORTH_RETRYING = ['LEDGER_UNAVAILABLE', 'STORE_UNAVAILABLE', 'TIMEOUT'];
 const [MAX_TRIES, LIMIT_MS] = [5, 600_000];
 /** So many get a fifth of the drafts, so that their requests meet. */
 const BUSY_TENANTS = 4;
+/** These leave, one after another. Their names begin those of others, as 1 begins 10 and 100. */
+const LEAVERS = [1, 10, 19, 100, 199];
 
 const oneIn = (odds: number) => fc.nat(odds - 1).map((roll) => roll === 0);
 
@@ -36,13 +38,18 @@ function plan({ tenants, drafts }: Size, seed: number) {
     rollsBack: oneIn(4),
     damage: fc.nat(19).map((roll) => (['delete', 'copy'] as const)[roll]),
   });
+  const leavers = LEAVERS.filter((tenant) => 10 * tenant < tenants);
+  const leavesAt = (at: number) => Math.round(drafts * (0.6 + (0.3 * at) / leavers.length));
   let turn = 0;
   return fc.sample(fc.noBias(step), { seed, numRuns: drafts }).map((step, id) => {
     const tenant = step.isBusy ? id % BUSY_TENANTS : turn++ % tenants;
     const time = Math.round(FIRST_MS + ((LAST_MS - FIRST_MS) * id) / drafts);
-    return { ...step, invoice: { id, tenant, time, number: null } };
+    const leaver: number | undefined = leavers.find((_, at) => leavesAt(at) === id);
+    return { ...step, leaver, invoice: { id, tenant, time, number: null } };
   });
 }
+
+type Step = ReturnType<typeof plan>[number];
 
 async function forEach<T>(items: T[], atOnce: number, work: (item: T) => Promise<unknown>) {
   const queue = items.values();
@@ -54,20 +61,15 @@ async function forEach<T>(items: T[], atOnce: number, work: (item: T) => Promise
 
 /** One database's tenants. */
 class Billing {
-  readonly verdict: Verdict = {
-    ids: 0,
-    repeats: 0,
-    outOfOrder: 0,
-    gaps: 0,
-    defects: 0,
-    errors: {},
-    findings: [],
-  };
+  readonly verdict = emptyVerdict();
   done = 0;
   private refusals = 0;
   private readonly edits = new Map<number, number>();
   /** A number of each tenant that is known to be stored. */
   private readonly issued = new Map<number, string>();
+  /** The work on each tenant's drafts, which ends before the tenant is erased. */
+  private readonly work = new Map<number, Promise<unknown>>();
+  private readonly gone = new Set<number>();
   /** What the requests for each invoice were told. */
   private readonly told = new Map<number, (string | null | undefined)[]>();
 
@@ -75,7 +77,7 @@ class Billing {
     private readonly name: string,
     private readonly url: string,
     private readonly books: Books,
-    private readonly steps: ReturnType<typeof plan>,
+    private readonly steps: Step[],
   ) {}
 
   async prepare() {
@@ -84,43 +86,66 @@ class Billing {
   }
 
   bill(workers: Workers) {
-    return forEach(this.steps, DRAFTS_AT_ONCE, async ({ invoice, ...step }) => {
-      const { id, tenant } = invoice;
-      const ask = async (series: object, rollsBack = false) => {
-        for (let tries = 1; ; tries++) {
-          const answer = await workers.ask(this.url, { invoice, series, rollsBack });
-          if (!answer.error || !WORTH_RETRYING.includes(answer.error.code) || tries === MAX_TRIES)
-            return answer;
-          this.verdict.errors[answer.error.code] = (this.verdict.errors[answer.error.code] ?? 0) + 1;
-        }
-      };
-      const finalise = async (rollsBack = false) => {
-        const { number, error } = await ask(this.seriesOf(tenant), rollsBack);
-        if (error) this.defect(`a request failed with ${error.code}: ${error.message}`);
-        return number;
-      };
+    return forEach(this.steps, DRAFTS_AT_ONCE, async (step) => {
+      const { tenant } = step.invoice;
       this.done++;
-      const old = step.triesOldText && this.issued.get(tenant);
-      // With its date as plain text, the pattern would count from 1 again.
-      if (old && !old.includes('/R/')) {
-        const { error } = await ask({ pattern: old.replace(/\d+$/, '{seq}') });
-        if (error?.code === 'INVALID_SERIES') this.refusals++;
-        else this.defect(`a pattern that can print ${old} again was not refused`);
-      }
-      if (step.rollsBack) await finalise(true);
-      if (step.staysDraft) return;
-      // Two processes get the draft at once, and an edit can fall between them.
-      const first = finalise();
-      if (step.edits) this.edits.set(tenant, ((this.edits.get(tenant) ?? 0) + 1) % 100);
-      const numbers = await Promise.all([first, finalise()]);
-      this.told.set(id, numbers);
-      if (numbers[0]) this.issued.set(tenant, numbers[0]);
+      if (step.leaver !== undefined) await this.erase(workers, step.leaver);
+      if (this.gone.has(tenant)) return;
+      const billing = this.billOne(workers, step);
+      this.work.set(tenant, Promise.all([this.work.get(tenant), billing]));
+      await billing;
     });
+  }
+
+  private async ask(workers: Workers, request: Request | Erasure) {
+    for (let tries = 1; ; tries++) {
+      const answer = await workers.ask(this.url, request);
+      if (!answer.error || !WORTH_RETRYING.includes(answer.error.code) || tries === MAX_TRIES) return answer;
+      this.verdict.errors[answer.error.code] = (this.verdict.errors[answer.error.code] ?? 0) + 1;
+    }
+  }
+
+  /** The other tenants' requests go on meanwhile. */
+  private async erase(workers: Workers, leaver: number) {
+    this.gone.add(leaver);
+    await this.work.get(leaver);
+    const isKnown = async () =>
+      (await this.books.ledgerNames()).some((name) => name.includes(`"invoice","${leaver}"`));
+    if (!(await isKnown())) this.defect(`tenant ${leaver} had no rows to erase, so this run proves nothing`);
+    const { error } = await this.ask(workers, { leaver });
+    if (error) this.defect(`forget failed with ${error.code}: ${error.message}`);
+    else if (await isKnown()) this.defect(`the ledger still knows tenant ${leaver}`);
+  }
+
+  private async billOne(workers: Workers, { invoice, ...step }: Step) {
+    const { id, tenant } = invoice;
+    const ask = (series: object, rollsBack = false) => this.ask(workers, { invoice, series, rollsBack });
+    const finalise = async (rollsBack = false) => {
+      const { number, error } = await ask(this.seriesOf(tenant), rollsBack);
+      if (error) this.defect(`a request failed with ${error.code}: ${error.message}`);
+      return number;
+    };
+    const old = step.triesOldText && this.issued.get(tenant);
+    // With its date as plain text, the pattern would count from 1 again.
+    if (old && !old.includes('/R/')) {
+      const { error } = await ask({ pattern: old.replace(/\d+$/, '{seq}') });
+      if (error?.code === 'INVALID_SERIES') this.refusals++;
+      else this.defect(`a pattern that can print ${old} again was not refused`);
+    }
+    if (step.rollsBack) await finalise(true);
+    if (step.staysDraft) return;
+    // Two processes get the draft at once, and an edit can fall between them.
+    const first = finalise();
+    if (step.edits) this.edits.set(tenant, ((this.edits.get(tenant) ?? 0) + 1) % 100);
+    const numbers = await Promise.all([first, finalise()]);
+    this.told.set(id, numbers);
+    if (numbers[0]) this.issued.set(tenant, numbers[0]);
   }
 
   async judge(): Promise<string> {
     const { books, verdict } = this;
-    const invoices = await books.all();
+    const staying = async () => (await books.all()).filter(({ tenant }) => !this.gone.has(tenant));
+    const invoices = await staying();
     for (const { id, number } of invoices) {
       const told = this.told.get(id) ?? [null];
       if (told.some((other) => other !== number))
@@ -141,8 +166,8 @@ class Billing {
       numbered.filter(({ id }) => this.steps[id].damage === kind),
     );
     await books.delete(deleted);
-    await books.insert(copied.map((invoice) => ({ ...invoice, id: invoice.id + invoices.length })));
-    const damaged = await books.all();
+    await books.insert(copied.map((invoice) => ({ ...invoice, id: invoice.id + this.steps.length })));
+    const damaged = await staying();
     const damage = check(damaged, found.lengths);
     if (
       damage.missing.length < deleted.length ||
@@ -154,12 +179,13 @@ class Billing {
     const tenants = new Set(numbered.map(({ tenant }) => tenant)).size;
     return (
       `${this.name}: ${numbered.length} invoices of ${tenants} tenants in ${found.lengths.size} series and periods, ` +
-      `${this.refusals} patterns refused, ${deleted.length} rows deleted and ${copied.length} copied`
+      `${this.refusals} patterns refused, ${this.gone.size} tenants erased, ${deleted.length} rows deleted and ${copied.length} copied`
     );
   }
 
   private async compareAudit(invoices: Invoice[], expected: ReturnType<typeof check>) {
     const numbers = new Map(this.steps.map(({ invoice }) => [invoice.tenant, [] as string[]]));
+    for (const tenant of this.gone) numbers.delete(tenant);
     for (const { tenant, number } of invoices) if (number) numbers.get(tenant)!.push(number);
     const found = { missing: [] as string[], repeated: [] as string[], misplaced: [] as string[] };
     await forEach([...numbers], AUDITS_AT_ONCE, async ([scope, own]) => {

@@ -23,12 +23,18 @@ export interface Request {
   rollsBack: boolean;
 }
 
+/** A request to erase a tenant's counters and patterns. */
+export interface Erasure {
+  leaver: number;
+}
+
 export interface Books {
   ids: IdGen;
   create(): Promise<unknown>;
   insert(invoices: Invoice[]): Promise<unknown>;
   delete(invoices: Invoice[]): Promise<unknown>;
   all(): Promise<Invoice[]>;
+  ledgerNames(): Promise<string[]>;
   /** Gives the invoice's number, or null if the transaction was rolled back. */
   finalise(request: Request): Promise<string | null>;
   stop(): Promise<void>;
@@ -88,6 +94,8 @@ async function inSql(url: string): Promise<Books> {
       database.query(`INSERT INTO invoices (id, tenant, time, number) VALUES ${rows.map(valuesOf)}`),
     delete: (rows) => database.query(`DELETE FROM invoices WHERE id IN (${rows.map(({ id }) => id)})`),
     all: () => database.query('SELECT id, tenant, time, number FROM invoices'),
+    ledgerNames: async () =>
+      (await database.query('SELECT name FROM idgen_ledger')).map(({ name }: any) => String(name)),
     async finalise({ invoice, series, rollsBack }) {
       const runner = database.createQueryRunner();
       await runner.startTransaction();
@@ -122,6 +130,7 @@ async function inMongo(url: string): Promise<Books> {
     insert: (rows) => invoices.insertMany(rows.map((row) => ({ ...row }))),
     delete: (rows) => invoices.deleteMany({ id: { $in: rows.map(({ id }) => id) } }),
     all: () => invoices.find({}, { projection: { _id: 0 } }).toArray(),
+    ledgerNames: async () => (await client.db().collection('idgen_ledger').distinct('_id')).map(String),
     finalise: (request) =>
       client.withSession((session) =>
         session.withTransaction(async () => {

@@ -1,10 +1,7 @@
-// A process that finalises drafts, in every database, as its parent asks.
-import { openBooks, type Request } from './books.js';
+// A process that finalises drafts and erases tenants, in every database, as its parent asks.
+import { type Books, type Erasure, openBooks, type Request } from './books.js';
 
-export interface Order extends Request {
-  key: number;
-  url: string;
-}
+export type Order = (Request | Erasure) & { key: number; url: string };
 
 export interface Answer {
   key: number;
@@ -15,9 +12,12 @@ export interface Answer {
 const urls = process.argv.slice(2);
 const books = await Promise.all(urls.map((url) => openBooks(url)));
 
+const serve = ({ ids, finalise }: Books, request: Request | Erasure) =>
+  'leaver' in request ? ids.forget('invoice', { scope: request.leaver }).then(() => null) : finalise(request);
+
 process.on('disconnect', () => process.exit());
 process.on('message', ({ key, url, ...request }: Order) =>
-  books[urls.indexOf(url)].finalise(request).then(
+  serve(books[urls.indexOf(url)], request).then(
     (number) => process.send!({ key, number }),
     ({ code, message }) => process.send!({ key, error: { code: String(code), message } }),
   ),

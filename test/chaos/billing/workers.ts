@@ -1,7 +1,7 @@
 import { fork, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { nowMs } from '../../support/wait.js';
-import type { Request } from './books.js';
+import type { Erasure, Request } from './books.js';
 import type { Answer, Order } from './worker.js';
 
 interface Asked {
@@ -38,7 +38,7 @@ export class Workers {
     this.serving.push(child);
   }
 
-  ask(url: string, request: Request): Promise<Answer> {
+  ask(url: string, request: Request | Erasure): Promise<Answer> {
     const order = { ...request, url, key: this.turn };
     let resolve!: Asked['resolve'];
     const answer = new Promise<Answer>((settle) => (resolve = settle));

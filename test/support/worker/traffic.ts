@@ -117,7 +117,8 @@ export async function drive(job: Job, tag: string, source: Source, signal: Abort
   let reported: Promise<unknown> = Promise.resolve();
   let isBatchPending = false;
   // A large batch makes timed IDs meet. For a counter it is only more work.
-  const maxBatch = TAGS[tag].isCounter ? Math.min(job.maxBatch, MAX_COUNTED_BATCH) : job.maxBatch;
+  const { isCounter, maxBatch: limit = isCounter ? MAX_COUNTED_BATCH : Infinity } = TAGS[tag];
+  const maxBatch = Math.min(job.maxBatch, limit);
   while (!signal.aborted) {
     const calls = [...Array.from({ length: randomInt(1, 3) }, () => caller.next(1)), ...caller.raises()];
     if (!isBatchPending && maxBatch > 1) {

@@ -8,6 +8,8 @@ import { send, type Job } from './job.js';
 import { choose, isIdGenError, pause, toNumbers } from './traffic.js';
 
 const ONE_ROLLBACK_IN = 4;
+/** For a date that is out of order, and for text that is too long. */
+export const REFUSALS = ['INVALID_ARGUMENT', 'COUNTER_EXHAUSTED'];
 
 /** Gives the numbers that it committed to the table `issued`. */
 async function store(job: Job, ids: IdGenService, tag: string, sql: SqlConnection): Promise<bigint[]> {
@@ -18,7 +20,8 @@ async function store(job: Job, ids: IdGenService, tag: string, sql: SqlConnectio
     ...choice.options,
   });
   const numbers = toNumbers(tag, drawn, choice);
-  await sql.query(`INSERT INTO issued VALUES ${numbers.map((number) => `('${tag}', ${number})`).join()}`);
+  const rows = drawn.map((id, at) => `('${tag}', ${numbers[at]}, '${id}')`);
+  await sql.query(`INSERT INTO issued VALUES ${rows.join()}`);
   // So that a kill often finds the transaction open.
   await sleep(randomInt(4));
   const isKept = randomInt(ONE_ROLLBACK_IN) > 0;
@@ -26,7 +29,7 @@ async function store(job: Job, ids: IdGenService, tag: string, sql: SqlConnectio
   return isKept ? numbers : [];
 }
 
-/** One transaction after another, on a connection that is replaced after any error. */
+/** One transaction after another, on a connection that is replaced after any error but a refusal. */
 export async function driveInTransactions(job: Job, tag: string, ids: IdGenService, signal: AbortSignal) {
   let sql: SqlConnection | undefined;
   while (!signal.aborted) {
@@ -39,8 +42,12 @@ export async function driveInTransactions(job: Job, tag: string, ids: IdGenServi
         code: isIdGenError(error) ? error.code : 'from the driver',
         message: error.message,
       });
-      await sql?.end();
-      sql = undefined;
+      // A refused call must have taken no number, though its transaction commits.
+      const isCommitted = REFUSALS.includes(error.code) && (await sql!.query('COMMIT').catch(() => false));
+      if (!isCommitted) {
+        await sql?.end();
+        sql = undefined;
+      }
     }
     send({ app: job.app, calls: [{ ...call, endMs: nowMs() }] });
     await pause(job, signal);
