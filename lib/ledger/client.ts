@@ -3,7 +3,7 @@ import { performance } from 'node:perf_hooks';
 import { IdGenError, quote, reasonOf } from '../errors.js';
 import { type Deadline, TIMEOUT, withTimeout } from '../plumbing/deadline.js';
 import type { Monitor, StoreCall } from '../plumbing/monitor.js';
-import { Once } from '../plumbing/once.js';
+import { Once, singleFlight } from '../plumbing/once.js';
 import type { RetryPolicy } from '../plumbing/retry.js';
 import { prefixOf } from './counter-row.js';
 import { LedgerIdentity } from './identity.js';
@@ -30,7 +30,6 @@ export class LedgerClient {
   /** When it last answered, or got a request after a rest. */
   private heardAtMs = 0;
   private state: 'unopened' | 'open' | 'closing' = 'unopened';
-  private probing: Promise<bigint> | undefined = undefined;
 
   constructor(
     readonly ledger: Ledger,
@@ -150,15 +149,10 @@ export class LedgerClient {
   }
 
   /** One try of a write. */
-  probe(): Promise<bigint> {
+  readonly probe = singleFlight(() => {
     const deadline = this.retryPolicy.deadline(this.retryPolicy.timeoutMs / 2);
-    return (this.probing ??= this.reserveOnce(
-      this.row('probe'),
-      { floor: 0n, size: 1n },
-      0,
-      deadline,
-    ).finally(() => (this.probing = undefined)));
-  }
+    return this.reserveOnce(this.row('probe'), { floor: 0n, size: 1n }, 0, deadline);
+  });
 
   /** For the ledger's other methods. */
   call<T>(deadline: Deadline, work: () => Promise<T>): Promise<T> {

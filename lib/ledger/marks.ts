@@ -23,8 +23,9 @@ export function marksKey(namespace: string, tag: string, period: string): string
 export class Marks {
   /** Why no server has answered, while none does. */
   lastError: IdGenError | undefined = undefined;
-  private readonly gatherer = new Gatherer<HighWaterMark, bigint | IdGenError>(MAX_SCOPES, (marks) =>
-    this.send(marks),
+  private readonly gatherer = new Gatherer<HighWaterMark, bigint | IdGenError>(
+    (take) => this.send(take()),
+    MAX_SCOPES,
   );
   private readonly unsent = new Set<HighWaterMark>();
   private readonly sending = new Set<Promise<unknown>>();

@@ -41,7 +41,7 @@ export function damagedCounter(server: Server, key: string, advice: string): IdG
 /** `ledger: 'redis'`: the counters of one declaration on the first host. lua/counter.lua gives the rules. */
 export class RedisLedger implements Ledger {
   private readonly counters = new LruCache<Known>(RECENT_COUNTERS);
-  private readonly gatherer = new Gatherer<Step, string>(MAX_KEYS, (steps) => this.run(steps));
+  private readonly gatherer = new Gatherer<Step, string>((take) => this.run(take()), MAX_KEYS);
   private gap: bigint;
   /** Set where the host keeps keys on different nodes. */
   private oneKeyEach: boolean;

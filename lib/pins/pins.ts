@@ -40,7 +40,7 @@ export class Pins {
   private readonly unused = new Set<string>();
   private readonly binding = new Map<string, Promise<void>>();
   /** Tags that bind together share a reading. */
-  private readonly readings = new Gatherer<void, void>(Infinity, async () => (await this.reload(), []));
+  private readonly readings = new Gatherer<void, void>(async (take) => (take(), await this.reload(), []));
 
   /** `declared` has every declared tag, and the option `default` as `UNDECLARED`, with its setting if it has one. */
   constructor(

@@ -22,3 +22,9 @@ export class Once<Result = void> {
     [this.isDone, this.result] = [false, undefined];
   }
 }
+
+/** Callers that come while `work` is running share that run. */
+export function singleFlight<Result>(work: () => Promise<Result>): () => Promise<Result> {
+  let running: Promise<Result> | undefined;
+  return () => (running ??= work().finally(() => (running = undefined)));
+}

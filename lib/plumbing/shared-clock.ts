@@ -1,6 +1,7 @@
+import { IdGenError } from '../errors.js';
 import { type Clock, correctOffset } from './clock.js';
 import type { Monitor } from './monitor.js';
-import { IdGenError } from '../errors.js';
+import { singleFlight } from './once.js';
 
 export const MAX_LEAP_MS = 86_400_000;
 const MAX_DRIFT_MS = 1000;
@@ -18,7 +19,6 @@ export interface SharedTime {
 export abstract class SharedClock implements SharedTime {
   protected offsetMs: number | undefined = undefined;
   private synced = { at: -Infinity, wallMs: 0 };
-  private syncing: Promise<void> | undefined = undefined;
 
   constructor(protected readonly clock: Clock) {}
 
@@ -26,16 +26,15 @@ export abstract class SharedClock implements SharedTime {
   isSynced(): boolean {
     const ageMs = this.clock.monotonicMs() - this.synced.at;
     if (Math.abs(this.clock.wallMs() - this.synced.wallMs - ageMs) > MAX_DRIFT_MS) return false;
-    if (ageMs > RENEW_MS && !this.syncing) this.sync().catch(() => undefined);
+    if (ageMs > RENEW_MS) this.sync().catch(() => undefined);
     return true;
   }
 
   /** Writes nothing. */
-  sync(): Promise<void> {
-    return (this.syncing ??= this.measure()
-      .then(() => void (this.synced = { at: this.clock.monotonicMs(), wallMs: this.clock.wallMs() }))
-      .finally(() => (this.syncing = undefined)));
-  }
+  readonly sync = singleFlight(async () => {
+    await this.measure();
+    this.synced = { at: this.clock.monotonicMs(), wallMs: this.clock.wallMs() };
+  });
 
   nowMs(): number {
     const { clock, offsetMs } = this;

@@ -1,6 +1,7 @@
 import type { IdGenError } from '../errors.js';
 import { systemClock } from '../plumbing/clock.js';
 import type { Monitor } from '../plumbing/monitor.js';
+import { singleFlight } from '../plumbing/once.js';
 import type { Ioredis } from './clients.js';
 import { explainError, hostError, mayPass } from './failures.js';
 import type { RedisEntry, RedisSettings } from './options.js';
@@ -25,7 +26,6 @@ export class RedisServer implements Server {
   lastError: IdGenError | undefined;
   /** It may be replaced at any time. A probe that is under way then looks again. */
   examine: Examination = async () => undefined;
-  private probing: Promise<void> | undefined = undefined;
   private cancelProbe: (() => void) | undefined = undefined;
   /** Left out until `startLogging`: a boot that fails says the same in its error. */
   private loggedAs: 'up' | 'down' | undefined = undefined;
@@ -57,9 +57,7 @@ export class RedisServer implements Server {
   }
 
   /** Never rejects: the outcome is in `lastError`. */
-  probe(): Promise<void> {
-    return (this.probing ??= this.look().finally(() => (this.probing = undefined)));
-  }
+  readonly probe = singleFlight(() => this.look());
 
   startLogging(): void {
     this.loggedAs = 'up';

@@ -1,4 +1,5 @@
 import { IdGenError, reasonOf } from '../../errors.js';
+import { LruCache } from '../../plumbing/lru-cache.js';
 import type { LedgerPage, LedgerRow, NamedReservation } from '../ledger.js';
 import {
   type CallersTransaction,
@@ -13,7 +14,7 @@ import { IN_TESTS, isLocked, SHOW_ALL_ROWS } from './session.js';
 import { cellsOf, notInTransaction, readTransaction } from './transaction.js';
 import type { Writer } from './writer.js';
 
-const MAX_KNOWN_ROWS = 50_000;
+const RECENT_ROWS = 25_000;
 const ROW_SECURITY = `Row-level security hides rows from its user. ${SHOW_ALL_ROWS}`;
 
 interface Parts {
@@ -38,8 +39,8 @@ class Joined {
  * the caller's rollback. It is the write where that can be; otherwise it identifies the transaction for the write.
  */
 export class Gapless {
-  /** Rows that are known to exist, where that matters. */
-  readonly #known = new Set<string>();
+  /** Which rows are known to exist, where that matters. */
+  readonly #rows = new LruCache<{ exists: boolean }>(RECENT_ROWS);
   /** The last write in line on each connection. */
   readonly #lastWrites = new Map<string, Promise<unknown>>();
 
@@ -59,7 +60,7 @@ export class Gapless {
     const transaction = joined?.transaction ?? this.#read(given);
     const entries = reservations.map((reservation) => toEntry(reservation.name, reservation));
     if (entries.length === 0) return [];
-    const missing = sql.createsRowsFirst ? entries.filter(({ nameHex }) => !this.#known.has(nameHex)) : [];
+    const missing = sql.createsRowsFirst ? entries.filter(({ nameHex }) => !this.#rowOf(nameHex).exists) : [];
     const inTransaction =
       joined || disposable || missing.length > 0 ? undefined : sql.inTransaction(transaction);
     if (inTransaction) return await this.#write(transaction, entries, proof, inTransaction);
@@ -81,7 +82,11 @@ export class Gapless {
 
   /** For when rows have been deleted. */
   forgetRows(): void {
-    this.#known.clear();
+    this.#rows.deleteIf(() => true);
+  }
+
+  #rowOf(nameHex: string): { exists: boolean } {
+    return this.#rows.get(nameHex, () => ({ exists: false }));
   }
 
   async #write(
@@ -140,8 +145,7 @@ export class Gapless {
         throw error;
       }
     }
-    if (this.#known.size === MAX_KNOWN_ROWS) this.#known.clear();
-    if (!this.parts.disposable) this.#known.add(nameHex);
+    this.#rowOf(nameHex).exists = !this.parts.disposable;
   }
 
   async #check(transaction: CallersTransaction, condition: string): Promise<void> {

@@ -1,30 +1,26 @@
 import { IdGenError, quote } from '../../errors.js';
+import { Gatherer } from '../../plumbing/gather.js';
 import type { LedgerPage, LedgerRow } from '../ledger.js';
 import type { Statements } from './dialect.js';
-import { fromHex, highOf, splitRow, takeBatch, toHex } from './rows.js';
+import { BATCH_HEX_LENGTH, fromHex, highOf, splitRow, toHex, weightOf } from './rows.js';
 import type { Session } from './session.js';
-
-interface Read {
-  nameHex: string;
-  cell: Promise<string | undefined>;
-  resolve(cell: string | undefined): void;
-  reject(error: unknown): void;
-}
 
 /** Reads committed rows, with no lock. Waiting reads share a statement. */
 export class Reader {
-  /** By name, oldest first. A read leaves before it is sent, so nobody gets an answer older than the question. */
-  readonly #queue = new Map<string, Read>();
-  #isDraining = false;
+  readonly #reads = new Gatherer<string, string | undefined>(
+    (take) => this.#readAll(take),
+    BATCH_HEX_LENGTH,
+    weightOf,
+  );
 
   constructor(
     private readonly session: Session,
     private readonly sql: Statements,
   ) {}
 
-  /** The row's mark, or undefined if there is no row. */
+  /** The row's `high`, or undefined if there is no row. */
   async read(nameHex: string): Promise<bigint | undefined> {
-    const cell = await (this.#queue.get(nameHex) ?? this.#enqueue(nameHex)).cell;
+    const cell = await this.#reads.add(nameHex);
     return cell === undefined ? undefined : highOf(nameHex, cell);
   }
 
@@ -55,31 +51,14 @@ export class Reader {
     return `name >= ${this.sql.bytes(toHex(prefix))} AND name < ${this.sql.bytes(`${toHex(prefix)}ff`)}`;
   }
 
-  #enqueue(nameHex: string): Read {
-    let settle: Pick<Read, 'resolve' | 'reject'> = { resolve() {}, reject() {} };
-    const cell = new Promise<string | undefined>((resolve, reject) => (settle = { resolve, reject }));
-    const read = { nameHex, cell, ...settle };
-    this.#queue.set(nameHex, read);
-    if (!this.#isDraining) {
-      this.#isDraining = true;
-      queueMicrotask(() => void this.#drain());
-    }
-    return read;
-  }
-
-  async #drain(): Promise<void> {
-    while (this.#queue.size > 0) {
-      const batch = takeBatch(this.#queue);
-      const names = batch.map(({ nameHex }) => this.sql.bytes(nameHex));
-      try {
-        const rows = await this.#run(this.sql.select(`name IN (${names.join()})`, batch.length));
-        const cells = new Map(rows.map(splitRow));
-        for (const { nameHex, resolve } of batch) resolve(cells.get(nameHex));
-      } catch (error) {
-        for (const { reject } of [...batch, ...this.#queue.values()]) reject(error);
-        this.#queue.clear();
-      }
-    }
-    this.#isDraining = false;
+  /** No read joins a statement that has been sent, so nobody gets an answer older than the question. */
+  async #readAll(take: () => readonly string[]): Promise<(string | undefined)[]> {
+    const { beginRead, bytes, select } = this.sql;
+    const rows = await this.session.run(() => {
+      const names = [...new Set(take())].map(bytes);
+      return beginRead + select(`name IN (${names.join()})`, names.length);
+    });
+    const cells = new Map(rows.map(splitRow));
+    return take().map((nameHex) => cells.get(nameHex));
   }
 }

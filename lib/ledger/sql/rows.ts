@@ -63,17 +63,9 @@ export function splitRow(row: string): [nameHex: string, cell: string] {
  * reply takes at most 33 bytes. The limit on names keeps a request below MySQL's `max_allowed_packet`.
  */
 const BATCH_ROWS = 1024;
-const BATCH_HEX_LENGTH = 512 * 1024;
+export const BATCH_HEX_LENGTH = 512 * 1024;
 
-/** Takes the oldest values that fit one statement out of a map by name. */
-export function takeBatch<Value>(queue: Map<string, Value>): Value[] {
-  const batch: Value[] = [];
-  let length = 0;
-  for (const [nameHex, value] of queue) {
-    length += nameHex.length;
-    if (batch.length === BATCH_ROWS || length > BATCH_HEX_LENGTH) break;
-    batch.push(value);
-    queue.delete(nameHex);
-  }
-  return batch;
+/** How much of `BATCH_HEX_LENGTH` a row takes up. */
+export function weightOf(nameHex: string): number {
+  return Math.max(nameHex.length, BATCH_HEX_LENGTH / BATCH_ROWS);
 }

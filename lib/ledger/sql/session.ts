@@ -1,4 +1,6 @@
+import { performance } from 'node:perf_hooks';
 import { IdGenError, reasonOf, type IdGenErrorCode } from '../../errors.js';
+import { type Alarm, clearAlarm, idleTimer, setAlarm } from '../../plumbing/deadline.js';
 import { classify, type Connection, type Dialect, type Failure, type Script } from './dialect.js';
 import { mysql } from './mysql.js';
 import { postgres } from './postgres.js';
@@ -68,9 +70,10 @@ export class Session {
   #isPooled?: boolean;
   /** The first one is running. */
   #jobs: Job[] = [];
-  /** The socket never keeps the process alive. This timer does, for as long as there is work. */
-  #deadline?: NodeJS.Timeout;
-  #idleTimer?: NodeJS.Timeout;
+  /** The socket never keeps the process alive. This does, for as long as there is work. */
+  readonly #held = idleTimer().unref();
+  /** For the running script's deadline, or while there is none, for closing the connection. */
+  #alarm?: Alarm;
   #isClosed = false;
 
   constructor(settings: Settings) {
@@ -82,8 +85,9 @@ export class Session {
     return this.#database?.address;
   }
 
-  run(script: Script): Promise<string[]> {
-    return this.#enqueue((link) => this.#query(link, script));
+  /** A function is asked for its script when the connection is free for it. */
+  run(script: Script | (() => Script)): Promise<string[]> {
+    return this.#enqueue((link) => this.#query(link, typeof script === 'function' ? script() : script));
   }
 
   /** Runs a script that the server may refuse. A refusal is no error, and fails no other script. */
@@ -108,8 +112,7 @@ export class Session {
   close(): void {
     this.#isClosed = true;
     this.#fail('it was closed');
-    clearTimeout(this.#deadline);
-    clearTimeout(this.#idleTimer);
+    this.#held.close();
   }
 
   error(code: IdGenErrorCode, cause: unknown, advice = ADVICE[code], facts = {}): IdGenError {
@@ -142,9 +145,9 @@ export class Session {
 
   /** `#fail` replaces the list of jobs. What arrives later for the old list is ignored. */
   async #drain(jobs: Job[]): Promise<void> {
-    this.#deadline ??= setTimeout(() => this.#jobs[0] && this.#timeOut(), this.#settings.timeoutMs);
+    this.#held.ref();
     for (let job = jobs[0]; job; job = jobs[0]) {
-      this.#deadline.refresh().ref();
+      this.#setAlarm(this.#settings.timeoutMs, this.#timeOut);
       try {
         job.resolve((await job.work(this.#link ?? (await this.#connect(jobs)))) as never);
       } catch (error) {
@@ -156,9 +159,13 @@ export class Session {
       if (jobs !== this.#jobs) return;
       jobs.shift();
     }
-    this.#deadline.unref();
-    this.#idleTimer ??= setTimeout(() => this.#jobs[0] ?? this.#disconnect(), IDLE_MS).unref();
-    this.#idleTimer.refresh();
+    this.#held.unref();
+    this.#setAlarm(IDLE_MS, this.#disconnect);
+  }
+
+  #setAlarm(inMs: number, ring: () => void): void {
+    if (this.#alarm) clearAlarm(this.#alarm);
+    this.#alarm = setAlarm(performance.now() + inMs, ring);
   }
 
   async #connect(jobs: Job[]): Promise<Link> {
@@ -180,16 +187,17 @@ export class Session {
     return link;
   }
 
-  #timeOut(): void {
+  readonly #timeOut = (): void => {
     const advice = (this.#link?.connection.isPooled ?? this.#isPooled) ? BEHIND_POOLER : undefined;
     this.#fail(this.error('LEDGER_UNAVAILABLE', `no answer in ${this.#settings.timeoutMs} ms`, advice));
-  }
+  };
 
   /** The scripts in line fail too, or each would wait out a timeout of its own. */
   #fail(cause: unknown): void {
     const jobs = this.#jobs;
     this.#jobs = [];
-    this.#deadline?.unref();
+    this.#held.unref();
+    if (this.#alarm) clearAlarm(this.#alarm);
     // This rolls back, and the next connection may reach a new primary.
     this.#disconnect();
     const error = cause instanceof IdGenError ? cause : this.#explain(cause);
@@ -208,10 +216,10 @@ export class Session {
     return this.#database && classify(DIALECTS[this.#database.kind], error);
   }
 
-  #disconnect(): void {
+  readonly #disconnect = (): void => {
     this.#isPooled = this.#link?.connection.isPooled ?? this.#isPooled;
     this.#link?.connection.end();
     this.#link?.connection.socket.destroy();
     this.#link = undefined;
-  }
+  };
 }

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { IdGenError } from '../../errors.js';
+import { Once } from '../../plumbing/once.js';
 import type { LedgerPage, LedgerRow, NamedReservation, Reservation } from '../ledger.js';
 import type { Description, Dialect, Statements } from './dialect.js';
 import { Gapless } from './gapless.js';
@@ -38,7 +39,7 @@ export class LedgerTable {
   readonly #main: Session;
   /** Connects only when a row is locked. */
   readonly #spare: Session;
-  #opening?: Promise<Parts>;
+  readonly #opening = new Once(() => this.#prepare());
   #parts?: Parts;
   #latest?: Promise<Described | undefined>;
   #hasToldTime = false;
@@ -51,10 +52,7 @@ export class LedgerTable {
 
   /** Succeeds once: a table that vanishes later is an error, unless it is disposable. */
   open(): Promise<Parts> {
-    return (this.#opening ??= this.#prepare().catch((error: unknown) => {
-      this.#opening = undefined;
-      throw error;
-    }));
+    return this.#opening.run();
   }
 
   async check(): Promise<{ exists: boolean }> {

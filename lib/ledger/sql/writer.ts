@@ -1,6 +1,7 @@
 import { IdGenError } from '../../errors.js';
+import { Gatherer } from '../../plumbing/gather.js';
 import { BATCH_WAIT_MS, type Statements } from './dialect.js';
-import { byName, readCell, takeBatch, type Entry } from './rows.js';
+import { BATCH_HEX_LENGTH, byName, readCell, type Entry, weightOf } from './rows.js';
 import { isLocked, type Session } from './session.js';
 
 /** How long a part of a batch waits, while its locked rows are searched for. */
@@ -29,6 +30,13 @@ function addWaiter(jobs: Map<string, Job>, waiter: Waiter): void {
   if (floor > job.floor) job.floor = floor;
 }
 
+/** In the order in which their rows are locked. */
+function jobsOf(waiters: readonly Waiter[]): Job[] {
+  const jobs = new Map<string, Job>();
+  for (const waiter of waiters) addWaiter(jobs, waiter);
+  return [...jobs.values()].sort(byName);
+}
+
 /** Serves a waiter with the highest floor first. The others' floors then have no effect, as in the merged step. */
 function settle({ nameHex, floor, size, waiters }: Job, cell: string | undefined): void {
   const high = readCell(nameHex, cell);
@@ -50,14 +58,17 @@ function rejectAll(jobs: Iterable<Job>, error: unknown): void {
  * alone, and those are tried in turn. So a long transaction holds up only the rows that it has locked.
  */
 export class Writer {
-  /** By name, oldest first. */
-  readonly #queue = new Map<string, Job>();
+  /** Each waiter is answered by itself, as some of a batch may have to wait for a lock. */
+  readonly #batches = new Gatherer<Waiter, void>(
+    (take) => this.#sendBatch(take).then(() => []),
+    BATCH_HEX_LENGTH,
+    ({ nameHex }) => weightOf(nameHex),
+  );
   /** Parts of batches that may hold a locked row. */
   readonly #suspects: Job[][] = [];
   readonly #locked = new Map<string, Job>();
   /** The locked row that is being tried. */
   #trying?: string;
-  #isDraining = false;
   #isRetrying = false;
 
   constructor(
@@ -72,48 +83,34 @@ export class Writer {
       const { nameHex, floor, size } = entry;
       const waiter = { nameHex, floor, size, giveUpAt: performance.now() + patienceMs, resolve, reject };
       if (nameHex === this.#trying || this.#locked.has(nameHex)) return addWaiter(this.#locked, waiter);
-      this.#enqueue(waiter);
+      void this.#batches.add(waiter);
     });
-  }
-
-  #enqueue(waiter: Waiter): void {
-    addWaiter(this.#queue, waiter);
-    if (this.#isDraining) return;
-    this.#isDraining = true;
-    queueMicrotask(() => void this.#drain());
   }
 
   /** Sends those who came while a row was being tried back to the main connection, now that the row is free. */
   #release({ nameHex }: Job): void {
-    for (const waiter of this.#locked.get(nameHex)?.waiters ?? []) this.#enqueue(waiter);
+    for (const waiter of this.#locked.get(nameHex)?.waiters ?? []) void this.#batches.add(waiter);
     this.#locked.delete(nameHex);
   }
 
-  async #send(session: Session, batch: readonly Job[], lockWaitMs: number): Promise<void> {
-    const cells = await session.run(this.sql.write(batch, lockWaitMs));
-    if (cells.length !== batch.length) {
+  async #send(session: Session, jobs: () => readonly Job[], lockWaitMs: number): Promise<void> {
+    const cells = await session.run(() => this.sql.write(jobs(), lockWaitMs));
+    if (cells.length !== jobs().length) {
       throw session.error('STATE_MISMATCH', 'the table does not hold one row for each name');
     }
-    batch.forEach((job, index) => settle(job, cells[index]));
+    jobs().forEach((job, index) => settle(job, cells[index]));
   }
 
-  async #drain(): Promise<void> {
-    while (this.#queue.size > 0) {
-      const batch = takeBatch(this.#queue).sort(byName);
-      try {
-        await this.#send(this.main, batch, BATCH_WAIT_MS);
-      } catch (error) {
-        if (isLocked(error)) {
-          this.#setAside(batch, error);
-          if (!this.#isRetrying) void this.#retry();
-        } else {
-          // All of them: behind a frozen database, each batch in turn would wait out a timeout of its own.
-          rejectAll([...batch, ...this.#queue.values()], error);
-          this.#queue.clear();
-        }
-      }
+  async #sendBatch(take: () => readonly Waiter[]): Promise<void> {
+    let batch: Job[] | undefined;
+    const jobs = (): Job[] => (batch ??= jobsOf(take()));
+    try {
+      await this.#send(this.main, jobs, BATCH_WAIT_MS);
+    } catch (error) {
+      if (!isLocked(error)) return rejectAll(jobs(), error);
+      this.#setAside(jobs(), error);
+      if (!this.#isRetrying) void this.#retry();
     }
-    this.#isDraining = false;
   }
 
   #setAside(batch: readonly Job[], error: IdGenError): void {
@@ -147,7 +144,7 @@ export class Writer {
 
   async #retryBatch(batch: readonly Job[], lockWaitMs: number): Promise<void> {
     try {
-      await this.#send(this.spare, batch, lockWaitMs);
+      await this.#send(this.spare, () => batch, lockWaitMs);
       for (const job of batch) this.#release(job);
     } catch (error) {
       if (isLocked(error)) return this.#setAside(batch, error);
