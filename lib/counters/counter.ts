@@ -45,6 +45,9 @@ export interface CounterSetup {
   /** New counters queue apart, so that a flood of them holds up no other. */
   readonly limiters: { readonly new: Limiter; readonly used: Limiter };
   readonly clock: Clock;
+  readonly pending: PendingCalls;
+  /** Erases what Redis knows of these counters. */
+  erase(names: readonly CounterName[]): Promise<void>;
 }
 
 /** Why a tag's counters keep their calls waiting, if a store is the cause. */
@@ -240,12 +243,8 @@ export class Counter implements Supplier {
   }
 }
 
-/** Runs `peek`, `raise` or `counters` under one deadline. */
-export function control<T>(
-  setup: CounterSetup,
-  pending: PendingCalls,
-  work: (deadline: Deadline) => Promise<T>,
-): Promise<T> {
+/** Runs a method that issues nothing, such as `peek`, under one deadline. */
+export function control<T>(setup: CounterSetup, work: (deadline: Deadline) => Promise<T>): Promise<T> {
   const deadline = setup.ledger.retryPolicy.deadline();
-  return pending.inTime(work(deadline), () => deadline.lastError ?? whyLate(setup));
+  return setup.pending.inTime(work(deadline), () => deadline.lastError ?? whyLate(setup));
 }

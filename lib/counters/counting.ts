@@ -5,7 +5,6 @@ import type { Generator, Tag } from '../generators/generator.js';
 import type { LedgerClient } from '../ledger/client.js';
 import type { CounterKind, CounterRule } from '../ledger/counter-row.js';
 import type { Marks } from '../ledger/marks.js';
-import { DEFAULT_TAG } from '../options/names.js';
 import type { Safeguards } from '../pins/safeguards.js';
 import type { Clock } from '../plumbing/clock.js';
 import { getOrAdd, LruCache } from '../plumbing/lru-cache.js';
@@ -68,13 +67,13 @@ export class Counting {
     const counters = this.countersOf(tag, settings, settings.gapless ? 'gapless' : 'counter', series);
     if (series) this.warnOfTwin(tag, settings, series.own.pattern.space);
     this.needsTime ||= series?.own.periods !== undefined;
-    if (!settings.gapless) return new CountingGenerator(tag, counters, this.pending);
+    if (!settings.gapless) return new CountingGenerator(tag, counters);
     this.draws ??= new GaplessDraws(counters.setup.ledger, this.safeguards.pins);
-    return new GaplessGenerator(tag, counters, this.pending, this.draws, settings.chronological ?? false);
+    return new GaplessGenerator(tag, counters, this.draws, settings.chronological ?? false);
   }
 
   segment(tag: Tag, rule: CounterRule): Generator {
-    return new SegmentGenerator(tag, this.countersOf(tag, rule, 'segment'), this.pending);
+    return new SegmentGenerator(tag, this.countersOf(tag, rule, 'segment'));
   }
 
   private warnOfTwin(tag: Tag, settings: object, space: string): void {
@@ -94,7 +93,7 @@ export class Counting {
     series?: SeriesCache,
   ): TagCounters {
     const periods = series?.own.periods;
-    const { stores, safeguards, clock, limiters } = this;
+    const { stores, safeguards, clock, limiters, pending } = this;
     const kind = { step: rule.step, unit: periods?.unit ?? '', periodMs: periods?.longestMs ?? 0 };
     const ledger = stores.ledgerOf(kind);
     const setup: CounterSetup = {
@@ -107,10 +106,11 @@ export class Counting {
       needsRedis: way === 'counter' && stores.needsRedis,
       scopeRule: { isRequired: rule.requireScope ?? false, opaque: this.opaqueScopes },
       safeguards,
-      // Two services may each have a default, and each boot takes a range of a `segment` for the tag `default`.
-      home: safeguards.homes.of(name, way === 'segment' && name === DEFAULT_TAG),
+      home: safeguards.homes.of(name),
       limiters,
       clock,
+      pending,
+      erase: (names) => stores.marks.erase(names, kind),
     };
     const recent = getOrAdd(this.counters, rule, () => new LruCache<Counter>(RECENT_COUNTERS));
     return new TagCounters(setup, recent, stores.time, series);

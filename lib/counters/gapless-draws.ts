@@ -4,16 +4,12 @@ import type { Run } from '../id/run.js';
 import { checkHigh, type LedgerClient } from '../ledger/client.js';
 import { byteOrder, dayRow, firstRow, max, numberAbove } from '../ledger/counter-row.js';
 import type { NamedReservation } from '../ledger/ledger.js';
-import type { Claim, Setting } from '../pins/pin.js';
+import { claimScopes, type Highs, outcomeOf, type PinRows, pinTag, rowsOf } from '../pins/in-transaction.js';
 import type { Pins } from '../pins/pins.js';
-import type { ScopePins } from '../pins/scope-pins.js';
-import { withTimeout } from '../plumbing/deadline.js';
+import type { NewPattern } from '../pins/scope-pins.js';
 import { getOrAdd } from '../plumbing/lru-cache.js';
 import type { Counter } from './counter.js';
 
-/** How long the ledger's own connection gets to pin a tag's pattern. */
-const PIN_MS = 250;
-const NOT_IN_TIME = new Error('The pattern is not pinned yet.');
 /** Each try loses only to a transaction that has pinned another pattern for the scope. */
 const MAX_PIN_TRIES = 20;
 
@@ -25,7 +21,7 @@ export interface Draw<Result = unknown> {
   /** The numbers must lie above this one. */
   readonly floor: bigint;
   /** The pattern that its scope has yet to pin, if any. The answer can change once the tag's own is pinned. */
-  unpinned(): { scope: ScopePins; setting: Setting } | undefined;
+  unpinned(): NewPattern | undefined;
   /** For a `chronological` tag: its day as `yyyyMMdd`. A day that `mustBe` as given is refused if it is before the last. */
   readonly day: { value: bigint; mustBe: boolean } | undefined;
   /** Whether `print` can throw for a number that is too high. */
@@ -40,14 +36,6 @@ interface Asked {
   readonly draw: Draw | Promise<Draw>;
   resolve(result: unknown): void;
   reject(error: unknown): void;
-}
-
-type Highs = ReadonlyMap<string, bigint>;
-
-/** Rows that are written with the numbers, such as a pattern's pin. `check` throws if another pattern came first. */
-interface Extra {
-  readonly rows: readonly NamedReservation[];
-  check?(highs: Highs): Promise<void> | undefined;
 }
 
 /**
@@ -107,42 +95,21 @@ export class GaplessDraws {
     const tags = new Map<string, boolean>();
     for (const { counter, unpinned } of draws)
       tags.set(counter.name.tag, tags.get(counter.name.tag) || unpinned() !== undefined);
-    const tagPins = await Promise.all([...tags].map(([tag, hasSeries]) => this.pinTag(tag, hasSeries)));
+    const tagPins = await Promise.all([...tags].map(([tag, hasSeries]) => pinTag(this.pins, tag, hasSeries)));
     return draws.some(readsFirst)
       ? this.lockAndWrite(transaction, draws, tagPins)
       : this.write(transaction, draws, tagPins);
   }
 
-  /**
-   * On the ledger's own connection, a pin holds up no other transaction. But behind a pooler, that connection may wait
-   * for the very transactions that wait for the pin. Then the transaction writes it.
-   */
-  private async pinTag(tag: string, hasSeries: boolean): Promise<Extra> {
-    const { pins } = this;
-    if (pins.isBound(tag) && (!hasSeries || pins.hasSeries(tag))) return { rows: [] };
-    const binding = hasSeries ? pins.bindSeries(tag) : pins.bind(tag);
-    try {
-      return await withTimeout(PIN_MS, binding, () => NOT_IN_TIME).then(() => ({ rows: [] }));
-    } catch (error) {
-      if (error !== NOT_IN_TIME) throw error;
-      const rows = (hasSeries && pins.seriesRow(tag)) || [];
-      if (pins.isBound(tag)) return { rows: [rows].flat() };
-      const claim = pins.claim(tag);
-      if (!claim) return binding.then(() => ({ rows: [] }));
-      const check = (highs: Highs): Promise<void> | undefined =>
-        claim.hasWon(highs.get(claim.rows[1].name) ?? 0n) ? undefined : binding;
-      return { rows: [claim.rows, rows].flat(), check };
-    }
-  }
-
-  private async lockAndWrite(transaction: unknown, draws: Draw[], tagPins: Extra[]): Promise<unknown[]> {
+  private async lockAndWrite(transaction: unknown, draws: Draw[], tagPins: PinRows[]): Promise<unknown[]> {
     const { namespace } = this.client;
     const ofCounters = draws.flatMap(({ counter, day }) =>
       day ? [counter.row, dayRow(namespace, counter.name)] : counter.row,
     );
     for (let tries = 0; tries < MAX_PIN_TRIES;) {
-      const claims = await this.claimScopes(transaction, draws, tries > 0);
-      const names = [...ofCounters, ...claims.map(({ rows }) => rows[1].name)];
+      const patterns = draws.flatMap((draw) => draw.unpinned() ?? []);
+      const claims = await claimScopes(transaction, patterns, tries > 0);
+      const names = [...ofCounters, ...claims.map(({ change }) => change)];
       const highs = await this.reserve(
         transaction,
         names.map((name) => ({ name, floor: 0n, size: 0n })),
@@ -154,12 +121,12 @@ export class GaplessDraws {
         await Promise.allSettled(earlier);
         continue;
       }
-      const open = claims.filter(({ rows, hasWon }) => !hasWon(highs.get(rows[1].name) ?? 0n));
-      if (open.some(({ rows }) => highs.get(rows[1].name))) {
+      if (claims.some((claim) => outcomeOf(claim, highs) === 'lost')) {
         tries++;
         continue;
       }
 
+      const scopePins = claims.filter((claim) => outcomeOf(claim, highs) === 'open').map(rowsOf);
       const days = this.daysOf(draws, highs);
       const firsts = this.firstsOf(draws, highs);
       const begun = draws.map((draw) => ({
@@ -177,7 +144,7 @@ export class GaplessDraws {
       const written = this.write(
         transaction,
         begun,
-        [...tagPins, ...open.map(mustWin), { rows: [...days.rows, ...firsts.values()] }],
+        [...tagPins, ...scopePins, { rows: [...days.rows, ...firsts.values()] }],
         days.ofDraws,
       );
       for (const name of names) this.writing.set(name, written);
@@ -187,16 +154,6 @@ export class GaplessDraws {
       'STATE_MISMATCH',
       "The scope's patterns changed at every look. A transaction that brings two new ones needs a ledger with listIn.",
     );
-  }
-
-  private async claimScopes(transaction: unknown, draws: Draw[], isStale: boolean): Promise<Claim[]> {
-    const scopes = new Map<ScopePins, Set<Setting>>();
-    for (const pin of draws.flatMap((draw) => draw.unpinned() ?? []))
-      getOrAdd(scopes, pin.scope, () => new Set()).add(pin.setting);
-    const claims: Claim[] = [];
-    for (const [scope, settings] of scopes)
-      claims.push(...(await scope.claims(transaction, [...settings], isStale)));
-    return claims;
   }
 
   /** By counter, for those that begin now at a series' start: the row that notes it for `audit`. */
@@ -229,7 +186,7 @@ export class GaplessDraws {
   private async write(
     transaction: unknown,
     draws: Draw[],
-    others: Extra[],
+    others: PinRows[],
     days: (bigint | undefined)[] = [],
   ): Promise<unknown[]> {
     const wanted = reservationsOf(draws);
@@ -249,15 +206,6 @@ export class GaplessDraws {
     );
     return new Map(rows.map((row, at) => [row.name, checkHigh(answer?.[at], row.name, row)]));
   }
-}
-
-/** The memory store has no locks, so there another app can come between the lock and the write. */
-function mustWin({ rows, hasWon }: Claim): Extra {
-  const check = (highs: Highs): undefined => {
-    if (!hasWon(highs.get(rows[1].name) ?? 0n))
-      throw new IdGenError('NOT_READY', 'Another app has just given this scope another pattern. Try again.');
-  };
-  return { rows, check };
 }
 
 /** Whether what the draw writes, if anything, depends on what its rows hold. */

@@ -1,4 +1,3 @@
-import type { PendingCalls } from '../batching/waiters.js';
 import { IdGenError, quote } from '../errors.js';
 import type { CounterControls } from '../generators/controls.js';
 import type { Tag } from '../generators/generator.js';
@@ -16,11 +15,10 @@ export class GaplessGenerator extends CountingGenerator {
   constructor(
     tag: Tag,
     counters: TagCounters,
-    pending: PendingCalls,
     private readonly draws: GaplessDraws,
     private readonly isChronological: boolean,
   ) {
-    super(tag, counters, pending);
+    super(tag, counters);
   }
 
   override take(as: IdType, count: number | undefined, call: Call): Promise<Id | Id[]> {
@@ -49,7 +47,8 @@ export class GaplessGenerator extends CountingGenerator {
           : Array.from({ length: count }, (_, at) => dated.format(run, at));
       },
     }));
-    return drawn.then((ids) => ((this.pending.monitor.issuedBy(strategy.name).count += count ?? 1), ids));
+    const issued = this.counters.setup.pending.monitor.issuedBy(strategy.name);
+    return drawn.then((ids) => ((issued.count += count ?? 1), ids));
   }
 
   override controls(): CounterControls {
@@ -63,8 +62,7 @@ export class GaplessGenerator extends CountingGenerator {
         count: 0,
         floor: used,
         unpinned: () => this.counters.unpinned(call),
-        // Old invoices can be imported in any order. Without their date, nothing is known of their day.
-        day: call.date === undefined ? undefined : this.dayOf(moment, false),
+        day: this.raisedDayOf(moment, call),
         mayRefuse: false,
         print: () => undefined,
       }));
@@ -93,14 +91,12 @@ export class GaplessGenerator extends CountingGenerator {
     deadline: Deadline,
   ): Promise<void> {
     const { name, row, rule, setup } = place.counter;
-    const begins = rule.first && used >= rule.first && (await setup.ledger.read(row, deadline)) === 0n;
+    const [{ ledger }, { first }] = [setup, rule];
+    const begins = first && used >= first && (await ledger.read(row, deadline)) === 0n;
     await super.raiseAt(place, used, call, deadline);
-    if (begins) await setup.ledger.raise(firstRow(setup.ledger.namespace, name), rule.first ?? 0n, deadline);
-    const [{ ledger }, day] = [
-      place.counter.setup,
-      call.date === undefined ? undefined : this.dayOf(place.moment, false),
-    ];
-    if (day) await ledger.raise(dayRow(ledger.namespace, place.counter.name), day.value, deadline);
+    if (begins) await ledger.raise(firstRow(ledger.namespace, name), first, deadline);
+    const day = this.raisedDayOf(place.moment, call);
+    if (day) await ledger.raise(dayRow(ledger.namespace, name), day.value, deadline);
   }
 
   private draw<Result>(call: Call, drawAt: (place: Place) => Draw<Result>): Promise<Result> {
@@ -108,7 +104,12 @@ export class GaplessGenerator extends CountingGenerator {
     const find = (): Draw<Result> => drawAt(counters.placeOf(call));
     const draw =
       call.date === undefined && counters.needsClock(call) ? counters.syncClock(call).then(find) : find();
-    return this.pending.during(this.draws.draw(call.transaction, draw));
+    return counters.setup.pending.during(this.draws.draw(call.transaction, draw));
+  }
+
+  /** Old invoices can be imported in any order. Without their date, nothing is known of their day. */
+  private raisedDayOf(moment: Moment | undefined, { date }: Call): Draw['day'] {
+    return date === undefined ? undefined : this.dayOf(moment, false);
   }
 
   private dayOf(moment: Moment | undefined, mustBe: boolean): Draw['day'] {

@@ -1,16 +1,15 @@
 import { Batcher } from '../batching/batcher.js';
 import { Gate } from '../batching/gate.js';
 import type { Batch, Supplier } from '../batching/supplier.js';
-import type { PendingCalls } from '../batching/waiters.js';
 import { IdGenError, quote } from '../errors.js';
-import type { AuditReport, CounterControls, Numbers } from '../generators/controls.js';
+import type { CounterControls } from '../generators/controls.js';
 import { Generator, type Tag } from '../generators/generator.js';
 import { type Formatter, type Id, type IdType, Run } from '../id/run.js';
 import { type Call, NO_OPTIONS, wrongArgument } from '../options/call.js';
 import type { Deadline } from '../plumbing/deadline.js';
-import { Audit } from './audit.js';
 import { control, type Counter, whyLate } from './counter.js';
 import type { Moment } from './periods.js';
+import { auditScope, forgetScope, listCounters } from './stored-counters.js';
 import type { Place, TagCounters } from './tag-counters.js';
 
 /** Shows the date of a call, unless its numbers come with a later one. */
@@ -30,7 +29,6 @@ export class CountingGenerator extends Generator {
   constructor(
     tag: Tag,
     protected readonly counters: TagCounters,
-    protected readonly pending: PendingCalls,
   ) {
     super(tag, counters.setup.clock);
   }
@@ -45,15 +43,11 @@ export class CountingGenerator extends Generator {
     let gate = gates.size > 0 ? gates.get(scope) : undefined;
     if (!gate && !counters.needsClock(call) && !counters.unpinned(call) && !this.followsOtherPattern(call))
       return this.queue(formatter, count, call);
-    if (!gate)
-      gates.set(
-        scope,
-        (gate = new Gate(
-          this.pending,
-          () => whyLate(counters.setup),
-          () => gates.delete(scope),
-        )),
-      );
+    if (!gate) {
+      const { setup } = counters;
+      const onEmpty = (): unknown => gates.delete(scope);
+      gates.set(scope, (gate = new Gate(setup.pending, () => whyLate(setup), onEmpty)));
+    }
     return gate.hold(this.prepare(call), () => this.queue(formatter, count, call));
   }
 
@@ -62,7 +56,7 @@ export class CountingGenerator extends Generator {
   }
 
   override controls(): CounterControls {
-    const { counters, pending } = this;
+    const { counters } = this;
     return {
       peek: (call) => {
         const formatter = this.formatterFor('string', call);
@@ -85,15 +79,20 @@ export class CountingGenerator extends Generator {
       list: (page, call) => {
         this.checkOptions(call);
         if (call.lacksScope || call.scope !== undefined) this.checkCall(call);
-        return control(counters.setup, pending, (deadline) => counters.list(page, call, deadline));
+        return listCounters(counters, page, call);
       },
-      audit: this.format.parseSerial && ((numbers, call, from) => this.audit(numbers, call, from)),
+      audit: (numbers, call, from) => {
+        const series = counters.seriesOf(call);
+        if (!series) throw this.wrongStrategy('audit', 'serial');
+        this.checkCall(call);
+        return counters.setup.pending.during(auditScope(counters, series, numbers, call, from));
+      },
       forget: (call) => {
         const { scope } = call;
         if (scope === undefined) throw wrongArgument('scope', 'the scope to erase', scope);
         this.checkOptions(call);
         this.checkCall(call);
-        return control(counters.setup, pending, (deadline) => counters.forget(scope, deadline));
+        return forgetScope(counters, scope);
       },
     };
   }
@@ -162,7 +161,7 @@ export class CountingGenerator extends Generator {
 
   private queue(formatter: Formatter, count: number | undefined, call: Call): Promise<Id | Id[]> {
     const { counter, moment } = this.counters.placeOf(call);
-    counter.batcher ??= new Batcher(this.supplierOf(counter), this.pending, this.tag.strategy.name);
+    counter.batcher ??= new Batcher(this.supplierOf(counter), counter.setup.pending, this.tag.strategy.name);
     const isBound = counter.setup.safeguards.pins.isBound(this.tag.name);
     return counter.batcher.take(
       formatterAt(moment, isBound ? formatter : this.unlessUnpinned(formatter, call)),
@@ -220,40 +219,11 @@ export class CountingGenerator extends Generator {
   private control<T>(call: Call, work: (place: Place, deadline: Deadline) => Promise<T>): Promise<T> {
     const { counters } = this;
     this.checkCall(call);
-    return control(counters.setup, this.pending, async (deadline) => {
+    return control(counters.setup, async (deadline) => {
       await counters.syncClock(call);
       return work(counters.placeOf(call), deadline).catch((error: unknown) =>
         work(counters.placeOf(call, this.laterMoment(error)), deadline),
       );
     });
-  }
-
-  /** Reading the numbers has no deadline. */
-  private audit(numbers: Numbers, call: Call, from: unknown): Promise<AuditReport> {
-    const { counters, pending } = this;
-    this.checkCall(call);
-    const [series, scope] = [counters.seriesOf(call), (call.scope ?? '').normalize()];
-    if (!series) throw this.wrongStrategy('audit', 'serial');
-    const period = call.date === undefined ? undefined : (series.periods?.of(call, 0).period ?? '');
-    const readHighs = (): Promise<Map<string, bigint>> =>
-      control(counters.setup, pending, async () => {
-        const highs = await counters.highsOf(call.scope ?? '');
-        return period === undefined ? highs : new Map([[period, highs.get(period) ?? 0n]]);
-      });
-    return pending.during(
-      readHighs().then(async (before) => {
-        const audit = new Audit(series, await counters.pinsOf(call).all(), scope, before);
-        const first = from === undefined ? undefined : audit.readFrom(from);
-        await audit.addAll(numbers);
-        const [after, firsts] = await Promise.all([readHighs(), counters.firstsOf(scope)]);
-        if (after.size === 0)
-          pending.monitor.log.warn(
-            `The scope ${quote(scope)} of ${quote(this.tag.name)} has issued no number, so all are foreign. counters lists its scopes.`,
-          );
-        // A gapless count keeps the start that it had, so no later edit of the series can hide its first numbers.
-        const start = series.settings.gapless ? counters.setup.rule.start : series.rule.start;
-        return audit.report(after, (period) => firsts.get(period) ?? start, first);
-      }),
-    );
   }
 }

@@ -1,7 +1,6 @@
 // `segment`: a counter whose numbers each process reserves in ranges, and hands out from memory.
 import { Batcher } from '../batching/batcher.js';
 import type { MemorySupplier } from '../batching/supplier.js';
-import type { PendingCalls } from '../batching/waiters.js';
 import { IdGenError, isTransient, quote, reasonOf } from '../errors.js';
 import type { CounterControls } from '../generators/controls.js';
 import { BatchedGenerator, type Tag } from '../generators/generator.js';
@@ -9,6 +8,7 @@ import { Run } from '../id/run.js';
 import { max } from '../ledger/counter-row.js';
 import type { Deadline } from '../plumbing/deadline.js';
 import { control, Counter, type CounterSetup } from './counter.js';
+import { listCounters } from './stored-counters.js';
 import type { TagCounters } from './tag-counters.js';
 
 const MAX_GROWTH = 8;
@@ -25,26 +25,25 @@ export class SegmentGenerator extends BatchedGenerator {
   constructor(
     tag: Tag,
     private readonly counters: TagCounters,
-    private readonly pending: PendingCalls,
     private readonly ranges = new Ranges(counters.setup),
   ) {
-    super(tag, counters.setup.clock, new Batcher(ranges, pending, tag.strategy.name));
+    super(tag, counters.setup.clock, new Batcher(ranges, counters.setup.pending, tag.strategy.name));
   }
 
   override controls(): CounterControls {
-    const { counters, pending, ranges } = this;
+    const { counters, ranges } = this;
     const { setup } = counters;
     return {
       peek: (call) => {
         const formatter = this.formatterFor('string', call);
-        return control(setup, pending, async (deadline) => {
+        return control(setup, async (deadline) => {
           const next = ranges.peek() ?? (await ranges.counter.peek(deadline));
           return String(formatter.format(new Run(next, 1, 1), 0));
         });
       },
       raise: (used, call) => {
         this.checkOptions(call);
-        return control(setup, pending, async (deadline) => {
+        return control(setup, async (deadline) => {
           await ranges.counter.raise(used, deadline);
           ranges.skipTo(used);
           return { everywhere: false };
@@ -52,7 +51,7 @@ export class SegmentGenerator extends BatchedGenerator {
       },
       list: (page, call) => {
         this.checkOptions(call);
-        return control(setup, pending, (deadline) => counters.list(page, call, deadline));
+        return listCounters(counters, page, call);
       },
     };
   }
@@ -116,8 +115,12 @@ class Ranges implements MemorySupplier {
     [this.spare, this.quietUntil] = [this.trim(this.spare), 0];
   }
 
+  /** Two services may each have a `segment` as their default. The second boots, and only its calls with no tag are refused. */
   open(): Promise<void> {
-    return this.startRefill(0).done;
+    const { safeguards, tag, home, ledger } = this.setup;
+    return this.startRefill(0).done.catch((error: unknown) => {
+      if (!home.isRefused || safeguards.isDeclared(tag) || ledger.store === 'redis') throw error;
+    });
   }
 
   async finish(): Promise<void> {
@@ -133,8 +136,8 @@ class Ranges implements MemorySupplier {
   }
 
   require(): Run {
-    if (this.lastError instanceof IdGenError && this.lastError.code === 'COUNTER_EXHAUSTED')
-      throw this.lastError;
+    const isExhausted = this.lastError instanceof IdGenError && this.lastError.code === 'COUNTER_EXHAUSTED';
+    if (isExhausted || (this.lastError && this.setup.home.isRefused)) throw this.lastError;
     const lastError = this.whyLate() ?? this.lastError;
     throw new IdGenError(
       'NOT_READY',

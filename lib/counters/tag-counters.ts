@@ -1,18 +1,7 @@
-import type { CounterEntry, CountersPage } from '../generators/controls.js';
-import { IdGenError } from '../errors.js';
-import {
-  byteOrder,
-  type CounterName,
-  type CounterRule,
-  prefixOf,
-  readCounterRow,
-} from '../ledger/counter-row.js';
-import type { Call, Page } from '../options/call.js';
-import { invalid } from '../options/values.js';
-import { NOT_ASCII, otherSpellings } from '../pins/migrations/counters.js';
-import type { Setting } from '../pins/pin.js';
-import { ScopePins } from '../pins/scope-pins.js';
-import type { Deadline } from '../plumbing/deadline.js';
+import type { CounterRule } from '../ledger/counter-row.js';
+import type { Call } from '../options/call.js';
+import { NOT_ASCII } from '../pins/migrations/counters.js';
+import { type NewPattern, ScopePins } from '../pins/scope-pins.js';
 import { LruCache } from '../plumbing/lru-cache.js';
 import type { SharedTime } from '../plumbing/shared-clock.js';
 import { Counter, type CounterSetup } from './counter.js';
@@ -31,7 +20,7 @@ export interface Place {
 
 const composed = (scope: string): string => (NOT_ASCII.test(scope) ? scope.normalize() : scope);
 
-/** The counters of one tag: finds the one that a call means, lists them, and erases those of a scope. */
+/** Finds the counter of a tag that a call means. */
 export class TagCounters {
   /** Keeps apart the tags of the option `default`, which share one cache. */
   private readonly keyPrefix: string;
@@ -82,7 +71,7 @@ export class TagCounters {
   }
 
   /** The pattern that the call's scope must pin before the call gets a number, if any. */
-  unpinned(call: Call): { scope: ScopePins; setting: Setting } | undefined {
+  unpinned(call: Call): NewPattern | undefined {
     const [series, { safeguards, tag }] = [this.seriesOf(call), this.setup];
     if (!series || !(series.isGiven || safeguards.pins.isPinnedByScope(tag))) return undefined;
     const scope = this.pinsOf(call);
@@ -98,79 +87,9 @@ export class TagCounters {
     );
   }
 
-  async list(page: Page, call: Call, deadline: Deadline): Promise<CountersPage> {
-    const [{ ledger, tag }, { scope }] = [this.setup, call];
-    this.needDatabase('counters');
-    const rows =
-      scope === undefined
-        ? await ledger.list(prefixOf(ledger.namespace, tag), page, deadline)
-        : (await this.rowsOf(scope))
-            .filter(({ name }) => byteOrder(name, page.after ?? '') > 0)
-            .slice(0, page.limit);
-    const rule = this.seriesOf(call)?.rule;
-    const entries = rows.map(async ({ name }): Promise<CounterEntry> => {
-      const { scope, period } = readCounterRow(name);
-      return {
-        scope,
-        period,
-        next: String(await new Counter(this.setup, scope, period, rule).peek(deadline)),
-      };
-    });
-    return {
-      counters: await Promise.all(entries),
-      ...(rows.length === page.limit && { after: rows.at(-1)?.name }),
-    };
-  }
-
-  /** By period, the highest number that the scope's ledger has reached. */
-  async highsOf(scope: string): Promise<Map<string, bigint>> {
-    this.needDatabase('audit');
-    const rows = (await this.rowsOf(scope)).sort((a, b) => Number(a.high - b.high));
-    return new Map(rows.map(({ name, high }) => [readCounterRow(name).period, high]));
-  }
-
-  /** By period, the first numbers that the scope's series have chosen. */
-  async firstsOf(scope: string): Promise<Map<string, bigint>> {
-    const { ledger, tag } = this.setup;
-    const rows = await ledger.listAll(prefixOf(ledger.namespace, [tag, composed(scope)], 'first'));
-    return new Map(rows.map(({ name, high }) => [JSON.parse(name).at(-1), high]));
-  }
-
-  /** Redis comes first: only the ledger's rows show which periods it has, so a call that fails can be made again. */
-  async forget(scope: string, deadline: Deadline): Promise<void> {
-    const { ledger, safeguards, tag, kind } = this.setup;
-    const { namespace } = ledger;
-    if (ledger.store === 'ledger' && !ledger.ledger.delete)
-      throw invalid('ledger', 'has no method delete, which forget needs');
-    const spellings = [composed(scope), ...otherSpellings(scope)];
-    const rows = ledger.store === 'ledger' ? await this.rowsOf(scope) : [];
-    const names: CounterName[] = [
-      ...spellings.map((scope) => ({ tag, scope, period: '' })),
-      ...rows.map(({ name }) => readCounterRow(name)),
-    ];
-    this.recent.deleteIf(({ name }) => name.tag === tag && spellings.includes(name.scope));
-    this.scopes?.deleteIf((_, name) => name === composed(scope));
-    await safeguards.older.erase(names, kind);
-    const prefixes = [
-      ...spellings.map((scope) => prefixOf(namespace, tag, scope)),
-      prefixOf(namespace, [tag, composed(scope)]),
-    ];
-    for (const prefix of prefixes) await ledger.call(deadline, async () => ledger.ledger.delete?.(prefix));
-  }
-
-  /** In byte order. */
-  private async rowsOf(scope: string): Promise<{ name: string; high: bigint }[]> {
-    const { ledger, tag } = this.setup;
-    const prefixes = [composed(scope), ...otherSpellings(scope)].map((scope) =>
-      prefixOf(ledger.namespace, tag, scope),
-    );
-    prefixes.sort(byteOrder);
-    return (await Promise.all(prefixes.map((prefix) => ledger.listAll(prefix)))).flat();
-  }
-
-  private needDatabase(method: string): void {
-    if (this.setup.ledger.store === 'ledger') return;
-    const message = `${method} needs a ledger that can list its rows, such as sqlLedger. ledger: 'redis' cannot.`;
-    throw new IdGenError('INVALID_OPTIONS', message, { option: 'ledger' });
+  /** Drops what this process remembers of these scopes. */
+  evict(scopes: readonly string[]): void {
+    this.recent.deleteIf(({ name }) => name.tag === this.setup.tag && scopes.includes(name.scope));
+    this.scopes?.deleteIf((_, name) => scopes.includes(name));
   }
 }

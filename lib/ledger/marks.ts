@@ -6,16 +6,18 @@ import { errorOf, explainRefusal, hostError } from '../redis/failures.js';
 import { LUA } from '../redis/lua.generated.js';
 import { script, type Server } from '../redis/scripts.js';
 import type { Servers } from '../redis/servers.js';
-import { type CounterName, max } from './counter-row.js';
+import { type CounterKind, type CounterName, max } from './counter-row.js';
+import { counterKey } from './redis.js';
 
 const MARK = script(LUA.mark);
+const FORGET = script(LUA.forget);
 const MAX_SCOPES = 1000;
 /** A period's marks are kept this long after its end: as far back as providers restore a database. */
 const KEPT_MS = 35 * 86_400_000;
 const RESEND_MS = 250;
 const MAX_UNSENT = 100_000;
 
-export function marksKey(namespace: string, tag: string, period: string): string {
+function marksKey(namespace: string, tag: string, period: string): string {
   return `${namespace}:marks:${JSON.stringify([tag, period])}`;
 }
 
@@ -56,6 +58,31 @@ export class Marks {
     this.monitor.log.warn(
       `Counters go on without their high-water marks, so a database that loses commits now could repeat numbers. ${error.message}`,
     );
+  }
+
+  /** Erases the counters' marks on every server, and any keys that `ledger: 'redis'` or an earlier release has for them. */
+  async erase(names: readonly CounterName[], { unit }: CounterKind): Promise<void> {
+    const { servers } = this;
+    const errors = await servers.onEachPatiently(async (server) => {
+      const erase = (name: CounterName): Promise<unknown>[] => [
+        server.run(FORGET, [counterKey(servers.namespace, name, unit)], []),
+        server.run(
+          FORGET,
+          [marksKey(servers.namespace, name.tag, name.period)],
+          [JSON.stringify(name.scope)],
+          0,
+        ),
+      ];
+      await Promise.all(names.flatMap(erase)).catch((error: IdGenError) => {
+        if (error.code !== 'PERMISSION_DENIED') throw error;
+        throw hostError(
+          server,
+          error.code,
+          'refused to erase a scope. For forget, grant the user +del +hdel too.',
+        );
+      });
+    });
+    for (const error of errors) if (error) throw error;
   }
 
   async finish(): Promise<void> {

@@ -7,6 +7,7 @@ import type { LedgerClient } from '../ledger/client.js';
 import { DEFAULT_TAG } from '../options/names.js';
 import type { Fields } from '../redis/servers.js';
 import { LedgerBinding, VERIFY_MS } from './ledger-binding.js';
+import type { Pins } from './pins.js';
 
 const RECENT_TAGS = 10_000;
 /** Set in a Redis whose namespace no release before format 3 has used. */
@@ -25,7 +26,6 @@ export class Home extends Once {
 
   constructor(
     readonly tag: string,
-    readonly mayShare: boolean,
     bind: (home: Home) => Promise<void>,
   ) {
     super(() => bind(this));
@@ -43,22 +43,24 @@ export class Homes {
   constructor(
     tags: readonly string[],
     private readonly defaultCounts: boolean,
+    private readonly pins: Pins,
     private readonly fields: Fields,
     private readonly ledger: LedgerClient | undefined,
-    private readonly clock: Clock,
+    clock: Clock,
     log: Log,
   ) {
     this.binding = new LedgerBinding(fields, ledger?.identity, clock, log);
-    for (const tag of tags) this.declared.set(tag, this.create(tag));
+    for (const tag of tags) this.declared.set(tag, new Home(tag, (home) => this.bind(home)));
   }
 
   get isAnyRefused(): boolean {
     return [...this.declared.values()].some(({ isRefused }) => isRefused);
   }
 
-  /** With `mayShare`, an undeclared tag is not refused for counting in another database too. */
-  of(tag: string, mayShare = false): Home {
-    return this.declared.get(tag) ?? this.undeclared.get(tag, () => this.create(tag, mayShare));
+  /** A tag that this app does not declare may have been declared by a later deploy, with pins that this app has not read. */
+  of(tag: string): Home {
+    const bind = (home: Home): Promise<void> => this.pins.refresh().then(() => this.bind(home));
+    return this.declared.get(tag) ?? this.undeclared.get(tag, () => new Home(tag, bind));
   }
 
   /** Throws what refuses this app, and writes nothing. The first call must come before Redis gets its state. */
@@ -117,10 +119,6 @@ export class Homes {
     if (this.isBorn) await this.fields.ask(BORN, () => '3');
   }
 
-  private create(tag: string, mayShare = false): Home {
-    return new Home(tag, mayShare && this.ledger !== undefined, (home) => this.bind(home));
-  }
-
   private async bind(home: Home): Promise<void> {
     try {
       if (!this.declared.has(home.tag)) await this.binding.checkDefault(home.tag);
@@ -133,9 +131,8 @@ export class Homes {
   }
 
   /** After a refusal, each call tries to bind the tag again. */
-  private refuse(home: Home, error: unknown): void {
+  private refuse(home: Home, error: unknown): never {
     if (error instanceof IdGenError && error.facts.tag === home.tag) {
-      if (home.mayShare) return;
       home.isRefused = true;
       home.reset();
     }

@@ -87,8 +87,10 @@ export class LedgerPins implements PinStore {
   private claim(pin: Pin, changeOf: LedgerReading['changeOf']): Claim {
     const name = this.rowOf(pin.tag, { format: FORMAT, ...SETTING.parse(pin) });
     const number = 1n + BigInt(createHash('sha256').update(name).digest().readUIntBE(0, 6));
+    const change = changeOf(pin.tag, number);
     return {
-      rows: [{ name, floor: number, size: 0n }, changeOf(pin.tag, number)],
+      rows: [{ name, floor: number, size: 0n }, change],
+      change: change.name,
       hasWon: (high) => high % ROUND === number,
     };
   }

@@ -50,6 +50,8 @@ export interface Reading {
 /** The two rows that pin a setting. */
 export interface Claim {
   readonly rows: readonly [setting: NamedReservation, change: NamedReservation];
+  /** The name of the second. */
+  readonly change: string;
   /** Whether the new `high` of the change's row shows that this claim came first. */
   hasWon(high: bigint): boolean;
 }

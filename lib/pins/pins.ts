@@ -7,7 +7,7 @@ import type { NamedReservation } from '../ledger/ledger.js';
 import type { Fields } from '../redis/servers.js';
 import { LedgerPins } from './in-ledger.js';
 import { RedisPins } from './in-redis.js';
-import { OlderPins, unpinnedEncodings } from './migrations/pins.js';
+import { OlderPins } from './migrations/pins.js';
 import {
   type Claim,
   clash,
@@ -25,13 +25,13 @@ import {
  * They are kept in the ledger, or in Redis if the app has no database.
  */
 export class Pins {
+  /** How often state may have been lost. A scope's pins that were read before that are read again. */
+  losses = 0;
   private readonly store: LedgerPins | RedisPins;
   private readonly older: OlderPins;
   private reading: Reading | undefined = undefined;
   /** Those of the reading, and those that have yet to be moved. */
   private all: Pin[] = [];
-  /** Pins that have yet to be moved to the store. */
-  private unmoved: Pin[] = [];
   /** The declarations whose setting is pinned, and not refused. */
   private bound = new Set<string>();
   /** Tags that the default would serve here, and whose own pins clash with its setting. */
@@ -84,23 +84,7 @@ export class Pins {
   }
 
   private async migrate(): Promise<void> {
-    const { store, unmoved } = this;
-    if (unmoved.length === 0) return;
-    if (store instanceof RedisPins) {
-      await store.restore(unmoved);
-    } else {
-      // A tag takes one change at a time.
-      while (this.unmoved.length > 0) {
-        const oneEach = new Map(this.unmoved.map((pin) => [pin.tag, pin]));
-        await Promise.all([...oneEach.values()].map((pin) => this.reading?.add(pin)));
-        await this.reload();
-        this.unmoved = this.unmoved.filter(
-          (pin) => !this.reading?.pins.some((other) => isSamePin(pin, other)),
-        );
-      }
-    }
-    this.unmoved = [];
-    await this.older.drop([...this.settings().keys()]);
+    if (await this.older.moveTo(this.store, [...this.settings().keys()])) await this.reload();
   }
 
   /** Whether the tag may issue IDs without a `bind`. */
@@ -174,6 +158,7 @@ export class Pins {
   /** After a loss of state. Redis gets back what this app knows. What the ledger has lost is bound again when it is used. */
   async recheck(): Promise<void> {
     if (this.isEmpty) return;
+    this.losses++;
     const own = this.all.filter(({ tag }) => this.bound.has(tag));
     if (this.store instanceof RedisPins && own.length > 0) await this.store.restore(own);
     await this.reload();
@@ -224,10 +209,7 @@ export class Pins {
     const { store, ledger } = this;
     const rows = (await ledger?.recallAll()) ?? [];
     const reading = store instanceof LedgerPins ? store.parse(rows) : await store.read();
-    const stored = reading.pins;
-    const older = await this.older.read(rows, offsetTags);
-    const encoded = unpinnedEncodings(this.settings(), ledger ? older : stored);
-    this.unmoved = [...older, ...encoded].filter((pin) => !stored.some((other) => isSamePin(pin, other)));
+    await this.older.find(rows, offsetTags, this.settings(), reading.pins);
     this.learn(reading);
   }
 
@@ -237,7 +219,7 @@ export class Pins {
 
   private learn(reading: Reading): void {
     this.reading = reading;
-    const all = (this.all = mergePins(reading.pins, this.unmoved));
+    const all = (this.all = mergePins(reading.pins, this.older.unmoved));
     const ofDefault = this.declared.get(UNDECLARED);
     const isBound = ([tag, setting]: [string, Setting]): boolean =>
       all.some((pin) => isSamePin({ ...setting, tag }, pin)) && !this.refusalOf(tag);

@@ -55,6 +55,7 @@ export class Safeguards {
     this.homes = new Homes(
       counting,
       declared.get(UNDECLARED)?.counts ?? false,
+      this.pins,
       fields,
       ledger,
       clock,

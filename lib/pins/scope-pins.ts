@@ -10,13 +10,22 @@ export const MAX_SCOPE_PATTERNS = 200;
 /** So many are looked through one by one. */
 const FIRST_PATTERNS = 8;
 
+/** A pattern that a scope must pin before it gets a number. */
+export interface NewPattern {
+  readonly scope: ScopePins;
+  readonly setting: Setting;
+}
+
 /**
  * The patterns with which one scope of a tag has issued numbers, where calls give a `series`. They are kept as a tag's
  * are. A new one is refused if it clashes with one of them, or with one of the tag's.
  */
 export class ScopePins {
-  /** Settings whose pins are committed. A transaction cannot tell that: it sees its own writes too. */
-  private readonly bound = new WeakSet<Setting>();
+  /**
+   * Settings whose pins are committed, each with the tag's `losses` at that time. A transaction cannot tell what is
+   * committed: it sees its own writes too.
+   */
+  private readonly bound = new WeakMap<Setting, number>();
   private readonly store: LedgerPins;
   private binding: Promise<void> = Promise.resolve();
 
@@ -30,7 +39,7 @@ export class ScopePins {
   }
 
   isBound(setting: Setting): boolean {
-    return this.bound.has(setting);
+    return this.bound.get(setting) === this.ofTag.losses;
   }
 
   /** The tag's patterns, and the scope's. */
@@ -50,12 +59,12 @@ export class ScopePins {
     const bind = async (): Promise<void> => {
       if (this.isBound(setting)) return;
       await this.ofTag.bindSeries(this.tag);
-      if (await this.bindWithoutList(setting)) this.bound.add(setting);
+      if (await this.bindWithoutList(setting)) this.bound.set(setting, this.ofTag.losses);
       while (!this.isBound(setting)) {
         const reading = await this.store.read();
         const [pin] = this.newPins([setting], reading.pins);
         if (pin) await reading.add(pin);
-        else this.bound.add(setting);
+        else this.bound.set(setting, this.ofTag.losses);
       }
     };
     return (this.binding = this.binding.then(bind, bind));
@@ -86,8 +95,8 @@ export class ScopePins {
   private async bindWithoutList(setting: Setting): Promise<boolean> {
     const [{ ledger }, { claim }] = [this, this.store.parse([])];
     for (let earlier = 0; earlier < FIRST_PATTERNS; earlier++) {
-      const { rows, hasWon } = claim({ ...setting, tag: '', sinceMs: 0 }, earlier);
-      let high = await ledger.read(rows[1].name);
+      const { rows, change, hasWon } = claim({ ...setting, tag: '', sinceMs: 0 }, earlier);
+      let high = await ledger.read(change);
       if (high === 0n) {
         if (earlier > 0) break;
         this.newPins([setting], []);
@@ -101,7 +110,8 @@ export class ScopePins {
   private async confirm(settings: readonly Setting[]): Promise<void> {
     const { pins } = await this.store.read();
     for (const setting of settings)
-      if (pins.some((pin) => isSamePin({ ...setting, tag: '' }, pin))) this.bound.add(setting);
+      if (pins.some((pin) => isSamePin({ ...setting, tag: '' }, pin)))
+        this.bound.set(setting, this.ofTag.losses);
   }
 
   /** Throws if one clashes. */

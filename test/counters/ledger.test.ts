@@ -165,6 +165,15 @@ describe('two services with a ledger each', () => {
     await expect(b.ids.next('a')).rejects.toEqual(ANOTHER_LEDGER);
   });
 
+  it.each(['counter', 'segment'])('cannot both call a default %s with no tag', async (strategy) => {
+    const { deploy } = await site({ default: { strategy } });
+    const [a, b] = [await deploy(), await deploy({ ledger: testLedger() })];
+    expect(await a.ids.next()).toBe('1');
+    await expect(b.ids.next()).rejects.toEqual(ANOTHER_LEDGER);
+    if (strategy === 'segment') expect(() => b.ids.nextSync()).toThrow(/counts in another ledger/);
+    expect((await b.ids.health()).ledger!.up).toBe(true);
+  });
+
   it('do not both go on after a flush that let the second boot, and health says so', async () => {
     const { deploy, flush } = await site({ generators });
     const first = await deploy();

@@ -199,6 +199,37 @@ it("lets a new tag resemble the default's pattern, unless the default has served
   expect(await (await deploy({ generators: { fresh: monthly } })).ids.next('fresh')).toMatch(/00002$/);
 });
 
+it.each([
+  [counter('A'), counter('A1')],
+  [serial('A{seq}'), serial('A1{seq}')],
+  [serial('A{seq}', { gapless: true }), serial('A1{seq}', { gapless: true })],
+])(
+  'refuses the default %j a tag that a later deploy has declared, and the old app has not used',
+  async (old, t) => {
+    const { deploy } = await site({ default: old });
+    const { ids } = await deploy();
+    expect(await ids.next('other', { transaction: {} })).toBe('A1');
+    expect(await issue(deploy(tag(t)))).toBe('A11');
+    await expect(ids.next('t', { transaction: {} })).rejects.toEqual(CLASH);
+    expect(await ids.next('other', { transaction: {} })).toBe('A2');
+  },
+);
+
+it("pins a scope's pattern again after a restore of the ledger", async () => {
+  const { deploy, ledger } = await site(tag(serial('INV-{seq}')));
+  const { ids } = await deploy();
+  const restore = ledger.backUp();
+  const next = (pattern: string) => ids.next('t', { scope: 'acme', series: { pattern } });
+  expect(await next('A1{seq}')).toBe('A11');
+  restore();
+  const isPinned = () => [...ledger.rows.keys()].some((name) => name.includes('A1{seq}'));
+  await until('the pattern is pinned again', () => next('A1{seq}').then(isPinned));
+  const later = await deploy();
+  await expect(later.ids.next('t', { scope: 'acme', series: { pattern: 'A{seq}' } })).rejects.toEqual(
+    refusal('INVALID_SERIES'),
+  );
+});
+
 it('keeps the text under a new tag that is raised, as its refusal says', async () => {
   const { deploy } = await site();
   await (await deploy(tag(serial(`INV-${YEAR}-{seq:4}`)))).ids.nextMany('t', 2);

@@ -1,16 +1,13 @@
 import { counterRow, type CounterKind, type CounterName, max } from '../../ledger/counter-row.js';
-import type { IdGenError } from '../../errors.js';
 import type { LedgerClient } from '../../ledger/client.js';
 import { counterKey, damagedCounter, GAP_STEPS } from '../../ledger/redis.js';
-import { marksKey } from '../../ledger/marks.js';
-import { explainRefusal, hostError } from '../../redis/failures.js';
+import { explainRefusal } from '../../redis/failures.js';
 import { LUA } from '../../redis/lua.generated.js';
 import { script } from '../../redis/scripts.js';
 import type { Servers } from '../../redis/servers.js';
 import type { Home } from '../homes.js';
 
 const TAKEOVER = script(LUA.takeover);
-const FORGET = script(LUA.forget);
 export const NOT_ASCII = /[^\0-\x7f]/;
 const NONE: string[] = [];
 
@@ -63,31 +60,6 @@ export class OlderCounters {
     const mayGoOn = !needsRedis || replies.some((reply) => typeof reply === 'bigint');
     if (isCertain || !mayGoOn || first.facts.row) throw first;
     return undefined;
-  }
-
-  /** Erases the counters' keys and their high-water marks, on every server. */
-  async erase(names: readonly CounterName[], { unit }: CounterKind): Promise<void> {
-    const { servers } = this;
-    const errors = await servers.onEachPatiently(async (server) => {
-      const erase = (name: CounterName): Promise<unknown>[] => [
-        server.run(FORGET, [counterKey(servers.namespace, name, unit)], []),
-        server.run(
-          FORGET,
-          [marksKey(servers.namespace, name.tag, name.period)],
-          [JSON.stringify(name.scope)],
-          0,
-        ),
-      ];
-      await Promise.all(names.flatMap(erase)).catch((error: IdGenError) => {
-        if (error.code !== 'PERMISSION_DENIED') throw error;
-        throw hostError(
-          server,
-          error.code,
-          'refused to erase a scope. For forget, grant the user +del +hdel too.',
-        );
-      });
-    });
-    for (const error of errors) if (error) throw error;
   }
 
   /** If the scope is stored under several spellings, the one with the highest number goes on, above the others. */

@@ -5,12 +5,15 @@ import type { LedgerClient } from '../../ledger/client.js';
 import type { LedgerRow } from '../../ledger/ledger.js';
 import { DEFAULT_TAG } from '../../options/names.js';
 import type { Fields } from '../../redis/servers.js';
+import type { LedgerPins } from '../in-ledger.js';
 import { parsePins, RedisPins } from '../in-redis.js';
-import { clash, mergePins, offsetSetting, type Pin, type Setting, UNDECLARED } from '../pin.js';
+import { clash, isSamePin, mergePins, offsetSetting, type Pin, type Setting, UNDECLARED } from '../pin.js';
 
 const offsetField = (tag: string): string => `pin:utcOffset:${tag || DEFAULT_TAG}`;
 
 export class OlderPins {
+  /** Those that `find` has found, until they have been moved. */
+  unmoved: Pin[] = [];
   /** How many notes the ledger has, if some have yet to be moved. */
   private notes = 0n;
 
@@ -19,8 +22,30 @@ export class OlderPins {
     private readonly ledger: LedgerClient | undefined,
   ) {}
 
-  /** `rows` are the ledger's own. Of two pins that clash, the younger never served, and is left out. */
-  async read(rows: readonly LedgerRow[], offsetTags: readonly string[]): Promise<Pin[]> {
+  /** Writes nothing. `rows` are the ledger's own, `settings` this app's, and `stored` the pins that are in their place. */
+  async find(
+    rows: readonly LedgerRow[],
+    offsetTags: readonly string[],
+    settings: ReadonlyMap<string, Setting>,
+    stored: readonly Pin[],
+  ): Promise<void> {
+    const older = await this.read(rows, offsetTags);
+    const encoded = unpinnedEncodings(settings, this.ledger ? older : stored);
+    this.unmoved = without([...older, ...encoded], stored);
+  }
+
+  /** Resolves to whether there were any. `tags` are this app's. */
+  async moveTo(store: LedgerPins | RedisPins, tags: readonly string[]): Promise<boolean> {
+    if (this.unmoved.length === 0) return false;
+    if (store instanceof RedisPins) await store.restore(this.unmoved);
+    else await addAll(store, this.unmoved);
+    this.unmoved = [];
+    await this.drop(tags);
+    return true;
+  }
+
+  /** Of two pins that clash, the younger never served, and is left out. */
+  private async read(rows: readonly LedgerRow[], offsetTags: readonly string[]): Promise<Pin[]> {
     const [offsets, inRedis] = await Promise.all([
       this.readOffsets(offsetTags),
       this.ledger ? new RedisPins(this.fields, true).read().then(({ pins }) => pins) : [],
@@ -78,11 +103,26 @@ export class OlderPins {
   }
 }
 
+function without(pins: readonly Pin[], others: readonly Pin[]): Pin[] {
+  return pins.filter((pin) => !others.some((other) => isSamePin(pin, other)));
+}
+
+/** A tag takes one change at a time, so each round adds one pin of each tag. */
+async function addAll(store: LedgerPins, pins: readonly Pin[]): Promise<void> {
+  for (let left = pins; ;) {
+    const reading = await store.read();
+    left = without(left, reading.pins);
+    if (left.length === 0) return;
+    const oneEach = new Map(left.map((pin) => [pin.tag, pin]));
+    await Promise.all([...oneEach.values()].map((pin) => reading.add(pin)));
+  }
+}
+
 /**
  * Earlier releases pinned only counters in decimal, so they let a tag in another encoding follow one, or stand beside a
  * default. Its app must still boot. `pins` hold those of earlier releases, which name no encoding.
  */
-export function unpinnedEncodings(settings: ReadonlyMap<string, Setting>, pins: readonly Pin[]): Pin[] {
+function unpinnedEncodings(settings: ReadonlyMap<string, Setting>, pins: readonly Pin[]): Pin[] {
   return [...settings].flatMap(([tag, setting]) => {
     const own = pins.filter((pin) => pin.tag === tag);
     const isOld = ({ encoding }: Pin): boolean => encoding === undefined;
