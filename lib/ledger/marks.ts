@@ -17,7 +17,7 @@ const KEPT_MS = 35 * 86_400_000;
 const RESEND_MS = 250;
 const MAX_UNSENT = 100_000;
 
-function marksKey(namespace: string, tag: string, period: string): string {
+export function marksKey(namespace: string, tag: string, period: string): string {
   return `${namespace}:marks:${JSON.stringify([tag, period])}`;
 }
 
