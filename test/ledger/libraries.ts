@@ -2,8 +2,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { MikroORM as MikroMariaDb } from '@mikro-orm/mariadb';
 import { EntitySchema, MikroORM as MikroPostgres } from '@mikro-orm/postgresql';
-import { drizzle as drizzleMysql } from 'drizzle-orm/mysql2';
-import { drizzle as drizzlePostgres } from 'drizzle-orm/node-postgres';
 import knex from 'knex';
 import { Kysely, MysqlDialect, PostgresDialect } from 'kysely';
 import mysql from 'mysql2';
@@ -139,8 +137,10 @@ const mikroOrm =
 
 const drizzle: Connect = async (url, size = 10) => {
   const db: any = isPostgres(url)
-    ? drizzlePostgres({ connection: { connectionString: url, max: size } })
-    : drizzleMysql({ connection: { uri: url, connectionLimit: size } });
+    ? (await import('drizzle-orm/node-postgres')).drizzle({
+        connection: { connectionString: url, max: size },
+      })
+    : (await import('drizzle-orm/mysql2')).drizzle({ connection: { uri: url, connectionLimit: size } });
   return { transact: (work) => db.transaction(work), outside: [db], end: async () => db.$client.end() };
 };
 

@@ -1,4 +1,4 @@
-import { describe, expect, jest, test } from '@jest/globals';
+import { beforeEach, describe, expect, jest, test } from '@jest/globals';
 import { sleep, until } from '../support/wait.js';
 import { READ } from './contract.js';
 import { ALL_DATABASES, PASSWORD } from './databases.js';
@@ -28,6 +28,44 @@ describe.each(ALL_DATABASES)('reserveIn on $name', (kind) => {
         await expectFailure(() => draw(tx, 'a'), 'INVALID_ARGUMENT', PASSWORD);
       }
       expect(await draw(open, 'a')).toEqual([2n]);
+    });
+  });
+
+  test("refuses Drizzle's savepoint once the transaction around it has ended", async () => {
+    const { transact } = await connect(LIBRARIES.Drizzle, 1);
+    const { outer } = await transact(async (outer: any) => (await draw(outer, 'a'), { outer }));
+    await transact(() =>
+      outer.transaction((inner) => expectFailure(() => draw(inner, 'a'), 'INVALID_ARGUMENT', PASSWORD)),
+    );
+  });
+
+  describe("with Drizzle's transactions that began before its first gapless call", () => {
+    // Drizzle's classes are loaded anew, as in a new process.
+    beforeEach(() => void jest.resetModules());
+
+    test('commits no number that an ended one drew in the next', async () => {
+      const { transact } = await connect(LIBRARIES.Drizzle, 1);
+      const { ended } = await transact(async (ended) => ({ ended }));
+      await expectFailure(() => transact(() => draw(ended, 'a')), 'INVALID_ARGUMENT', PASSWORD);
+      expect(await transact((open) => draw(open, 'a'))).toEqual([1n]);
+    });
+
+    test('refuses an ended one in a transaction that began later', async () => {
+      const { transact } = await connect(LIBRARIES.Drizzle, 1);
+      const { ended } = await transact(async (ended) => ({ ended }));
+      await transact((first) => draw(first, 'a'));
+      await transact(() => expectFailure(() => draw(ended, 'a'), 'INVALID_ARGUMENT', PASSWORD));
+    });
+
+    test('serves an open one and its savepoint, and refuses each once it has ended', async () => {
+      const { transact } = await connect(LIBRARIES.Drizzle, 1);
+      await transact(async (open: any) => {
+        const { ended } = await open.transaction(async (ended) => (await draw(ended, 'a'), { ended }));
+        await expectFailure(() => draw(ended, 'a'), 'INVALID_ARGUMENT', PASSWORD);
+        await open.transaction((later) => draw(later, 'a'));
+        await draw(open, 'a');
+      });
+      expect(await context.ledger.reserve('a', READ)).toBe(3n);
     });
   });
 

@@ -1,7 +1,7 @@
 // Recognises the transactions of drivers and ORMs by their public members, so that none of them is imported.
 import { IdGenError, quote } from '../../errors.js';
 import type { CallersTransaction } from './dialect.js';
-import { hasDrizzleEnded } from './drizzle.js';
+import { isDrizzleOpen } from './drizzle.js';
 
 /** An app may have given pg parsers of its own, for a connection or for the whole process. */
 export const KEEP_TEXT = { getTypeParser: (): StringConstructor => String };
@@ -145,7 +145,7 @@ const ADAPTERS: Record<string, Adapter> = {
     const own: object = transaction.valueOf();
     return adapt(
       (sql) => transaction.execute(sql),
-      () => !hasDrizzleEnded(own),
+      () => isDrizzleOpen(own),
     );
   },
 
