@@ -2,9 +2,8 @@ import { setTimeout } from 'node:timers/promises';
 import { BigIntType } from '@mikro-orm/core';
 import { GeneratedId } from 'nestjs-idgen/core';
 import { fillGeneratedIds } from 'nestjs-idgen/mikro-orm';
-import { sqlLedger } from 'nestjs-idgen/sql';
-import { billOptions, draftIds, itKeepsDrafts, quoteOptions } from './drafts.js';
-import { gaplessIds, statementsOf } from './gapless.js';
+import { billOptions, draftIds, itKeepsDrafts, quoteOptions, upTo } from './drafts.js';
+import { gaplessIds, statementsOf, watchedLedger } from './gapless.js';
 import { decorators, useDatabase } from './mikro-orm.js';
 import { failure, times } from './support.js';
 
@@ -45,8 +44,8 @@ class Credit extends Moved {}
 
 const text = { type: 'string', nullable: true };
 
-@Entity()
-class Draft {
+@Entity({ abstract: true })
+abstract class Paper {
   @PrimaryKey({ type: new BigIntType('string'), autoincrement: false }) @GeneratedId('key') id: string;
   @Property({ ...text, unique: true }) @GeneratedId('bill', billOptions) number: any;
   @Property({ ...text }) @GeneratedId('quote', quoteOptions) quote: any;
@@ -57,10 +56,22 @@ class Draft {
   @Property({ ...text }) pattern: string;
   @Property({ ...text, unique: true }) note: string;
 
+  hooks = 0;
+  @BeforeCreate() count() {
+    this.hooks++;
+  }
+
   @decorators.BeforeUpdate() approve() {
-    if (this.note === 'approved') this.status = 'final';
+    this.hooks = (this.hooks ?? 0) + 1;
+    if (this.note?.startsWith('approved')) this.status = 'final';
   }
 }
+
+@Entity()
+class Draft extends Paper {}
+
+@Entity()
+class Memo extends Paper {}
 
 describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
   const { open, url } = useDatabase(database);
@@ -194,14 +205,14 @@ function insertTests(open, url) {
 function draftTests(open, url) {
   let ids, orm;
   beforeAll(async () => {
-    const bare = await open([Draft]);
-    orm = fillGeneratedIds(bare, (ids = await draftIds(sqlLedger(url()))));
+    const bare = await open([Paper, Draft, Memo]);
+    orm = fillGeneratedIds(bare, (ids = await draftIds(watchedLedger(url()))));
   });
   afterAll(() => ids.close());
   const transaction = (run) => orm.em.fork().transactional(run);
   const load = ({ id }, em = orm.em.fork()) => em.findOneOrFail(Draft, id);
-  async function add(data) {
-    const draft = Object.assign(new Draft(), data);
+  async function add(data, type = Draft) {
+    const draft = Object.assign(new type(), data);
     return orm.em
       .fork()
       .persist(draft)
@@ -226,6 +237,39 @@ function draftTests(open, url) {
     expect(new Set(copies.map((copy) => copy.map(({ number }) => number).join())).size).toBe(1);
     const last = await add({ branch: 'many' });
     expect((await update(last, { note: 'approved' }, orm.em)).number).toBe('many-006');
+  });
+
+  it.each([0, 1])(
+    'takes the numbers of two classes of drafts and %i new rows in one statement, and so does not deadlock',
+    async (added) => {
+      const branches = [`left${added}`, `right${added}`];
+      async function prepare(i) {
+        const [em, first, second] = [orm.em.fork(), branches[i % 2], branches[1 - (i % 2)]];
+        const draft = await load(await add({ branch: first }), em);
+        const memo = await em.findOneOrFail(Memo, (await add({ branch: second }, Memo)).id);
+        const rows = [
+          Object.assign(draft, { status: 'final' }),
+          Object.assign(memo, { note: `approved ${second} ${i}` }),
+          ...times(added, () => Object.assign(new Memo(), { branch: branches[0], status: 'final' })),
+        ];
+        return { rows, flush: () => em.persist(rows).flush() };
+      }
+      const all = await Promise.all(times(5, prepare));
+      expect(await statementsOf(all[0].flush)).toEqual([[BigInt(1 + added), 1n]]);
+      await Promise.all(all.slice(1).map(({ flush }) => flush()));
+      const rows = all.flatMap(({ rows }) => rows);
+      const numbers = [...upTo(branches[0], 5 + 5 * added), ...upTo(branches[1], 5)];
+      expect(rows.map(({ number }) => number).sort()).toEqual(numbers);
+      expect(rows.map(({ hooks }) => hooks)).toEqual(rows.map(() => 1));
+    },
+  );
+
+  it.each([Draft, Memo])('runs the hooks of a new draft once, beside a final %p', async (type) => {
+    const rows = [Draft, Memo].map((one) =>
+      Object.assign(new one(), { branch: 'once', status: one === type ? 'final' : 'draft' }),
+    );
+    await orm.em.fork().persist(rows).flush();
+    expect(rows.map(({ hooks }) => hooks)).toEqual([1, 1]);
   });
 
   it('takes the number off the entity of a failed flush', async () => {

@@ -5,35 +5,45 @@ import { fillFields, isEmpty, keepStored } from '../../entities/fill.js';
 import type { IdService } from '../../entities/source.js';
 import type { UnstoredNumbers } from '../../entities/unstored.js';
 import { getOrAdd } from '../../plumbing/lru-cache.js';
-import { type Created, type FlushWrite, isSqlDriver } from './internals.js';
-import { type Mark, marksInTable, marksOf, refOf, toDatabase } from './marks.js';
+import { type Change, type FlushWrite, isSqlDriver } from './internals.js';
+import { type Mark, type MarkRef, marksInTable, marksOf, refOf, toDatabase } from './marks.js';
 
 /** The data of the updates that have been filled or checked. */
 export const cleared = new WeakSet<object>();
-const lockedEarly = new WeakSet<Created>();
 
 function whenMarksOf(meta: EntityMetadata): Mark[] {
   return marksInTable(meta).filter(({ when }) => when);
 }
 
 /** An update needs its stored row, unless it was loaded with its numbers and leaves them alone. */
-function isOpen({ type, meta, payload, originalEntity }: Created): boolean {
+export function isOpen({ type, meta, payload, originalEntity }: Change): boolean {
   if (type !== ChangeSetType.UPDATE && type !== ChangeSetType.UPDATE_EARLY) return false;
   return whenMarksOf(meta).some(
     ({ property }) => property in payload || isEmpty(Reflect.get(originalEntity ?? {}, property)),
   );
 }
 
-/** Locks all the drafts that a flush will update, before its first counter. Those of this write alone are left to it. */
-export async function lockDrafts(
+interface HeldRef extends MarkRef {
+  payload: object;
+  /** Whether the stored row has no number in this field. */
+  isDraft: boolean;
+}
+
+/** Locks and reads the rows of these updates, and gives their `when` fields. An entity whose row has a number shows it. */
+export async function holdRows(
   em: EntityManager,
-  all: Created[],
-  { changeSets, ctx }: FlushWrite,
-): Promise<void> {
-  const open = all.filter((changeSet) => isOpen(changeSet) && !lockedEarly.has(changeSet));
-  for (const changeSet of open) lockedEarly.add(changeSet);
-  const current = new Set(changeSets);
-  if (ctx && open.some((changeSet) => !current.has(changeSet))) await lockedRows(em, open, ctx);
+  changeSets: Change[],
+  ctx: object,
+  unstored: UnstoredNumbers | undefined,
+): Promise<HeldRef[]> {
+  const platform = em.getPlatform();
+  return [...(await lockedRows(em, changeSets, ctx))].flatMap(([changeSet, stored]) => {
+    const { entity, meta, payload } = changeSet;
+    return whenMarksOf(meta).map((field) => {
+      const ref = refOf(entity, field, meta, { platform, whole: wholeRow(changeSet, stored) });
+      return { ...ref, payload, isDraft: !keepStored(ref, Reflect.get(stored, field.property), unstored) };
+    });
+  });
 }
 
 /** Runs the update of one class's rows. Those that become final get their numbers, and no stored number changes. */
@@ -50,15 +60,8 @@ export async function updateDrafts(
   if (!ctx || open.length === 0) return run();
   const platform = em.getPlatform();
   return inTurn(ctx, async () => {
-    const rows = await lockedRows(em, open, ctx);
-    const refs = [...rows].flatMap(([changeSet, stored]) =>
-      whenMarksOf(changeSet.meta).map((field) => ({
-        ...refOf(changeSet.entity, field, changeSet.meta, { platform, whole: wholeRow(changeSet, stored) }),
-        payload: changeSet.payload,
-        stored: Reflect.get(stored, field.property) as unknown,
-      })),
-    );
-    const drafts = refs.filter((ref) => !keepStored(ref, ref.stored, unstored));
+    const refs = await holdRows(em, open, ctx, unstored);
+    const drafts = refs.filter(({ isDraft }) => isDraft);
     await fillFields(source, drafts, { transaction: ctx, unstored });
     for (const { object, field, payload } of refs) {
       const id: unknown = Reflect.get(object, field.property);
@@ -72,14 +75,14 @@ export async function updateDrafts(
 /** The stored entity for each change set, in their order. Tables and rows are locked in one order. */
 async function lockedRows(
   em: EntityManager,
-  changeSets: Created[],
+  changeSets: Change[],
   ctx: object,
-): Promise<Map<Created, object>> {
+): Promise<Map<Change, object>> {
   const driver = em.getDriver();
-  const tableOf = ({ meta, schema }: Created): string => `${meta.root.tableName} ${schema ?? ''}`;
+  const tableOf = ({ meta, schema }: Change): string => `${meta.root.tableName} ${schema ?? ''}`;
   const keyOf = (table: string, entity: object): string =>
     `${table} ${helper(entity).getSerializedPrimaryKey()}`;
-  const tables = new Map<string, Created[]>();
+  const tables = new Map<string, Change[]>();
   for (const changeSet of changeSets) getOrAdd(tables, tableOf(changeSet), () => []).push(changeSet);
   const stored = new Map<string, object>();
   for (const [table, its] of [...tables].sort(([a], [b]) => (a < b ? -1 : 1))) {
@@ -99,7 +102,7 @@ async function lockedRows(
       stored.set(keyOf(table, entity), entity);
   }
   return new Map(
-    changeSets.flatMap((changeSet): [Created, object][] => {
+    changeSets.flatMap((changeSet): [Change, object][] => {
       const row = stored.get(keyOf(tableOf(changeSet), changeSet.entity));
       return row ? [[changeSet, row]] : [];
     }),
@@ -107,7 +110,7 @@ async function lockedRows(
 }
 
 /** The row after the update: what the flush changes, and else what is stored. Loaded relations are the entity's. */
-function wholeRow({ entity, meta, payload }: Created, stored: object): object {
+function wholeRow({ entity, meta, payload }: Change, stored: object): object {
   const changed = new Set(Object.keys(payload).flatMap((name) => propertiesOf(meta, name)));
   const get = (_: object, key: string | symbol, view: object): unknown => {
     const prop = typeof key === 'string' ? (meta as EntityMetadata).properties[key] : undefined;

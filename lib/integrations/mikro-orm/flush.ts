@@ -11,11 +11,11 @@ import {
 import { fillFields, fillKeys, gaplessOf, isEmpty, needsId, takeBack } from '../../entities/fill.js';
 import { readOptions } from '../../entities/readers.js';
 import type { IdService } from '../../entities/source.js';
-import { lockDrafts, updateDrafts } from './drafts.js';
+import { holdRows, isOpen, updateDrafts } from './drafts.js';
 import {
   announceKey,
-  type Created,
-  type FlushInsert,
+  type Change,
+  type FlushWrite,
   hasParentTable,
   hookFlush,
   isInTable,
@@ -29,6 +29,8 @@ import type { UnstoredIn } from './transactions.js';
  */
 export class FlushSubscriber implements EventSubscriber {
   private readonly hooked = new WeakSet<UnitOfWork>();
+  /** The updates of drafts that have been numbered with the rest of their flush. */
+  private readonly numbered = new WeakSet<Change>();
   private readonly platform: Platform;
 
   constructor(
@@ -45,83 +47,97 @@ export class FlushSubscriber implements EventSubscriber {
   onFlush({ em, uow }: FlushEventArgs): void {
     if (this.hooked.has(uow)) return;
     this.hooked.add(uow);
-    const all = (): Created[] => uow.getChangeSets() as Created[];
+    const unwritten = (): Change[] => (uow.getChangeSets() as Change[]).filter(({ persisted }) => !persisted);
     hookFlush(
       uow,
-      (insert) => this.insert(em, all(), insert),
-      async (update) => {
-        await lockDrafts(em, all(), update);
-        await updateDrafts(em, this.source, update, this.unstoredIn(update.ctx));
-      },
+      (write) => this.insert(em, unwritten(), write),
+      (write) => this.update(em, unwritten(), write),
     );
   }
 
-  private async insert(em: EntityManager, all: Created[], insert: FlushInsert): Promise<void> {
-    const { changeSets, ctx, run } = insert;
+  private async insert(em: EntityManager, unwritten: Change[], write: FlushWrite): Promise<void> {
+    const { changeSets, ctx, run } = write;
     const [first] = changeSets;
     // `em.insert` comes here too, outside a flush.
-    if (!first || !all.some(({ entity }) => entity === first.entity)) return run();
-    const own = changeSets.flatMap((changeSet) => this.emptyIn(changeSet)).filter(needsId);
-    const unstored = this.unstoredIn(ctx);
-    if (own.length > 0) {
-      await lockDrafts(em, all, insert);
-      const refs = [...own, ...(await this.joining(em, all, insert, own))];
-      await fillFields(this.source, refs, { transaction: ctx, unstored });
-      // The next try may be in another scope.
-      for (const ref of refs.filter(({ field }) => field.readsObject && !field.when)) {
-        const id: unknown = Reflect.get(ref.object, ref.field.property);
-        unstored?.onRollback(() => takeBack(ref, id));
-      }
+    if (!first || !unwritten.some(({ entity }) => entity === first.entity)) return run();
+    const own = this.emptyIn(changeSets).filter(needsId);
+    if (gaplessOf(this.source, own).length > 0 || this.draftsIn(unwritten).length > 0) {
+      await this.fillFlush(em, unwritten, write, own);
+    } else if (own.length > 0) {
+      // The IDs of later classes come in the same batch, unless a hook may yet set them.
+      const later = this.emptyIn(laterThan(write, unwritten).filter((other) => !hasCreateHooks(em, other)));
+      const gapless = new Set(gaplessOf(this.source, later));
+      await this.fill([...own, ...later.filter((ref) => !gapless.has(ref) && isReady(ref))], ctx);
     }
     for (const changeSet of changeSets) this.copyIds(changeSet);
     await run();
-    unstored?.stored(
+    this.unstoredIn(ctx)?.stored(
       changeSets.flatMap(({ entity, meta }) =>
         marksInTable(meta).map((field) => ({ object: entity, field })),
       ),
     );
   }
 
-  /**
-   * The fields of the flush's other classes that are filled in the same batch. Those of an entity with hooks wait for
-   * its own insert, unless gapless numbers are due: class by class, two flushes could lock counters in opposite orders.
-   */
-  private async joining(
-    em: EntityManager,
-    all: Created[],
-    insert: FlushInsert,
-    own: MarkRef[],
-  ): Promise<MarkRef[]> {
-    const current = new Set(insert.changeSets);
-    const others = all.filter((other) => other.type === ChangeSetType.CREATE && !current.has(other));
-    const emptyIn = (changeSets: Created[]): MarkRef[] => changeSets.flatMap((other) => this.emptyIn(other));
-    const isGapless = (refs: MarkRef[]): boolean => gaplessOf(this.source, refs).length > 0;
-    if (!isGapless(own)) {
-      const events = em.getEventManager();
-      const free = emptyIn(others.filter(({ meta }) => !events.hasListeners(EventType.beforeCreate, meta)));
-      const gapless = new Set(gaplessOf(this.source, free));
-      return free.filter((ref) => !gapless.has(ref) && isReady(ref));
-    }
-    await fillKeys(this.source, own);
-    const numbered = new Set(gaplessOf(this.source, emptyIn(others)).map(({ object }) => object));
-    for (const other of others) if (numbered.has(other.entity)) await insert.runHooksEarly(other);
-    await fillKeys(this.source, emptyIn(others));
-    const mayChange = ({ entity, meta }: Created): boolean =>
-      !numbered.has(entity) && em.getEventManager().hasListeners(EventType.beforeCreate, meta);
-    return others.flatMap((other) =>
-      this.emptyIn(other).filter((ref) => !ref.field.readsObject || (!mayChange(other) && isReady(ref))),
-    );
+  private async update(em: EntityManager, unwritten: Change[], write: FlushWrite): Promise<void> {
+    const isAlone = laterThan(write, unwritten).every((other) => !isOpen(other) && !isInsert(other));
+    if (!isAlone && this.draftsIn(unwritten).length > 0) await this.fillFlush(em, unwritten, write, []);
+    await updateDrafts(em, this.source, write, this.unstoredIn(write.ctx));
   }
 
-  /** An entity with several tables has a change set for each, and they share its key. */
-  private emptyIn({ entity, meta }: Created): MarkRef[] {
-    return blankMarksOf(entity, meta, this.platform).filter(
-      ({ field: { prop } }) => isInTable(meta, prop) && !(prop.primary && hasParentTable(meta)),
-    );
+  /**
+   * Takes all gapless numbers of the flush at once, for its new rows and its drafts. Class by class, two flushes could
+   * lock counters in opposite orders. The hooks of those entities run first, because they may set a scope.
+   */
+  private async fillFlush(
+    em: EntityManager,
+    unwritten: Change[],
+    write: FlushWrite,
+    own: MarkRef[],
+  ): Promise<void> {
+    const { ctx } = write;
+    const later = laterThan(write, unwritten);
+    const drafts = new Set(ctx && this.draftsIn(unwritten));
+    for (const draft of drafts) this.numbered.add(draft);
+    await fillKeys(this.source, own);
+    const gapless = new Set(gaplessOf(this.source, this.emptyIn(later)).map(({ object }) => object));
+    const isEarly = (other: Change): boolean => gapless.has(other.entity) || drafts.has(other);
+    for (const other of later.filter(isEarly)) await write.runHooksEarly(other);
+    await fillKeys(this.source, this.emptyIn(later));
+    const joining = later.flatMap((other) => {
+      const mayChange = !isEarly(other) && hasCreateHooks(em, other);
+      return this.emptyIn([other]).filter((ref) => !ref.field.readsObject || (!mayChange && isReady(ref)));
+    });
+    const held = ctx && drafts.size > 0 ? await holdRows(em, [...drafts], ctx, this.unstoredIn(ctx)) : [];
+    await this.fill([...own, ...joining, ...held.filter(isReady)], ctx);
+  }
+
+  private async fill(refs: MarkRef[], ctx: object | undefined): Promise<void> {
+    const unstored = this.unstoredIn(ctx);
+    await fillFields(this.source, refs, { transaction: ctx, unstored });
+    // The next try may be in another scope.
+    for (const ref of refs.filter(({ field }) => field.readsObject && !field.when)) {
+      const id: unknown = Reflect.get(ref.object, ref.field.property);
+      unstored?.onRollback(() => takeBack(ref, id));
+    }
+  }
+
+  private draftsIn(changeSets: Change[]): Change[] {
+    return changeSets.filter((changeSet) => isOpen(changeSet) && !this.numbered.has(changeSet));
+  }
+
+  /** The empty fields of the new rows. An entity with several tables has a change set for each, and they share its key. */
+  private emptyIn(changeSets: Change[]): MarkRef[] {
+    return changeSets
+      .filter(isInsert)
+      .flatMap(({ entity, meta }) =>
+        blankMarksOf(entity, meta, this.platform).filter(
+          ({ field: { prop } }) => isInTable(meta, prop) && !(prop.primary && hasParentTable(meta)),
+        ),
+      );
   }
 
   /** Puts an entity's new IDs in its row. */
-  private copyIds(changeSet: Created): void {
+  private copyIds(changeSet: Change): void {
     const { entity, meta, payload } = changeSet;
     for (const { property, prop } of marksInTable(meta)) {
       if (!isEmpty(Reflect.get(payload, property)) || isEmpty(Reflect.get(entity, property))) continue;
@@ -132,7 +148,20 @@ export class FlushSubscriber implements EventSubscriber {
   }
 }
 
-/** A scope may be the key of a parent that has none yet. Such a field waits for its own insert. */
+function isInsert({ type }: Change): boolean {
+  return type === ChangeSetType.CREATE;
+}
+
+function hasCreateHooks(em: EntityManager, { meta }: Change): boolean {
+  return em.getEventManager().hasListeners(EventType.beforeCreate, meta);
+}
+
+function laterThan({ changeSets }: FlushWrite, unwritten: Change[]): Change[] {
+  const current = new Set(changeSets);
+  return unwritten.filter((changeSet) => !current.has(changeSet));
+}
+
+/** A scope may be the key of a parent that has none yet. Such a field waits for its own write. */
 function isReady(ref: MarkRef): boolean {
   try {
     readOptions(ref.field, ref.row ?? ref.object);

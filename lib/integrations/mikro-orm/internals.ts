@@ -1,6 +1,7 @@
 // All that this folder needs of MikroORM beyond its public API. `fillGeneratedIds` fails if any of it has changed.
 import {
   type ChangeSet,
+  ChangeSetType,
   type Dictionary,
   EntityManager,
   type EntityMetadata,
@@ -17,7 +18,7 @@ import {
 import { replaceMethod, unsupportedOrm } from '../../entities/internals.js';
 
 export type Rows = Dictionary | Dictionary[];
-export type Created = ChangeSet<object>;
+export type Change = ChangeSet<object>;
 
 export interface Options {
   ctx?: object;
@@ -83,48 +84,49 @@ export function isRaw(value: unknown): boolean {
 }
 
 /** Passes a new key on to the rows of the flush that refer to it. */
-export function announceKey({ entity, meta }: Created, property: string, stored: unknown): void {
+export function announceKey({ entity, meta }: Change, property: string, stored: unknown): void {
   const identifiers: ({ setValue(key: unknown): void } | undefined)[] = [helper(entity).__identifier].flat();
   identifiers[meta.primaryKeys.findIndex((key) => key === property)]?.setValue(stored);
 }
 
 /** A flush is about to write the rows of one class. */
 export interface FlushWrite {
-  changeSets: Created[];
+  changeSets: Change[];
   ctx?: object;
   run(): Promise<void>;
-}
-
-export interface FlushInsert extends FlushWrite {
-  /** Runs an entity's `beforeCreate` hooks now, and not when the flush comes to its class. */
-  runHooksEarly(changeSet: Created): Promise<void>;
+  /** Runs an entity's `beforeCreate` or `beforeUpdate` hooks now, and not when the flush comes to its class. */
+  runHooksEarly(changeSet: Change): Promise<void>;
 }
 
 /** No event comes after every `beforeCreate` or `beforeUpdate` hook of a class, and inside the flush's transaction. */
 export function hookFlush(
   uow: UnitOfWork,
-  onInsert: (insert: FlushInsert) => Promise<void>,
+  onInsert: (insert: FlushWrite) => Promise<void>,
   onUpdate: (update: FlushWrite) => Promise<void>,
 ): void {
-  const early = new WeakSet<Created>();
-  replace(uow, 'runHooks', (run, args: [EventType, Created, boolean?]): Promise<void> =>
-    args[0] === EventType.beforeCreate && early.has(args[1]) ? Promise.resolve() : run(...args),
+  const early = new WeakSet<Change>();
+  const hooksBefore = ({ type }: Change): EventType =>
+    type === ChangeSetType.CREATE ? EventType.beforeCreate : EventType.beforeUpdate;
+  replace(uow, 'runHooks', (run, args: [EventType, Change, boolean?]): Promise<void> =>
+    args[0] === hooksBefore(args[1]) && early.has(args[1]) ? Promise.resolve() : run(...args),
   );
-  const runHooksEarly = async (changeSet: Created): Promise<void> => {
-    await uow['runHooks'](EventType.beforeCreate, changeSet, true);
+  const runHooksEarly = async (changeSet: Change): Promise<void> => {
+    await uow['runHooks'](hooksBefore(changeSet), changeSet, true);
     early.add(changeSet);
   };
-  type Args = [changeSets: Created[], options?: { ctx?: object }, withSchema?: boolean];
+  type Args = [changeSets: Change[], options?: { ctx?: object }, withSchema?: boolean];
   replace(uow.getChangeSetPersister(), 'executeInserts', (run, args: Args): Promise<void> => {
     const [changeSets, options, withSchema] = args;
     // It calls itself again for each schema.
     if (withSchema) return run(...args);
     return onInsert({ changeSets, ctx: options?.ctx, runHooksEarly, run: () => run(...args) });
   });
-  type UpdateArgs = [changeSets: Created[], batched: boolean, options?: Options, withSchema?: boolean];
+  type UpdateArgs = [changeSets: Change[], batched: boolean, options?: Options, withSchema?: boolean];
   replace(uow.getChangeSetPersister(), 'executeUpdates', (run, args: UpdateArgs): Promise<void> => {
     const [changeSets, , options, withSchema] = args;
-    return withSchema ? run(...args) : onUpdate({ changeSets, ctx: options?.ctx, run: () => run(...args) });
+    return withSchema
+      ? run(...args)
+      : onUpdate({ changeSets, ctx: options?.ctx, runHooksEarly, run: () => run(...args) });
   });
 }
 
