@@ -93,6 +93,20 @@ export function unconverted({ label, tag }: GeneratedField, advice: string): IdG
   );
 }
 
+/**
+ * If a bare number found a row, anyone could count through the rows that opaque IDs are there to hide. So a query takes
+ * the number only as a bigint, which no request holds.
+ */
+export function refuseBareNumber(ids: IdService, { label, tag }: GeneratedField): void {
+  if (ids.describe(tag).encoding !== 'opaque') return;
+  throw new IdGenError(
+    'INVALID_ID',
+    `${label} takes an opaque ID's text, and converts it itself. Leave { stored: true } off ParseIdPipe, ` +
+      'or give a number that you trust as a bigint: BigInt(ids.decode(id, tag)).',
+    { field: label },
+  );
+}
+
 /** Checks the argument of `idTransformer` and its like, which declare a column that holds a tag's IDs. */
 export function checkColumnTag(declaration: string, tag: unknown): void {
   if (typeof tag === 'string' && tag !== '') return;

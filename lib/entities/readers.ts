@@ -1,4 +1,4 @@
-import { types } from 'node:util';
+import { inspect, types } from 'node:util';
 import { quote } from '../errors.js';
 import { SERIES_FIELDS, type SeriesOptions } from '../options/call.js';
 import { type GeneratedField, READERS, refusal } from './generated-id.decorator.js';
@@ -31,6 +31,11 @@ export function readOptions(field: GeneratedField, object: object, source?: IdSo
   if (typeof options.scope === 'string')
     options.scope = source?.scopeOf?.(options.scope, field.tag) ?? options.scope;
   return options;
+}
+
+/** What the field's functions give, as text. If it changes after the draw, the ID no longer fits its row. */
+export function readingOf(field: GeneratedField, row: object): string {
+  return inspect(readOptions(field, row), { sorted: true });
 }
 
 /** A relation that is not loaded would else give a bare `TypeError`, which names no entity. */

@@ -61,12 +61,26 @@ const OPERATIONS: Record<string, Operation<any>> = {
   findUniqueOrThrow: (db, { key }) =>
     db.cart.findUniqueOrThrow({ where: { ...keyed(key, 'cart', 1), name: 'c1' } }),
   findFirst: (db) => db.item.findFirst({ orderBy: { id: 'desc' } }),
-  'a decoded key': (db, { key, ids }) =>
-    Promise.all(
-      [String, BigInt, Number].map((type) =>
-        db.cart.findFirst({ where: { id: type(ids.decode(key('cart', 2), 'cart')) } }),
-      ),
+  'a decoded key, as a bigint': (db, { key, ids }) =>
+    db.cart.findFirst({ where: { id: BigInt(ids.decode(key('cart', 2), 'cart')) } }),
+  ...Object.fromEntries(
+    [String, Number].flatMap((type) =>
+      Object.entries({
+        key: (db, id) => db.cart.findUnique({ where: { id } }),
+        filter: (db, id) => db.item.findMany({ where: { cartId: { in: [id] } } }),
+        connection: (db, id, side) =>
+          db.item.update({ where: { id: side.key('item', 5) }, data: { cart: { connect: { id } } } }),
+      }).map(([name, query]) => [
+        `the bare number in a ${name}, as a ${type.name}`,
+        {
+          run: (db, side) => query(db, type(side.ids.decode(side.key('cart', 1), 'cart')), side),
+          refused: /as a bigint/,
+        },
+      ]),
     ),
+  ),
+  'a count of keys in having': (db) =>
+    db.item.groupBy({ by: ['cartId'], having: { cartId: { _count: { gt: 2 } } } }),
   ...Object.fromEntries(
     ['equals', 'not', 'lt', 'lte', 'gt', 'gte'].map((name) => [
       name,

@@ -1,7 +1,7 @@
 import { GeneratedId } from 'nestjs-idgen';
-import { sqlLedger } from 'nestjs-idgen/sql';
 import * as orm from 'typeorm';
 import { billOptions, draftIds, quoteOptions, upTo } from './drafts.js';
+import { statementsOf, watchedLedger } from './gapless.js';
 import { times } from './support.js';
 import { connect } from './typeorm-databases.js';
 
@@ -44,7 +44,7 @@ export function describeDrafts(type: string, urlOf: (type: string) => string) {
       (await drafts.findBy({ branch })).flatMap(({ number }) => number ?? []).sort();
 
     beforeAll(async () => {
-      ids = await draftIds(sqlLedger(urlOf(type)));
+      ids = await draftIds(watchedLedger(urlOf(type)));
       db = await connect(ids, { type, url: urlOf(type), entities: [Draft, Folder], dropSchema: false });
       drafts = db.getRepository(Draft);
     });
@@ -70,6 +70,35 @@ export function describeDrafts(type: string, urlOf: (type: string) => string) {
         for (const copy of copies) expect(copy.map(({ number }) => number)).toEqual(stored);
       },
     );
+
+    it.each([{}, { listeners: false }, { chunk: 1 }])(
+      'takes the numbers of drafts and new rows in one statement, and so does not deadlock, with %j',
+      async (options) => {
+        const other = `${branch}x`;
+        const rowsOf = async (first, second) => [
+          final(await add({ branch: first })),
+          { branch: second, status: 'final' },
+          final(await add({ branch: second })),
+          final(await add({ branch: first })),
+        ];
+        const [alone, ...others] = await Promise.all(
+          times(5, (i) => (i % 2 ? rowsOf(branch, other) : rowsOf(other, branch))),
+        );
+        expect(await statementsOf(() => drafts.save(alone, options))).toEqual([[2n, 2n]]);
+        await Promise.all(others.map((rows) => drafts.save(rows, options)));
+        expect(await numbers()).toEqual(upTo(branch, 10));
+      },
+    );
+
+    it('refuses a listener that changes how a draft is numbered in a save of several chunks', async () => {
+      const rows = [final(await add()), Object.assign(await add(), { note: `approved ${branch}` })];
+      await expect(drafts.save(rows, { chunk: 1 })).rejects.toThrow(/Save it without chunk/);
+      db.subscribers.push({ beforeUpdate: ({ entity }) => void (entity!.pattern = 'S/{scope}/{seq}') });
+      const moved = drafts.save([final(await add()), final(await add())], { chunk: 1 });
+      await expect(moved.finally(() => db.subscribers.pop())).rejects.toThrow(/Save it without chunk/);
+      await drafts.save(rows, { chunk: 2 });
+      expect(await numbers()).toEqual(upTo(branch, 2));
+    });
 
     it('shows when and scope the whole row in a partial save, and shows the number each time', async () => {
       const [{ id }, free] = [await add(), await add({ total: 0 })];

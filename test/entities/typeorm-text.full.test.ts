@@ -191,6 +191,33 @@ describe.each(['postgres', 'mariadb', 'mysql'])('with the %s driver', (type) => 
     }
     expect(idsOf(await carts.findBy({ id: BigInt(number) as any }))).toEqual([a.id]);
   });
+
+  it('refuses the bare number of an opaque ID in a written condition, and takes a bigint', async () => {
+    const number = ids.decode(a.id, 'cart');
+    const select = () => carts.createQueryBuilder('c');
+    const queries = [
+      (id) => select().where('c.id = :id', { id }).getMany(),
+      (id) =>
+        select()
+          .where('c.id IN (:...c_id)', { c_id: [id] })
+          .getMany(),
+      (id) => select().innerJoin('c.items', 'i', 'i.cartId = :cartId0', { cartId0: id }).take(1).getMany(),
+      (id) => carts.findBy({ id: orm.Raw((column) => `${column} = :id`, { id }) }),
+      (id) =>
+        select()
+          .loadRelationIdAndMap('c.found', 'c.items', 'i', (query) =>
+            query.andWhere('i.cartId = :id', { id }),
+          )
+          .getMany()
+          .then((rows) => rows.filter((row: any) => row.found.length > 0)),
+    ];
+    for (const query of queries) {
+      for (const id of [number, 7]) await expect(query(id)).rejects.toThrow(/as a bigint/);
+      for (const id of [a.id, BigInt(number)]) expect(idsOf(await query(id))).toEqual([a.id]);
+    }
+    const removed = carts.createQueryBuilder().delete().where('id = :number', { number }).execute();
+    await expect(removed).rejects.toMatchObject({ code: 'INVALID_ID' });
+  });
 });
 
 it("refuses a tree's key", async () => {

@@ -1,8 +1,7 @@
-import { inspect } from 'node:util';
 import { checkCollation, MYSQL_COLLATION } from '../../entities/columns.js';
 import { type FieldRef, fillFields, needsId } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
-import { readOptions } from '../../entities/readers.js';
+import { readingOf } from '../../entities/readers.js';
 import type { IdService } from '../../entities/source.js';
 import type { UnstoredNumbers } from '../../entities/unstored.js';
 import { type Create, storedDay } from './creates.js';
@@ -53,9 +52,9 @@ export class Filler {
     await fillFields(this.ids, empty, { transaction, unstored });
 
     const drawn = empty.filter(({ field }) => field.readsObject);
-    const [ids, readings] = [new Set(drawn.map(keyOf)), new Set(drawn.map(readingOf))];
+    const [ids, readings] = [new Set(drawn.map(keyOf)), new Set(drawn.map(drawOf))];
     const isLost = (ref: Ref): boolean =>
-      needsId(ref) || (ids.size > 0 && ids.has(keyOf(ref)) && !readings.has(readingOf(ref)));
+      needsId(ref) || (ids.size > 0 && ids.has(keyOf(ref)) && !readings.has(drawOf(ref)));
     return (later) => {
       const lost = later.find(isLost);
       if (lost) throw changedLater(lost.field);
@@ -98,6 +97,6 @@ function keyOf({ object, field }: Ref): string {
   return `${field.label} ${String(Reflect.get(object, field.property))}`;
 }
 
-function readingOf(ref: Ref): string {
-  return `${keyOf(ref)} ${inspect(readOptions(ref.field, ref.row ?? ref.object), { sorted: true })}`;
+function drawOf(ref: Ref): string {
+  return `${keyOf(ref)} ${readingOf(ref.field, ref.row ?? ref.object)}`;
 }

@@ -1,4 +1,5 @@
 // A row holds an ID as a bigint, which JSON refuses. This writes it as its tag's text, and reads that text in queries.
+import { refuseBareNumber } from '../../entities/columns.js';
 import type { IdService } from '../../entities/source.js';
 import { IdGenError, quote } from '../../errors.js';
 import { type Data, objectsOf } from './creates.js';
@@ -11,6 +12,8 @@ type Write = (value: unknown) => unknown;
 const writersOf = new WeakMap<object, ReadonlyMap<string, Write>>();
 const DIGITS = /^(?:0|-?[1-9]\d*)$/;
 const AGGREGATES = ['_min', '_max', '_sum'];
+/** The filters of `having` whose numbers name no row. */
+const NOT_IDS = ['_count', '_avg', '_sum'];
 
 interface Plan {
   /** The `BigInt` fields whose tag has a prefix or an encoding. */
@@ -61,21 +64,25 @@ export class IdTexts {
   /** The value of an ID field, or its filter, such as `{ not: { in: [...] } }`. */
   private numbersIn(value: unknown, mark: Mark): unknown {
     if (typeof value === 'string') return value && this.numberOf(value, mark);
+    if (typeof value === 'number') refuseBareNumber(this.ids, mark);
     if (Array.isArray(value)) return value.map((part) => this.numbersIn(part, mark));
     // One with a `modelName` names another field, as in `{ equals: prisma.order.fields.id }`.
     for (const filter of objectsOf(value).filter((object) => !('modelName' in object)))
-      for (const name in filter) filter[name] = this.numbersIn(filter[name], mark);
+      for (const name in filter)
+        if (!NOT_IDS.includes(name)) filter[name] = this.numbersIn(filter[name], mark);
     return value;
   }
 
-  /** Digits are the number itself, as `decode` gives it. */
-  private numberOf(text: string, { tag, label }: Mark): bigint {
+  /** Digits are the number itself, as `decode` gives it, unless the tag is opaque. */
+  private numberOf(text: string, mark: Mark): bigint {
+    const { tag, label } = mark;
     let decoded: string;
     try {
       decoded = this.ids.decode(text, tag);
     } catch (error) {
-      if (DIGITS.test(text)) return BigInt(text);
-      throw error;
+      if (!DIGITS.test(text)) throw error;
+      refuseBareNumber(this.ids, mark);
+      return BigInt(text);
     }
     if (decoded === text || !DIGITS.test(text)) return BigInt(decoded);
     throw new IdGenError(

@@ -57,7 +57,7 @@ function hooksFor(link: Link): Hooks {
     beforeMongoInsert: (rows) => fillCells(link, undefined, cellsIn(rows)),
     statement(builder) {
       onStatement(link, builder);
-      return storeParameters(builder.getQuery(), builder.getParameters(), link);
+      return storeParameters(builder, link);
     },
     async select(builder, run) {
       if (!link.service.now()) await link.waitToRead(builder);

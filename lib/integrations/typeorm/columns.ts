@@ -8,6 +8,7 @@ import {
   STORED_FORM,
   MYSQL_COLLATION,
   needsCase,
+  refuseBareNumber,
   showsText,
 } from '../../entities/columns.js';
 import {
@@ -17,7 +18,6 @@ import {
   refusal,
 } from '../../entities/generated-id.decorator.js';
 import type { IdService } from '../../entities/source.js';
-import { IdGenError } from '../../errors.js';
 import type { IdTag } from '../../options/tags.js';
 import { type Builder, type Column, hookComparisons, mapOperands } from './internals.js';
 import { declarationOf, isMySql, type Mark, marksOf } from './marks.js';
@@ -164,7 +164,7 @@ export class IdColumn implements ValueTransformer {
   }
 
   /** The stored form of a value. `isUntrusted` is for values that may come straight from a request. */
-  store(value: unknown, isUntrusted = false): unknown {
+  store(value: unknown, isUntrusted: boolean): unknown {
     if (typeof value === 'bigint') return this.hasOwnTransformer ? value : String(value);
     if (typeof value !== 'string' && typeof value !== 'number') return value;
     // `save` looks for a row with an empty key, and MySQL would find the key 0.
@@ -173,14 +173,8 @@ export class IdColumn implements ValueTransformer {
     if (this.field.as !== 'string' || (!this.service() && STORED_FORM.test(text))) return value;
     if (!this.showsText()) return value;
     if (!isStoredForm(this.ids(), this.field, text)) return this.ids().decode(text, this.field.tag);
-    // If the number found a row, anyone could count through the rows that opaque IDs are there to hide.
-    if (!isUntrusted || this.ids().describe(this.field.tag).encoding !== 'opaque') return value;
-    throw new IdGenError(
-      'INVALID_ID',
-      `${this.field.label} takes an opaque ID's text, and converts it itself. Leave { stored: true } off ` +
-        'ParseIdPipe, or give a number that you trust as a bigint.',
-      { field: this.field.label },
-    );
+    if (isUntrusted) refuseBareNumber(this.ids(), this.field);
+    return value;
   }
 
   /**

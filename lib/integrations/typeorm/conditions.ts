@@ -4,6 +4,7 @@
 import type { ObjectLiteral } from 'typeorm';
 import { BETWEEN_CONDITIONS, isTextOf, unconverted, wordsOf } from '../../entities/columns.js';
 import type { IdColumn } from './columns.js';
+import { type Builder, isOwnParameter, OWN_PARAMETER } from './internals.js';
 import type { Link } from './link.js';
 
 const NAME = '["`[]?([\\w$]+)["`\\]]?';
@@ -17,8 +18,6 @@ const OPERANDS = [
 const COMPARISON = new RegExp(`(?<![\\w$:])(?:${NAME}\\.)?${NAME}\\s*(${OPERANDS.join('|')})`, 'gi');
 /** Captures a parameter's name, or a quoted text. */
 const VALUE = /(?<!:):(?:\.\.\.)?(\w[\w.]*)|'([^']*)'/g;
-/** TypeORM names the parameters that it makes itself so. Those of an insert have passed their transformers. */
-const OWN_PARAMETER = 'orm_param_';
 const APP_PARAMETER = new RegExp(`:(?!${OWN_PARAMETER})`);
 /** Captures a schema, a table, and the word after it, which may be its alias. */
 const TABLE = `\\s*(?:${NAME}\\.)*${NAME}(?=(?:\\s+(?:AS\\s+)?${NAME})?)`;
@@ -26,7 +25,9 @@ const ANY_TABLE = new RegExp(`(?:\\b(?:FROM|JOIN|UPDATE)\\s|,)${TABLE}`, 'gi');
 const MAIN_TABLE_OR_BRACKET = new RegExp(`[()]|\\b(?:FROM|UPDATE)\\s${TABLE}`, 'gi');
 
 /** Gives each parameter that the statement compares with one of these columns its stored form. */
-export function storeParameters(sql: string, parameters: ObjectLiteral, link: Link): [string, ObjectLiteral] {
+export function storeParameters(builder: Builder, link: Link): [string, ObjectLiteral] {
+  const [sql, parameters] = [builder.getQuery(), builder.getParameters()];
+  // The values of an insert have passed their transformers.
   const isPlainInsert = sql.startsWith('INSERT') && !sql.includes('SELECT') && !APP_PARAMETER.test(sql);
   if (isPlainInsert) return [sql, parameters];
   const columns = link.columns.filter(
@@ -55,7 +56,8 @@ export function storeParameters(sql: string, parameters: ObjectLiteral, link: Li
     // Under a new name, because the same parameter may be compared with a text column too.
     const renamed = operands.replace(/(?<=:(?:\.\.\.)?)\w[\w.]*/g, (key) => {
       const value: unknown = parameters[key];
-      const stored = Array.isArray(value) ? value.map((each) => column.store(each)) : column.store(value);
+      const store = (each: unknown): unknown => column.store(each, !isOwnParameter(builder, key, value));
+      const stored = Array.isArray(value) ? value.map(store) : store(value);
       if (stored === value) return key;
       const newKey = `${key}_stored_${columns.indexOf(column)}`;
       added[newKey] = stored;

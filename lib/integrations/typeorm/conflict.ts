@@ -6,6 +6,7 @@ import {
   type Column,
   type Insert,
   insertedColumnsOf,
+  OWN_PARAMETER,
   rawConflictOf,
   runnerOf,
   unsupported,
@@ -152,8 +153,9 @@ function select(
   const nameOf = (column: Column): string => `${query.escape('stored')}.${query.escape(column.databaseName)}`;
   const conditions = lookups.map(({ columns, values, predicate }, index) => {
     const tests = columns.map((column, at) => {
-      query.setParameter(`key_${index}_${at}`, values[at]);
-      return `${nameOf(column)} = :key_${index}_${at}`;
+      const parameter = `${OWN_PARAMETER}key_${index}_${at}`;
+      query.setParameter(parameter, values[at]);
+      return `${nameOf(column)} = :${parameter}`;
     });
     return `(${[...tests, ...(predicate ? [`(${predicate})`] : [])].join(' AND ')})`;
   });

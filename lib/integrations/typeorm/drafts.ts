@@ -1,8 +1,9 @@
 // Stored rows with a `when` field. A `save` locks and reads them first. Any other update is checked, and not filled.
 import type { EntityManager, EntityMetadata, ObjectLiteral, QueryRunner } from 'typeorm';
-import { checkUnfilled, type RowShape } from '../../entities/drafts.js';
-import { isEmpty, keepStored, needsId } from '../../entities/fill.js';
+import { checkUnfilled, isFinal, type RowShape } from '../../entities/drafts.js';
+import { isBlank, isEmpty, keepStored, needsId } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
+import { readingOf } from '../../entities/readers.js';
 import type { UnstoredNumbers } from '../../entities/unstored.js';
 import { type Builder, type Column, type Row, runnerOf } from './internals.js';
 import { type Cell, cellsOf, type ClassMark, marksOf, pathOf, tableOf } from './marks.js';
@@ -15,6 +16,8 @@ interface Held {
   stored?: ObjectLiteral;
   /** Whether one of them is drawing the row's number. */
   isDrawn?: boolean;
+  /** How each empty field was to be numbered, if that was decided before the row's listeners ran. */
+  decided?: Map<Column, string>;
 }
 
 const heldRows = new WeakMap<QueryRunner, Map<string, Held>>();
@@ -112,14 +115,31 @@ function storedCellsOf(runner: QueryRunner, row: Row, unstored?: UnstoredNumbers
 
 /** The cells that the update of a held row must fill. */
 export function dueCellsOf(runner: QueryRunner, row: Row, unstored: UnstoredNumbers): Cell[] {
-  const due = storedCellsOf(runner, row, unstored).filter(needsId);
+  const cells = storedCellsOf(runner, row, unstored);
   const held = heldOf(runner, row);
+  for (const cell of cells) {
+    const decided = held?.decided?.get(cell.column);
+    if (decided && decided !== decisionOf(cell))
+      throw refusal(cell.field, 'a listener changed how the draft is numbered. Save it without chunk.');
+  }
+  const due = cells.filter(needsId);
   if (!due[0] || !held) return [];
   // A row's lock does not keep its own transaction out.
   if (held.isDrawn)
     throw refusal(due[0].field, 'one transaction saves this draft twice at once. Save it once.');
   held.isDrawn = true;
   return due;
+}
+
+/** Call it before a held row is filled ahead of its listeners. They must not change what was decided. */
+export function noteDecisions(runner: QueryRunner, row: Row): void {
+  const held = heldOf(runner, row);
+  const blank = storedCellsOf(runner, row).filter(isBlank);
+  if (held) held.decided = new Map(blank.map((cell) => [cell.column, decisionOf(cell)]));
+}
+
+function decisionOf({ field, object, row = object, willStore }: Cell): string {
+  return isFinal(field, row, willStore) ? readingOf(field, row) : 'draft';
 }
 
 /** MySQL shows `save` the transaction's snapshot. It must find its changes against the row that `when` has seen. */

@@ -1,8 +1,8 @@
 import type { EntityManager, EntityMetadata, ObjectLiteral, QueryRunner } from 'typeorm';
 import { fillFields, gaplessOf, isBlank, needsId } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
-import { askedOn, dueCellsOf, hasWhen, holdRows, isHeld, refreshLoaded } from './drafts.js';
-import { announce, type Announcement, type Row, type Save } from './internals.js';
+import { askedOn, dueCellsOf, hasWhen, holdRows, isHeld, noteDecisions, refreshLoaded } from './drafts.js';
+import { announceEarly, type Announcement, type Row, type Save } from './internals.js';
 import type { Link } from './link.js';
 import { type Cell, cellsIn, cellsOf, marksOf } from './marks.js';
 import { findStored, keyOf } from './stored-rows.js';
@@ -28,7 +28,7 @@ export function beforeInsert(
   const [metadata, entity] = row;
   if (announcedEarly.has(entity)) return;
   runListeners();
-  if (marksOf(metadata.findInheritanceMetadata(entity)).length > 0)
+  if (!announcement.isEarly && marksOf(metadata.findInheritanceMetadata(entity)).length > 0)
     fillAfterListeners(link, runner, announcement).added.push(row);
 }
 
@@ -91,7 +91,9 @@ export async function fillCells(link: Link, runner: QueryRunner | undefined, cel
 export function save(link: Link, call: Save): Promise<unknown> {
   const { manager, options } = call;
   const run = (): Promise<unknown> =>
-    options.chunk || options.listeners === false ? saveInParts(link, call) : call.run();
+    (options.chunk && options.chunk < call.entities.length) || options.listeners === false
+      ? saveInParts(link, call)
+      : call.run();
   if (!link.hasWhen) return run();
   const rows = reachedRows(link, call, 'isCascadeUpdate').filter(
     ([metadata, entity]) => hasWhen(metadata) && metadata.hasId(entity),
@@ -108,15 +110,13 @@ export function save(link: Link, call: Save): Promise<unknown> {
 
 /**
  * With `chunk` or `listeners: false`, TypeORM shows the rows of a `save` part by part. Each part would lock its own
- * counters, and two such saves could deadlock. So where gapless numbers or `when` are due, all new rows are filled first.
+ * counters, and two such saves could deadlock. So where gapless numbers or `when` are due, all rows are filled first.
  */
 async function saveInParts(link: Link, save: Save): Promise<unknown> {
   const { manager, options } = save;
   await link.check(manager.queryRunner);
   const runner = manager.queryRunner;
-  // With no listeners, no update is announced.
-  const reached =
-    link.hasWhen && options.listeners === false ? reachedRows(link, save, 'isCascadeUpdate') : [];
+  const reached = link.hasWhen ? reachedRows(link, save, 'isCascadeUpdate') : [];
   const updated = reached.filter((row) => runner && isHeld(runner, row));
   const mayBeDue = link.hasWhen || gaplessOf(link.ids, link.columns).length > 0;
   const rows = mayBeDue ? reachedRows(link, save, 'isCascadeInsert') : [];
@@ -130,9 +130,10 @@ async function saveInParts(link: Link, save: Save): Promise<unknown> {
   const { data } = runner;
   try {
     runner.data = options.data ?? data;
-    await (options.listeners === false
-      ? fillWritten(link, runner, { added, updated })
-      : announce(runner, added));
+    if (options.listeners !== false) await announceEarly(runner, added);
+    // The listeners of an update cannot run early: only TypeORM can tell them which columns change.
+    for (const row of updated) noteDecisions(runner, row);
+    await fillWritten(link, runner, { added, updated });
     for (const [, entity] of added) announcedEarly.add(entity);
     return await save.run();
   } finally {

@@ -25,6 +25,8 @@ export type Row = [metadata: EntityMetadata, entity: ObjectLiteral];
 export interface Announcement {
   count: number;
   promises: Promise<unknown>[];
+  /** Set by `announceEarly`, whose caller fills the rows. */
+  isEarly?: boolean;
 }
 
 export interface Save {
@@ -108,6 +110,7 @@ export function installHooks(dataSource: DataSource, hooks: Hooks): void {
   once(selects, hookSelects);
   once(Object.getPrototypeOf(selects), hookBuilders);
   once(ownerOf(dataSource.manager, 'save'), hookSave);
+  once(dataSource.relationLoader, hookRelationLoader);
   once(dataSource.driver, (driver) =>
     replace(
       driver,
@@ -184,9 +187,9 @@ function hookListeners(broadcasters: object): void {
   );
 }
 
-/** Runs the `@BeforeInsert` listeners and subscribers of these rows, as one write. */
-export async function announce(runner: QueryRunner, rows: Row[]): Promise<void> {
-  const announcement: Announcement = { count: 0, promises: [] };
+/** Runs the `@BeforeInsert` listeners and subscribers of these rows, ahead of their write. */
+export async function announceEarly(runner: QueryRunner, rows: Row[]): Promise<void> {
+  const announcement: Announcement = { count: 0, promises: [], isEarly: true };
   for (const row of rows) runner.broadcaster.broadcastBeforeInsertEvent(announcement as never, ...row);
   await Promise.all(announcement.promises);
 }
@@ -251,6 +254,55 @@ function hookSelects(selects: object): void {
     (run: (...args: unknown[]) => Promise<ObjectLiteral[]>, args, builder: Builder) =>
       hooksOf(builder)?.select(builder, () => run(...args)) ?? run(...args),
   );
+  replace(selects, 'executeEntitiesAndRawResults', (run, args, builder: Builder) => {
+    if (isLoadingRelation) noteOwnParameters(builder);
+    // By the time that it returns its promise, it has listed the relations whose IDs it will load.
+    const result = run(...args);
+    if (hooksOf(builder)) watchRelationIds(builder);
+    return result;
+  });
+}
+
+/** TypeORM starts the names of most of its own parameters so. Those of its queries for relations look like an app's. */
+export const OWN_PARAMETER = 'orm_';
+const ownParameters = new WeakMap<Builder, ObjectLiteral>();
+let isLoadingRelation = false;
+
+/** Whether TypeORM set this parameter itself, from a loaded row or through a transformer. */
+export function isOwnParameter(builder: Builder, name: string, value: unknown): boolean {
+  return name.startsWith(OWN_PARAMETER) || ownParameters.get(builder)?.[name] === value;
+}
+
+function noteOwnParameters(builder: Builder): void {
+  ownParameters.set(builder, { ...builder.expressionMap.parameters });
+}
+
+/** It builds its query and starts it before it returns. */
+function hookRelationLoader(loader: object): void {
+  replace(loader, 'load', (run, args) => {
+    isLoadingRelation = true;
+    try {
+      return run(...args);
+    } finally {
+      isLoadingRelation = false;
+    }
+  });
+}
+
+/** TypeORM shows each query for a relation's IDs to a function that may add the app's conditions. */
+function watchRelationIds({ expressionMap }: Builder): void {
+  // TypeORM 0.3 counts relations in the same way.
+  const counts: typeof expressionMap.relationIdAttributes =
+    Reflect.get(expressionMap, 'relationCountAttributes') ?? [];
+  for (const attribute of [...expressionMap.relationIdAttributes, ...counts]) {
+    const { relation, queryBuilderFactory: addConditions } = attribute;
+    // These need no query.
+    if (relation.isManyToOne || relation.isOneToOneOwner) continue;
+    attribute.queryBuilderFactory = (query) => {
+      noteOwnParameters(query);
+      return addConditions?.(query) ?? query;
+    };
+  }
 }
 
 function hookBuilders(builders: object): void {
