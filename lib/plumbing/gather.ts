@@ -17,7 +17,7 @@ export class Gatherer<Request, Reply> {
    * wait for its connection calls that last. The requests of a group weigh at most `limit` in all.
    */
   constructor(
-    private readonly send: (take: () => readonly Request[]) => Promise<readonly Reply[]>,
+    private readonly send: (take: () => readonly Request[], key: string) => Promise<readonly Reply[]>,
     private readonly limit = Infinity,
     private readonly weigh: (request: Request) => number = () => 1,
   ) {}
@@ -40,7 +40,7 @@ export class Gatherer<Request, Reply> {
     };
     const start = (): void => {
       if (!resolve) return;
-      const sent = this.send(take);
+      const sent = this.send(take, key);
       // A connection that fails may never come to take the requests.
       sent.catch(take);
       resolve = void resolve(sent);

@@ -3,9 +3,10 @@ import type { mongo } from 'mongoose';
 import { IdGenError, type IdGenErrorCode, reasonOf } from '../../errors.js';
 import { withTimeout } from '../../plumbing/deadline.js';
 import { Gatherer } from '../../plumbing/gather.js';
+import { KeyedMutex } from '../../plumbing/mutex.js';
 import { Once } from '../../plumbing/once.js';
 import type { LedgerPage, LedgerRow, Reservation } from '../ledger.js';
-import { toEntry } from '../sql/rows.js';
+import { merge, shareOut, toEntry } from '../sql/rows.js';
 import { type Db, FROM_PRIMARY, highIn, Rows, type Settings } from './rows.js';
 
 const MAX_READS = 1000;
@@ -15,22 +16,21 @@ const UNAUTHORIZED = 13;
 const AUTHENTICATION_FAILED = 18;
 const MAX_TIME_EXPIRED = 50;
 
-interface Waiting extends Reservation {
-  resolve(high: bigint): void;
-  reject(error: unknown): void;
-}
-
 /** What the ledger does outside any transaction. */
 export class LedgerCollection {
   readonly rows: Rows;
   readonly #db: Db;
   readonly #limit: { maxTimeMS: number };
-  /** For each row that is being written, the reservations that will share the next write. */
-  readonly #waiting = new Map<string, Waiting[]>();
-  readonly #reads = new Gatherer<string, string | undefined>(MAX_READS, async (names) => {
+  /** One write of a row is under way at a time. The reservations that come meanwhile share the next. */
+  readonly #mutex = new KeyedMutex();
+  readonly #writes = new Gatherer<Reservation, bigint>((take, name) =>
+    this.#mutex.run(name, () => this.#writeAll(name, take())),
+  );
+  readonly #reads = new Gatherer<string, string | undefined>(async (take) => {
+    const names = take();
     const cells = await this.#run(() => this.rows.read(names, this.#limit));
     return names.map((name) => cells.get(name));
-  });
+  }, MAX_READS);
   readonly #opening = new Once(() =>
     this.#run(async () => {
       const { isGuarded } = await this.#inspect();
@@ -64,11 +64,7 @@ export class LedgerCollection {
       const high = cell === undefined ? 0n : highIn(name, cell);
       if (high >= floor) return high;
     }
-    return new Promise((resolve, reject) => {
-      const waiting = this.#waiting.get(name);
-      if (waiting) waiting.push({ floor, size, resolve, reject });
-      else void this.#writeAll(name, [{ floor, size, resolve, reject }]);
-    });
+    return this.#writes.add({ floor, size }, name);
   }
 
   async list(prefix: string, page: LedgerPage): Promise<LedgerRow[]> {
@@ -109,24 +105,8 @@ export class LedgerCollection {
     return this.#error('LEDGER_UNAVAILABLE', reason);
   }
 
-  /** One write of a row is under way at a time. Never rejects. */
-  async #writeAll(name: string, waiting: Waiting[]): Promise<void> {
-    this.#waiting.set(name, waiting);
-    for (;;) {
-      // By then, all who were served by the last write have called again.
-      await new Promise((resolve) => process.nextTick(resolve));
-      if (waiting.length === 0) break;
-      // Once the highest floor has been applied, no other can move the row.
-      const batch = waiting.splice(0).sort((a, b) => Number(b.floor - a.floor));
-      const size = batch.reduce((sum, one) => sum + one.size, 0n);
-      try {
-        let high = (await this.#run(() => this.#write(name, { floor: batch[0]?.floor ?? 0n, size }))) - size;
-        for (const one of batch) one.resolve((high += one.size));
-      } catch (error) {
-        for (const one of batch) one.reject(error);
-      }
-    }
-    this.#waiting.delete(name);
+  async #writeAll(name: string, all: readonly Reservation[]): Promise<bigint[]> {
+    return shareOut(await this.#run(() => this.#write(name, merge(all))), all);
   }
 
   /** A row is made only after a read has found the guard: in a dropped collection, every row is missing. */

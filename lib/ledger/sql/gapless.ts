@@ -1,5 +1,6 @@
 import { IdGenError, reasonOf } from '../../errors.js';
 import { LruCache } from '../../plumbing/lru-cache.js';
+import { KeyedMutex } from '../../plumbing/mutex.js';
 import type { LedgerPage, LedgerRow, NamedReservation } from '../ledger.js';
 import {
   type CallersTransaction,
@@ -41,8 +42,8 @@ class Joined {
 export class Gapless {
   /** Which rows are known to exist, where that matters. */
   readonly #rows = new LruCache<{ exists: boolean }>(RECENT_ROWS);
-  /** The last write in line on each connection. */
-  readonly #lastWrites = new Map<string, Promise<unknown>>();
+  /** MySQL writes with one statement and reads with a second. Two calls that mixed theirs would read the same number. */
+  readonly #connections = new KeyedMutex();
 
   constructor(private readonly parts: Parts) {}
 
@@ -68,10 +69,11 @@ export class Gapless {
     const { condition, connection, hasEnded } = joined?.identity ?? (await sql.identify(transaction));
     if (disposable) await this.#ensureTable(transaction);
     await Promise.all(missing.map(({ nameHex }) => this.#createRow(nameHex)));
-    return this.#inLine(connection, async () => {
+    const write = async (): Promise<bigint[]> => {
       if (await hasEnded?.()) throw notInTransaction();
       return this.#write(transaction, entries, proof, condition);
-    });
+    };
+    return connection === undefined ? write() : this.#connections.run(connection, write);
   }
 
   async list(given: unknown, prefix: string, page: LedgerPage): Promise<LedgerRow[]> {
@@ -113,18 +115,6 @@ export class Gapless {
     }
     const cellOf = new Map(sorted.map((entry, index) => [entry, cells[index]]));
     return entries.map((entry) => highOf(entry.nameHex, cellOf.get(entry)));
-  }
-
-  /** MySQL writes with one statement and reads with a second. Two calls that mixed theirs would read the same number. */
-  async #inLine<T>(connection: string | undefined, write: () => Promise<T>): Promise<T> {
-    if (connection === undefined) return write();
-    const result = this.#lastWrites.get(connection)?.then(write, write) ?? write();
-    this.#lastWrites.set(connection, result);
-    try {
-      return await result;
-    } finally {
-      if (this.#lastWrites.get(connection) === result) this.#lastWrites.delete(connection);
-    }
   }
 
   /** It must be there before the write: on PostgreSQL, a statement that fails ends the caller's transaction. */

@@ -1,4 +1,5 @@
 import { IdGenError, quote } from '../../errors.js';
+import { max } from '../counter-row.js';
 import type { Reservation } from '../ledger.js';
 
 /** The meaning of a row. A row that holds another version is never written. */
@@ -27,6 +28,20 @@ export function toEntry(name: string, { floor, size }: Reservation): Entry {
     );
   }
   return { nameHex: toHex(name), floor, size };
+}
+
+/** One step for several reservations of a row: the highest floor, and the sum of the sizes. */
+export function merge(all: readonly Reservation[]): Reservation {
+  return all.reduce((sum, one) => ({ floor: max(sum.floor, one.floor), size: sum.size + one.size }));
+}
+
+/** What each gets of the merged step's `high`. One with the highest floor comes first, so no other floor has an effect. */
+export function shareOut(high: bigint, all: readonly Reservation[]): bigint[] {
+  const { floor, size } = merge(all);
+  const start = high - size;
+  const first = start > floor ? undefined : all.find((one) => one.floor === floor);
+  let reached = start + (first?.size ?? 0n);
+  return all.map((one) => (one === first ? start + one.size : (reached += one.size)));
 }
 
 /** Every process locks rows in this order, so none deadlocks. */

@@ -1,7 +1,7 @@
 import { IdGenError } from '../../errors.js';
 import { Gatherer } from '../../plumbing/gather.js';
 import { BATCH_WAIT_MS, type Statements } from './dialect.js';
-import { BATCH_HEX_LENGTH, byName, readCell, type Entry, weightOf } from './rows.js';
+import { BATCH_HEX_LENGTH, byName, readCell, type Entry, merge, shareOut, weightOf } from './rows.js';
 import { isLocked, type Session } from './session.js';
 
 /** How long a part of a batch waits, while its locked rows are searched for. */
@@ -16,7 +16,7 @@ interface Waiter extends Entry {
   reject(error: unknown): void;
 }
 
-/** All the waiters for one row, as one reservation: the highest floor, and the sum of the sizes. */
+/** All the waiters for one row, as one reservation. */
 interface Job extends Entry {
   waiters: Waiter[];
 }
@@ -26,8 +26,7 @@ function addWaiter(jobs: Map<string, Job>, waiter: Waiter): void {
   const job = jobs.get(nameHex);
   if (!job) return void jobs.set(nameHex, { nameHex, floor, size, waiters: [waiter] });
   job.waiters.push(waiter);
-  job.size += size;
-  if (floor > job.floor) job.floor = floor;
+  Object.assign(job, merge([job, waiter]));
 }
 
 /** In the order in which their rows are locked. */
@@ -37,14 +36,10 @@ function jobsOf(waiters: readonly Waiter[]): Job[] {
   return [...jobs.values()].sort(byName);
 }
 
-/** Serves a waiter with the highest floor first. The others' floors then have no effect, as in the merged step. */
-function settle({ nameHex, floor, size, waiters }: Job, cell: string | undefined): void {
+function settle({ nameHex, waiters }: Job, cell: string | undefined): void {
   const high = readCell(nameHex, cell);
-  if (high instanceof IdGenError) return waiters.forEach(({ reject }) => reject(high));
-  let reached = high - size;
-  const first = reached > floor ? undefined : waiters.find((waiter) => waiter.floor === floor);
-  first?.resolve((reached += first.size));
-  for (const waiter of waiters) if (waiter !== first) waiter.resolve((reached += waiter.size));
+  if (high instanceof IdGenError) waiters.forEach(({ reject }) => reject(high));
+  else shareOut(high, waiters).forEach((share, at) => waiters[at]?.resolve(share));
 }
 
 function rejectAll(jobs: Iterable<Job>, error: unknown): void {
