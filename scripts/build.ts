@@ -4,14 +4,17 @@ import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
-import { basename, join } from 'node:path';
+import { basename, isAbsolute, join } from 'node:path';
 import { promisify } from 'node:util';
+import { rollup } from 'rollup';
 
 const root = join(import.meta.dirname, '..');
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 /** Holds the hash of the sources that dist/ was built from. */
 const STAMP = join(root, '.built');
 const SETTINGS = ['package-lock.json', 'tsconfig.json', 'scripts/tsconfig.build.json', 'scripts/build.ts'];
+/** Those of `exports` and `bin` in package.json. */
+const ENTRY_POINT = /^lib.(index|cli.main|(?:core|memory|ledger.\w+|integrations.[\w-]+).index)\.ts$/;
 
 async function filesIn(folder: string, ending: string): Promise<string[]> {
   const files = await readdir(join(root, folder), { recursive: true });
@@ -45,6 +48,26 @@ async function compile(folder: string, type: string, flags: string[]): Promise<v
   await promisify(execFile)(process.execPath, [tsc, '--project', project, '--outDir', outDir, ...flags]);
 }
 
+/** Node takes longer to find and link many small modules than to run them. So each entry point loads a few large ones. */
+async function joinModules(): Promise<void> {
+  const dir = join(root, 'dist/esm');
+  const entries = (await filesIn('lib', '.ts')).flatMap((file) => ENTRY_POINT.exec(file)?.[1] ?? []);
+  const bundle = await rollup({
+    input: Object.fromEntries(entries.map((entry) => [entry, join(dir, `${entry}.js`)])),
+    external: (name) => !name.startsWith('.') && !isAbsolute(name),
+    treeshake: false,
+    // The compiler's helpers read `this` at the top level.
+    context: 'void 0',
+  });
+  for (const file of await filesIn('dist/esm', '.js')) await rm(join(root, file));
+  await bundle.write({
+    dir,
+    chunkFileNames: 'shared/[name].js',
+    minifyInternalExports: false,
+    hoistTransitiveImports: false,
+  });
+}
+
 /** A bundler passes over a missing optional peer only if its `require` stands directly in a `try`. tsc wraps it in a function. */
 async function unwrapRequires(): Promise<void> {
   const wrapped = /Promise\.resolve\(\)\.then\(\(\) => (__importStar\(require\('[^.][^']*'\)\))\)/g;
@@ -61,7 +84,7 @@ const builtFrom = existsSync(join(root, 'dist')) && existsSync(STAMP) && (await 
 if (builtFrom !== hash) {
   await rm(STAMP, { force: true });
   await Promise.all([
-    compile('esm', 'module', []),
+    compile('esm', 'module', []).then(joinModules),
     compile('cjs', 'commonjs', ['--module', 'commonjs', '--moduleResolution', 'bundler']).then(
       unwrapRequires,
     ),
