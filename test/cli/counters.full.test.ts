@@ -20,7 +20,7 @@ const startApp = () =>
   createIdGen({
     redis: redis.server.url,
     ledger: sqlLedger(postgres.url),
-    generators: { ticket: generators.ticket },
+    generators: { ticket: generators.ticket, note: generators.note },
   });
 
 beforeEach(() => postgres.run('DROP TABLE IF EXISTS idgen_ledger; DROP FUNCTION IF EXISTS idgen_ledger'));
@@ -65,6 +65,7 @@ it('reaches a ledger in MongoDB, and shows no password of a URL that it cannot r
 it('takes no tag from the ledger in use when it reads a copy', async () => {
   const ids = await startApp();
   await ids.next('ticket');
+  const input = await ids.next('note', { values: { branch: 'BER' } });
   await postgres.run(
     'CREATE TABLE backup (LIKE idgen_ledger INCLUDING ALL); INSERT INTO backup SELECT * FROM idgen_ledger',
   );
@@ -73,8 +74,14 @@ it('takes no tag from the ledger in use when it reads a copy', async () => {
     redis: redis.server.url,
     ledger: { url: postgres.url, table: 'backup' },
   });
-  for (const command of ['peek', 'counters'])
-    expect(await idgen([command, 'ticket', ...file])).toMatchObject({ code: 0 });
+  const commands = [
+    ['peek', 'ticket'],
+    ['counters', 'ticket'],
+    ['audit', 'note'],
+  ];
+  for (const command of commands)
+    expect(await idgen([...command, ...file], { input })).toMatchObject({ code: 0 });
+  expect(await ids.next('note', { values: { branch: 'BER' } })).toMatch(/-002$/);
   expect([await ids.health(), await ids.next('ticket').finally(ids.close)]).toMatchObject([
     { ledger: { up: true } },
     '2',

@@ -112,6 +112,17 @@ describe('idgen_next()', () => {
     const url = await newDatabase({ epoch: '2200-01-01' });
     await expect(runSql(url, postgresFunctions(readLayout('default')))).rejects.toThrow('another layout');
     await expect(draw(url)).rejects.toThrow('The time is outside');
+    const [late, { endMs }] = [await newDatabase('default'), readLayout('default')];
+    await runSql(late, `SELECT setval('idgen_positions', ${endMs - 1}::bigint << 20 | 1023)`);
+    await expect(draw(late)).rejects.toThrow('The time is outside');
+  });
+
+  it('leaves a millisecond after 65,536 positions, so that those who wait for its lock stay inside it', async () => {
+    const url = await newDatabase({ shardBits: 4, sequenceBits: 18 });
+    const ms = Date.now() + 3_600_000;
+    await runSql(url, `SELECT setval('idgen_positions', ${ms}::bigint << 20 | 65534)`);
+    const rows = await runSql(url, `SELECT idgen_time(id) AS time FROM (${many(2)}) AS drawn`);
+    expect(rows.map(({ time }) => time.getTime() - ms)).toEqual([0, 1]);
   });
 
   it('has a shard that the ledger never takes, even with one other slot', async () => {

@@ -60,6 +60,17 @@ it('frees a tag that counts in another ledger, as the refusal advises', async ()
   expect(await issue(next.url, generators)).toEqual(['2']);
 });
 
+it("frees the default for ledger: 'redis'", async () => {
+  const options = { redis: redis.server.url, default: { strategy: 'counter' } };
+  const { url } = await newDatabase(servers.PostgreSQL.url);
+  await (await boot({ ...options, ledger: sqlLedger(url) })).close();
+  await expect(boot({ ...options, ledger: 'redis' })).rejects.toEqual(refusal('STATE_MISMATCH'));
+  expect(
+    await idgen(['unpin', 'default', '--yes', ...config({ ...options, ledger: 'redis' })]),
+  ).toMatchObject({ code: 0 });
+  expect(await (await boot({ ...options, ledger: 'redis' })).ids.next('t')).toBe('1');
+});
+
 it('says so when nothing is remembered, and asks for a tag when it gets none', async () => {
   expect(await unpin('redis', {}, 'unknown', '--yes')).toMatchObject({
     code: 0,

@@ -134,6 +134,20 @@ it.each([{ generators }, { default: counter }])(
   },
 );
 
+it("refuses ledger: 'redis' even the unused tags of a default that counts in a ledger, also after a flush", async () => {
+  const { deploy, flush, redis } = await site({ default: counter });
+  const early = await deploy({ ledger: 'redis' });
+  const { ids } = await deploy();
+  await expect(early.ids.next('new')).rejects.toEqual(ANOTHER_LEDGER);
+  await early.close();
+  await expect(deploy({ ledger: 'redis' })).rejects.toEqual(ANOTHER_LEDGER);
+  await flush();
+  await until('the app has put it back', () =>
+    ids.health().then(() => redis.admin.hexists('idgen:clock', 'pin:ledger')),
+  );
+  await expect(deploy({ ledger: 'redis' })).rejects.toEqual(ANOTHER_LEDGER);
+});
+
 it('does not ask a silent Redis about the new scope of a gapless tag that has always had its ledger', async () => {
   const { deploy, redis } = await site({ timeoutMs: 3_600_000 });
   // The app had no counter at first.

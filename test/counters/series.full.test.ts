@@ -2,10 +2,13 @@
 import { together } from '../../lib/batching/together.js';
 import { times } from '../contract/stores.js';
 import { atEnd, refusal } from '../redis/server.js';
+import { bootApp } from '../support/app.js';
+import { loadReleased } from '../support/released.js';
 import { connectSql, inTransaction, runSql } from '../support/sql.js';
 import { useMariaDb, usePostgres } from '../support/use-database.js';
 import { until } from '../support/wait.js';
 import { sqlSite } from './sql-site.js';
+import { site as plainSite } from './support.js';
 
 const TAG = { strategy: 'serial', pattern: 'INV-{yyyy}-{seq}', timeZone: 'UTC', gapless: true };
 const generators = {
@@ -20,6 +23,24 @@ const [plain, yearly] = ['X{seq}', 'X{yy}{seq}'].map((pattern) => ({
   date: '2027-03-09',
 }));
 const outcomeOf = (call: Promise<string>) => call.catch((error) => error.code);
+
+it('audits the numbers of a fiscal year that the last release issued, after a change of pattern', async () => {
+  const { deploy, redis, ledger } = await plainSite();
+  const t = {
+    strategy: 'serial',
+    pattern: 'A{FY}-{seq}',
+    timeZone: 'UTC',
+    fiscalYearStart: '04-01',
+  } as const;
+  const old = await bootApp(
+    { redis: redis.url, ledger, generators: { t } },
+    {},
+    await loadReleased('bfb3c43'),
+  );
+  const number = await old.ids.next('t', { date: '2020-03-09' }).finally(old.close);
+  const { ids } = await deploy({ generators: { t: { strategy: 'serial', pattern: 'B{seq}' } } });
+  expect(await ids.audit('t', [number])).toEqual({ missing: [], repeated: [], foreign: [] });
+}, 240_000);
 
 describe.each([
   ['PostgreSQL', usePostgres],

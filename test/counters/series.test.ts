@@ -188,6 +188,7 @@ describe.each([false, true])('with gapless: %s', (gapless) => {
     const first = await next('a');
     async function* numbers() {
       yield first;
+      await next('a');
       yield await next('a');
       await next('a');
     }
@@ -247,6 +248,7 @@ it.each([1, 3])(
     });
     const next = (...call: [number, string?]) => ids.next('t', { ...of(...call), transaction });
     const numbers = [50, 50 + step, 50 + 2 * step].map((sequence) => `D27-${sequence}`);
+    expect(await ids.peek('t', of(20))).toBe('D27-20');
     expect([await next(50), await next(50)]).toEqual(numbers.slice(0, 2));
     expect([await ids.peek('t', of(110)), await next(110)]).toEqual([numbers[2], numbers[2]]);
     expect([await ids.peek('t', of(110, '2028-01-01')), await next(110, '2028-01-01')]).toEqual([
@@ -263,12 +265,101 @@ it.each([1, 3])(
   },
 );
 
+it.each([undefined, transaction])(
+  'notes a first number only where a raise begins the count (%j)',
+  async (transaction) => {
+    const ids = await open({ gapless: true, pattern: 'N{seq}' });
+    const raise = (scope: string, used: number, start: number) =>
+      ids.raise('t', used, { scope, series: { start }, transaction });
+    const missing = async (scope: string) => (await ids.audit('t', [], { scope })).missing;
+    await raise('begun', 3, 1);
+    await raise('begun', 60, 50);
+    await raise('below', 10, 50);
+    await raise('new', 60, 50);
+    expect(await Promise.all(['begun', 'below', 'new'].map(missing))).toEqual([
+      [{ from: 'N1', to: 'N60' }],
+      [{ from: 'N1', to: 'N10' }],
+      [{ from: 'N50', to: 'N60' }],
+    ]);
+  },
+);
+
+it("misses the first number of a series that starts below its gapless tag's start", async () => {
+  const ids = await open({ gapless: true, pattern: 'N{seq}', start: 100 });
+  await ids.nextMany('t', 2, { series: { start: 1 }, transaction });
+  expect((await ids.audit('t', ['N2'])).missing).toEqual([{ from: 'N1', to: 'N1' }]);
+});
+
+it.each([undefined, transaction])(
+  'keeps to the day of a raise, though the pattern shows no date (%j)',
+  async (inRaise) => {
+    const ids = await open({ gapless: true, chronological: true, pattern: 'N{seq}' });
+    await ids.raise('t', 5, { date, transaction: inRaise });
+    await expect(ids.next('t', { date: '2027-03-08', transaction })).rejects.toEqual(
+      refusal('INVALID_ARGUMENT', /before 2027-03-09/),
+    );
+    expect(await ids.next('t', { date, transaction })).toBe('N6');
+  },
+);
+
+it("keeps the tag's reset and fiscal year for a series that gives only a start", async () => {
+  const ids = await open({ pattern: '{FY}.{MM}-{seq}', fiscalYearStart: '04-01', reset: 'year' });
+  const next = (date: string) => ids.next('t', { date, series: { start: 5 } });
+  expect([await next('2027-02-01'), await next('2027-03-01')]).toEqual(['2026.02-5', '2026.03-6']);
+});
+
+it('takes no series for another that looks like it', async () => {
+  const ids = await open();
+  const peek = (series: object, app = ids) => app.peek('t', { series, date: new Date('2027-03-31T20:00Z') });
+  const own = { pattern: 'A{FY}-{seq:2}{check}', fiscalYearStart: '04-01', check: 'luhn' };
+  const changes = [{}, { timeZone: 'Asia/Kolkata' }, { fiscalYearStart: '03-01' }, { check: 'damm' }];
+  for (const change of changes) {
+    const series = { ...own, ...change };
+    expect(await peek(series)).toBe(await peek(series, await open()));
+  }
+  await peek({ pattern: 'B{seq}' });
+  await expect(peek({ pattern: ['B{seq}'] })).rejects.toEqual(refusal('INVALID_SERIES'));
+  await peek({ start: '5\n' });
+  await expect(peek({ check: '\n5' })).rejects.toEqual(refusal('INVALID_SERIES'));
+});
+
+it('takes no number where the values leave no room for one', async () => {
+  const ids = await open({ pattern: '{branch}-{seq}', values: ['branch'], maxLength: 5 });
+  await expect(ids.next('t', { values: { branch: 'PUNE' } })).rejects.toEqual(
+    refusal('INVALID_ARGUMENT', /limit is 5/),
+  );
+  expect(await ids.next('t', { values: { branch: 'GOA' } })).toBe('GOA-1');
+});
+
+it("finds another scope's number foreign, and a wrong check digit in an earlier pattern", async () => {
+  const ids = await open({ pattern: '{scope}-{seq}' });
+  const own = await ids.next('t', { scope: 'a', series: { pattern: 'X{seq:3}{check}', check: 'luhn' } });
+  const typed = [...'0123456789'].map((digit) => `X001${digit}`);
+  await ids.next('t', { scope: 'a' });
+  expect(await ids.audit('t', [...typed, 'b-2'], { scope: 'a' })).toEqual({
+    missing: [{ from: expect.stringMatching(/^X002/), to: expect.stringMatching(/^X002/) }],
+    repeated: [],
+    foreign: [...typed.filter((text) => text !== own), 'b-2'],
+  });
+});
+
+it('expects numbers from the lowest that is given, whatever the start is now, but none below from', async () => {
+  const ids = await open({ pattern: 'N{seq}' });
+  await ids.nextMany('t', 4);
+  const missing = async (options: object) => (await ids.audit('t', ['N1', 'N4'], options)).missing;
+  expect(await missing({ series: { start: 100 } })).toEqual([{ from: 'N2', to: 'N3' }]);
+  expect(await missing({ from: 4 })).toEqual([]);
+});
+
 it("keeps a tenant's text as text", async () => {
   const ids = await open();
   const pattern = `'";--$&\\(é)<b>.*{seq}`;
   const text = await ids.next('t', { scope: 'a', series: { pattern } });
   expect(text).toBe(pattern.replace('{seq}', '1'));
   expect(await ids.audit('t', [text], { scope: 'a' })).toEqual(WHOLE);
+  expect(await ids.next('t', { scope: 'a', series: { pattern: pattern.normalize('NFD') } })).toBe(
+    pattern.replace('{seq}', '2'),
+  );
 });
 
 it('claims no value for a missing number, and names a foreign one as it was given', async () => {

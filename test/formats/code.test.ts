@@ -1,3 +1,4 @@
+import { createHmac } from 'node:crypto';
 import { inspect } from 'node:util';
 import fc from 'fast-check';
 import { GeneratedId } from 'nestjs-idgen/core';
@@ -141,6 +142,15 @@ describe('reading codes', () => {
     }
   });
 
+  it('refuses another prefix, and a letter outside the alphabet with any check character', async () => {
+    const ids = await boot(GENERATORS);
+    expect(() => ids.normalizeId(VECTORS[1][0].replace('Gift', 'Card'), 'gift')).toThrow(
+      failure('INVALID_ID'),
+    );
+    for (const last of BASE32)
+      expect(() => ids.normalizeId(`T0N3-DUU${last}`, 'booking')).toThrow(failure('INVALID_ID'));
+  });
+
   it('refuses a missing prefix, a number, and other text', async () => {
     const ids = await boot(GENERATORS);
     const [gift, pin] = [VECTORS[1][0], VECTORS[2][0]];
@@ -192,7 +202,10 @@ describe('the settings of a code', () => {
     const rows = await store.ledger.list('', { limit: 100 });
     const shown = inspect([logs, refusal, rows, ids, ids.describe('booking')], { depth: 20 });
     await close();
-    expect(shown).toContain('fingerprint');
+    const derived = (purpose: string) =>
+      createHmac('sha256', KEY).update(`nestjs-idgen code 1:${purpose}`).digest('hex').slice(0, 16);
+    expect(shown).toContain(`fingerprint ${derived('fingerprint')}`);
+    expect(shown).not.toContain(derived('cipher'));
     for (const key of [KEY, NEW_KEY]) expect(shown).not.toContain(key.slice(0, 12));
   });
 });

@@ -56,7 +56,7 @@ const mariaDb: typeof postgres = {
   createSchema: 'CREATE DATABASE other',
   makeUnsafe: 'ALTER TABLE idgen_ledger ENGINE = MEMORY',
   setReadOnly: (on) => `SET GLOBAL read_only = ${on}`,
-  oddDefaults: `SET GLOBAL autocommit = 0, completion_type = 'RELEASE', tx_isolation = 'SERIALIZABLE',
+  oddDefaults: `SET GLOBAL autocommit = 0, completion_type = 'RELEASE', tx_isolation = 'SERIALIZABLE', time_zone = '+05:00',
     sql_mode = 'ANSI,NO_BACKSLASH_ESCAPES' /*M!101108 , innodb_snapshot_isolation = ON */`,
   appConnections: `SELECT id FROM information_schema.processlist WHERE user = 'app'`,
   async connect(uri) {

@@ -28,6 +28,9 @@ describe.each(DATABASES)('sqlLedger on $name', (kind) => {
     test('a password that the server repeats, as a user name', async () => {
       const url = db.appUrl('hunter2').replace('//app', '//hunter2');
       expect((await expectFailure(db.ledger(url).open, 'AUTH_FAILED', 'hunter2')).message).toContain('***');
+      const encoded = db.appUrl('hunter/2').replace('//app', '//hunter%2F2');
+      for (const url of [encoded, `${encoded.replace(':hunter%2F2', '')}?password=hunter%2F2`])
+        await expectFailure(db.ledger(url).open, 'AUTH_FAILED', 'hunter/2');
     });
 
     test('a database or schema that does not exist', async () => {
@@ -59,6 +62,11 @@ describe.each(DATABASES)('sqlLedger on $name', (kind) => {
       await db.run(`${kind.dropAll}; ${kind.ddl.replace('PRIMARY KEY', '')}`);
       await fails(db.ledger().open, 'STATE_MISMATCH');
     });
+  });
+
+  test('a column that is too narrow fails the call, and cuts no number short', async () => {
+    await db.run(`${kind.dropAll}; ${kind.ddl.replace(/\w+\(38, 0\)/, 'numeric(2, 0)')}`);
+    await fails(() => db.ledger().reserve('a', { floor: 99n, size: 1n }), 'LEDGER_UNAVAILABLE');
   });
 
   test('a table that vanishes is not made again, for it would count from the start', async () => {

@@ -72,6 +72,28 @@ describe.each(ALL_DATABASES)('sqlLedger on $name', (kind) => {
     await Promise.all([paused.close(), proxy.stop(), ...calls]);
   });
 
+  if (kind.name === 'MySQL') {
+    test('a write that gave up on a lock leaves no transaction open, in which reads would be stale', async () => {
+      const [ledger, other, holder] = [
+        db.ledger(),
+        db.ledger(db.server.url),
+        await kind.connect(db.server.url),
+      ];
+      await ledger.reserve('a', TEN);
+      // A lock on a row that does not exist stops only the INSERT.
+      await holder.run("BEGIN; SELECT * FROM idgen_ledger WHERE name = 'z' FOR UPDATE");
+      const waiting = ledger.reserve('z', TEN);
+      await until(
+        'it has moved to the spare connection',
+        async () => (await db.run(kind.appConnections)).length > 1,
+      );
+      await holder.run('COMMIT').finally(holder.end);
+      expect([await waiting, await ledger.reserve('a', READ)]).toEqual([10n, 10n]);
+      await other.reserve('a', TEN);
+      expect(await ledger.reserve('a', READ)).toBe(20n);
+    });
+  }
+
   test('thousands of names take a few round trips', async () => {
     const proxy = await TcpProxy.start(db.server.port);
     const ledger = db.ledger(proxy.route(db.server.url));

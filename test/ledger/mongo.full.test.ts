@@ -124,6 +124,10 @@ describe('in a transaction', () => {
     expect(await ledger.reserve('a', READ)).toBe(0n);
   });
 
+  test('refuses a driver that does not tell its transactions apart', async () => {
+    await failure(() => draw({ client, inTransaction: () => true }, 'a'), 'INVALID_OPTIONS');
+  });
+
   test('a held row holds up only those who write it, and not for long', async () => {
     const hasty = mongoLedger(db, { timeoutMs: 2000 });
     await undone(
@@ -256,12 +260,34 @@ test('check and place create nothing, and a place outlasts its database', async 
   expect(await mongoLedger(open().db(db.databaseName)).place()).toBe(places[0]);
 });
 
-test('refuses what is not a Db, a wrong option, and a collection that ignores case', async () => {
+test('refuses what is not a Db, a wrong option, and a collection that ignores case or loses rows', async () => {
   for (const given of [undefined, client, rows(), `mongodb://app:${PASSWORD}@127.0.0.1/shop`])
     await failure(() => mongoLedger(given as any), 'INVALID_OPTIONS');
   await failure(() => mongoLedger(db, { collection: 'a$b' }), 'INVALID_OPTIONS');
-  await db.createCollection('loose', { collation: { locale: 'en', strength: 2 } });
-  await failure(() => mongoLedger(db, { collection: 'loose' }).open(), 'STATE_MISMATCH');
+  await failure(() => ledger.reserve('a', { floor: 0n, size: -1n }), 'INVALID_ARGUMENT');
+  const unsafe = {
+    loose: { collation: { locale: 'en', strength: 2 } },
+    capped: { capped: true, size: 4096 },
+    expiring: { clusteredIndex: { key: { _id: 1 }, unique: true }, expireAfterSeconds: 60 },
+    view: { viewOn: 'idgen_ledger', pipeline: [] },
+  };
+  for (const [collection, options] of Object.entries(unsafe)) {
+    await db.createCollection(collection, options);
+    await failure(() => mongoLedger(db, { collection }).open(), 'STATE_MISMATCH');
+  }
+});
+
+test("shows no password that the driver's error holds", async () => {
+  const guarded = open(server.url, { auth: { username: 'app', password: PASSWORD } });
+  jest.spyOn(mongo.Db.prototype, 'command').mockRejectedValue(new Error(`No login with ${PASSWORD}`));
+  await failure(() => mongoLedger(guarded.db()).now(), 'LEDGER_UNAVAILABLE');
+});
+
+test('a replica set of the same name with other members is another place', async () => {
+  const place = await ledger.place();
+  const hello = await db.command({ hello: 1 });
+  jest.spyOn(db, 'command').mockResolvedValueOnce({ ...hello, hosts: ['127.0.0.1:1'] });
+  expect([(await ledger.place()) === place, (await ledger.place()) === place]).toEqual([false, true]);
 });
 
 test('a single server with passwords: rights, refusals, and a crash', async () => {

@@ -67,8 +67,12 @@ describe.each(ALL_DATABASES)('the place of a ledger on $name', (kind) => {
     expect(Date.now() - time).toBeLessThan(10_000);
     expect(trips).toBe(1);
     await ledger.now();
-    await proxy.stop();
     expect(trips).toBe(2);
+    // After a while, the address may lead to another server.
+    const later = jest.spyOn(performance, 'now').mockReturnValue(performance.now() + 3000);
+    await ledger.place().finally(() => later.mockRestore());
+    await proxy.stop();
+    expect(trips).toBe(3);
   });
 
   if (kind.name !== 'PostgreSQL') return;

@@ -26,6 +26,16 @@ test("a prepared write has the settings of a script, whatever the user's default
   ]);
 });
 
+test("a delete is durable, whatever the user's defaults", async () => {
+  await db.run(`GRANT DELETE ON idgen_ledger TO app; CREATE FUNCTION if_durable() RETURNS trigger LANGUAGE plpgsql AS $$
+      BEGIN ASSERT current_setting('synchronous_commit') = 'on'; RETURN OLD; END $$;
+    CREATE TRIGGER if_durable BEFORE DELETE ON idgen_ledger FOR EACH ROW EXECUTE FUNCTION if_durable()`);
+  const ledger = db.ledger();
+  await ledger.reserve('a', TEN);
+  await ledger.delete('a');
+  expect(await ledger.reserve('a', READ)).toBe(0n);
+});
+
 test('after prepared writes, reads and writes still outwait a migration that locks the table', async () => {
   const ledger = db.ledger();
   await ledger.reserve('a', TEN);

@@ -135,14 +135,17 @@ describe.each(ALL_DATABASES)('sqlLedger on $name', (kind) => {
   });
 
   test('marks stay exact when the app has told the driver to read decimals as doubles', async () => {
-    const { NUMERIC } = pg.types.builtins;
-    const before = pg.types.getTypeParser(NUMERIC);
-    pg.types.setTypeParser(NUMERIC, Number);
-    const high = await db
-      .ledger(`${db.appUrl()}${kind.query ? '&' : '?'}decimalNumbers=true`)
-      .reserve('a', { floor: 2n ** 60n, size: 1n })
-      .finally(() => pg.types.setTypeParser(NUMERIC, before));
-    expect(high).toBe(2n ** 60n + 1n);
+    const types = [pg.types.builtins.NUMERIC, pg.types.builtins.TEXT];
+    const before = types.map((type) => pg.types.getTypeParser(type));
+    const ledger = db.ledger(`${db.appUrl()}${kind.query ? '&' : '?'}decimalNumbers=true`);
+    const reserve = () => ledger.reserve('a', { floor: 2n ** 60n, size: 1n });
+    for (const type of types) pg.types.setTypeParser(type, Number);
+    try {
+      // The second is a prepared statement.
+      expect([await reserve(), await reserve()]).toEqual([2n ** 60n + 1n, 2n ** 60n + 2n]);
+    } finally {
+      types.forEach((type, at) => pg.types.setTypeParser(type, before[at]));
+    }
   });
 
   // Last, because it leaves the server changed.
@@ -151,6 +154,7 @@ describe.each(ALL_DATABASES)('sqlLedger on $name', (kind) => {
     await expectAtomic(db.appUrl(), 3);
     const ledger = db.ledger();
     await ledger.reserve('last', TEN);
+    expect(Math.abs((await ledger.now()) - Date.now())).toBeLessThan(60_000);
     await db.server.restart();
     expect(await ledger.reserve('last', TEN)).toBe(20n);
   });

@@ -74,6 +74,7 @@ export function transactionContract(context: ReturnType<typeof useTransactions>,
     for (const value of outside) {
       await expectFailure(() => draw(value, 'a'), 'INVALID_ARGUMENT', PASSWORD);
       await expectFailure(() => draw(value, 'known'), 'INVALID_ARGUMENT', PASSWORD);
+      await expectFailure(() => draw(value, 'known', 'a'), 'INVALID_ARGUMENT', PASSWORD);
       await expectFailure(() => context.ledger.join(value), 'INVALID_ARGUMENT', PASSWORD);
     }
     expect(await context.ledger.reserve('known', READ)).toBe(1n);
@@ -138,7 +139,10 @@ export function transactionContract(context: ReturnType<typeof useTransactions>,
       if (end !== 'commits') throw UNDO;
     }).catch((error) => expect(error).toBe(UNDO));
     await expect(draw(joined, 'a')).rejects.toThrow(/transaction/i);
-    await transact(() => expect(draw(joined, 'a')).rejects.toThrow(/transaction/i));
+    await transact(async (next) => {
+      await context.ledger.join(next);
+      await expect(draw(joined, 'a')).rejects.toThrow(/transaction/i);
+    });
     expect(await context.ledger.reserve('a', READ)).toBe(end === 'commits' ? 1n : 0n);
   });
 }

@@ -80,20 +80,56 @@ describe.each(ALL_DATABASES)('reserveIn on $name', (kind) => {
     expect(await context.ledger.reserve('a', READ)).toBe(0n);
   });
 
-  test('a rollback that is sent just ahead of a later statement stops its write', async () => {
-    const { transact } = await connect();
-    await transact(async (client: any) => {
-      await draw(client, 'a');
-      const joined = await context.ledger.join(client);
-      const query = client.query.bind(client);
-      jest.spyOn(client, 'query').mockImplementation(async (statement: any) => {
-        if (/INSERT|_draw_/.test(statement.sql ?? statement.text)) await query('ROLLBACK');
-        return query(statement);
+  test.each(['ROLLBACK', 'ROLLBACK TO SAVEPOINT work'])(
+    '%s just ahead of a later statement stops its write',
+    async (undo) => {
+      const { transact } = await connect();
+      await transact(async (client: any) => {
+        // MySQL counts a rollback only once the transaction has opened a table.
+        if (undo !== 'ROLLBACK') await client.query('SELECT * FROM idgen_ledger');
+        await client.query('SAVEPOINT work');
+        const joined = await context.ledger.join(client);
+        const query = client.query.bind(client);
+        jest.spyOn(client, 'query').mockImplementation(async (statement: any) => {
+          if (/INSERT|_draw_/.test(statement.sql ?? statement.text)) await query(undo);
+          return query(statement);
+        });
+        await expectFailure(() => draw(joined, 'a'), 'INVALID_ARGUMENT', PASSWORD);
       });
-      await expectFailure(() => draw(joined, 'a'), 'INVALID_ARGUMENT', PASSWORD);
+      expect(await context.ledger.reserve('a', READ)).toBe(0n);
+    },
+  );
+
+  if (kind.name === 'MariaDB') {
+    test("refuses an ORM's pool even where the server's autocommit is off, and every connection is in a transaction", async () => {
+      await db.run('SET GLOBAL autocommit = 0');
+      try {
+        for (const [name, library] of Object.entries(LIBRARIES)) {
+          if (!/^(Drizzle|Kysely|MikroORM)/.test(name)) continue;
+          const { outside } = await connect(library);
+          await expectFailure(() => draw(outside[0], 'a'), 'INVALID_ARGUMENT', PASSWORD);
+        }
+      } finally {
+        await db.run('SET GLOBAL autocommit = 1');
+      }
     });
-    expect(await context.ledger.reserve('a', READ)).toBe(0n);
-  });
+  }
+
+  if (kind.name !== 'PostgreSQL') {
+    // With autocommit off, the next statement is in a transaction again.
+    test.each(['COMMIT', 'ROLLBACK', 'BEGIN'])(
+      'after join, writes nothing once a lone %s has ended it',
+      async (end) => {
+        const { transact } = await connect();
+        await transact(async (client: any) => {
+          await client.query('SET autocommit = 0');
+          const joined = await context.ledger.join(client);
+          await client.query(end);
+          await expectFailure(() => draw(joined, 'a'), 'INVALID_ARGUMENT', PASSWORD);
+        });
+      },
+    );
+  }
 
   if (kind.name === 'PostgreSQL') {
     const functionName = async () =>
@@ -108,6 +144,18 @@ describe.each(ALL_DATABASES)('reserveIn on $name', (kind) => {
       expect(await one()).toEqual([2n]);
       await db.run(`DELETE FROM idgen_ledger WHERE name = 'proof'`);
       expect((await expectFailure(one, 'STATE_MISMATCH', PASSWORD)).message).toContain('another ledger');
+    });
+
+    test("reaches its own table, whatever the transaction's search path finds", async () => {
+      await db.run(
+        'CREATE SCHEMA tenant; CREATE TABLE tenant.idgen_ledger (LIKE idgen_ledger INCLUDING ALL)',
+      );
+      const { transact } = await connect();
+      await transact(async (client: any) => {
+        await client.query('SET LOCAL search_path = tenant');
+        expect([await draw(client, 'a'), await draw(client, 'a', 'b')]).toEqual([[1n], [2n, 1n]]);
+      }).finally(() => db.run('DROP SCHEMA tenant CASCADE'));
+      expect(await context.ledger.reserve('a', READ)).toBe(2n);
     });
 
     test('does without a function that not every user may call', async () => {
@@ -191,6 +239,10 @@ describe.each(ALL_DATABASES)('reserveIn on $name', (kind) => {
 
   test('those who wait for a new row go on when its first writer rolls back, and other names never wait', async () => {
     const [first, other, ...waiting] = await Promise.all([1, 2, 3, 4, 5].map(() => connect()));
+    // A row that has been deleted is new again.
+    await db.run('GRANT DELETE ON idgen_ledger TO app');
+    await first.transact((transaction) => draw(transaction, 'b'));
+    await context.ledger.delete('b');
     let draws: Promise<bigint[]>[] = [];
     await undone(
       first.transact(async (transaction) => {

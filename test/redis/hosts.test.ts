@@ -24,6 +24,19 @@ it('passes over a dead host, returns to it, and logs each change once', async ()
   expect(['unavailable', 'is back', 'lost state', 'now come from'].map(count)).toEqual([1, 1, 1, 2]);
 });
 
+it('has the next host go on from the time that the IDs have reached, in a few requests', async () => {
+  const servers = await twoHosts();
+  const { ids } = await boot({ redis: servers.map(({ url }) => url), timeoutMs: 30_000 });
+  await servers[0].admin.hset('idgen:clock', 'clock', Date.now() + 3_600_000);
+  const last = await ids.nextBigInt();
+  await servers[0].kill();
+  await until('host 0 is down', async () => !(await ids.health()).hosts[0].up);
+  const { storeCalls } = ids.stats();
+  expect(await ids.nextBigInt()).toBeGreaterThan(last);
+  // Otherwise the app would ask for each position up to there, and drop it.
+  expect(ids.stats().storeCalls - storeCalls).toBeLessThan(100);
+});
+
 it('boots while one host is up, and passes over one that is frozen', async () => {
   const servers = await Promise.all([redisServer(), redisServer(), redisServer()]);
   await servers[0].kill();
