@@ -1,7 +1,7 @@
 import { PendingCalls } from '../batching/waiters.js';
 import { Counting } from '../counters/counting.js';
 import { closedError } from '../errors.js';
-import { Marks } from '../ledger/marks.js';
+import { HighWaterMarks } from '../ledger/marks.js';
 import { Safeguards } from '../pins/safeguards.js';
 import { keepAlive, withTimeout } from '../plumbing/deadline.js';
 import type { Log, Monitor } from '../plumbing/monitor.js';
@@ -24,7 +24,7 @@ export class Runtime {
   readonly generators: Generators;
   readonly checks: Checks;
   private readonly pending: PendingCalls;
-  private readonly marks: Marks;
+  private readonly marks: HighWaterMarks;
   private readonly timed: TimedIds;
   private closing: Promise<void> | undefined = undefined;
 
@@ -63,7 +63,7 @@ export class Runtime {
     this.inspector = new Inspector(settings);
     const pending = (this.pending = new PendingCalls(settings.timeoutMs, settings.maxPendingCalls, monitor));
     const safeguards = (this.safeguards = new Safeguards(guardedOf(settings), stores));
-    const marks = (this.marks = new Marks(servers, clock, monitor));
+    const marks = (this.marks = new HighWaterMarks(servers, clock, monitor));
     this.timed = new TimedIds(settings.layout, setUp.hosts, safeguards.pins, clock, pending, retryPolicy);
     const counting = new Counting(
       {

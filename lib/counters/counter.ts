@@ -16,7 +16,7 @@ import {
   reservationOf,
 } from '../ledger/counter-row.js';
 import type { Reservation } from '../ledger/ledger.js';
-import type { HighWaterMark, Marks } from '../ledger/marks.js';
+import type { HighWaterMark, HighWaterMarks } from '../ledger/marks.js';
 import type { Home } from '../pins/homes.js';
 import { SLOW_TRY_MS } from '../pins/ledger-binding.js';
 import { otherSpellings } from '../pins/migrations/counters.js';
@@ -36,7 +36,7 @@ export interface CounterSetup {
   /** The app's database, or else Redis. */
   readonly ledger: LedgerClient;
   /** Left out where its numbers raise no high-water mark. */
-  readonly marks: Marks | undefined;
+  readonly marks: HighWaterMarks | undefined;
   /** Whether its calls fail while no Redis is up. */
   readonly needsRedis: boolean;
   readonly scopeRule: { readonly isRequired: boolean; readonly opaque: OpaqueScopes };

@@ -4,7 +4,7 @@ import { quote } from '../errors.js';
 import type { Generator, Tag } from '../generators/generator.js';
 import type { LedgerClient } from '../ledger/client.js';
 import type { CounterKind, CounterRule } from '../ledger/counter-row.js';
-import type { Marks } from '../ledger/marks.js';
+import type { HighWaterMarks } from '../ledger/marks.js';
 import type { Safeguards } from '../pins/safeguards.js';
 import type { Clock } from '../plumbing/clock.js';
 import { getOrAdd, LruCache } from '../plumbing/lru-cache.js';
@@ -34,7 +34,7 @@ export interface CountSettings extends CounterRule {
 export interface CounterStores {
   /** The app's database, or else the ledger in Redis for this kind of counter. */
   ledgerOf(kind: CounterKind): LedgerClient;
-  readonly marks: Marks;
+  readonly marks: HighWaterMarks;
   /** Whether a `counter` or `serial` fails while no Redis is up, for want of its high-water mark. */
   readonly needsRedis: boolean;
   /** What a `serial` takes its date from. */

@@ -8,7 +8,7 @@ import type { Deadline } from '../plumbing/deadline.js';
 import { dayAfter, type Draw, type GaplessDraws } from './gapless-draws.js';
 import { CountingGenerator, formatterAt } from './generator.js';
 import type { Moment } from './periods.js';
-import type { Place, TagCounters } from './tag-counters.js';
+import type { DatedCounter, TagCounters } from './tag-counters.js';
 
 /** The generator of a `gapless` tag. Its calls wait in no batcher. A number can roll back, so it raises no mark. */
 export class GaplessGenerator extends CountingGenerator {
@@ -72,7 +72,7 @@ export class GaplessGenerator extends CountingGenerator {
   }
 
   protected override async peekMoment(
-    { counter, moment }: Place,
+    { counter, moment }: DatedCounter,
     call: Call,
     deadline: Deadline,
   ): Promise<Moment | undefined> {
@@ -85,23 +85,23 @@ export class GaplessGenerator extends CountingGenerator {
   }
 
   protected override async raiseAt(
-    place: Place,
+    dated: DatedCounter,
     used: bigint,
     call: Call,
     deadline: Deadline,
   ): Promise<void> {
-    const { name, row, rule, setup } = place.counter;
+    const { name, row, rule, setup } = dated.counter;
     const [{ ledger }, { first }] = [setup, rule];
     const begins = first && used >= first && (await ledger.read(row, deadline)) === 0n;
-    await super.raiseAt(place, used, call, deadline);
+    await super.raiseAt(dated, used, call, deadline);
     if (begins) await ledger.raise(firstRow(ledger.namespace, name), first, deadline);
-    const day = this.raisedDayOf(place.moment, call);
+    const day = this.raisedDayOf(dated.moment, call);
     if (day) await ledger.raise(dayRow(ledger.namespace, name), day.value, deadline);
   }
 
-  private draw<Result>(call: Call, drawAt: (place: Place) => Draw<Result>): Promise<Result> {
+  private draw<Result>(call: Call, drawAt: (dated: DatedCounter) => Draw<Result>): Promise<Result> {
     const { counters } = this;
-    const find = (): Draw<Result> => drawAt(counters.placeOf(call));
+    const find = (): Draw<Result> => drawAt(counters.counterFor(call));
     const draw =
       call.date === undefined && counters.needsClock(call) ? counters.syncClock(call).then(find) : find();
     return counters.setup.pending.during(this.draws.draw(call.transaction, draw));

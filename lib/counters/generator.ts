@@ -10,7 +10,7 @@ import type { Deadline } from '../plumbing/deadline.js';
 import { control, type Counter, whyLate } from './counter.js';
 import type { Moment } from './periods.js';
 import { auditScope, forgetScope, listCounters } from './stored-counters.js';
-import type { Place, TagCounters } from './tag-counters.js';
+import type { DatedCounter, TagCounters } from './tag-counters.js';
 
 /** Shows the date of a call, unless its numbers come with a later one. */
 export function formatterAt(moment: Moment | undefined, formatter: Formatter): Formatter {
@@ -60,20 +60,20 @@ export class CountingGenerator extends Generator {
     return {
       peek: (call) => {
         const formatter = this.formatterFor('string', call);
-        return this.control(call, async (place, deadline) => {
+        return this.control(call, async (dated, deadline) => {
           const pin = counters.unpinned(call);
           await pin?.scope.check(pin.setting);
           const [next, moment] = await Promise.all([
-            place.counter.peek(deadline),
-            this.peekMoment(place, call, deadline),
+            dated.counter.peek(deadline),
+            this.peekMoment(dated, call, deadline),
           ]);
           return String(formatterAt(moment, formatter).format(new Run(next, 1, 1), 0));
         });
       },
       raise: (used, call) => {
         this.checkOptions(call);
-        return this.control(call, (place, deadline) =>
-          this.raiseAt(place, used, call, deadline).then(() => ({ everywhere: true })),
+        return this.control(call, (dated, deadline) =>
+          this.raiseAt(dated, used, call, deadline).then(() => ({ everywhere: true })),
         );
       },
       list: (page, call) => {
@@ -127,7 +127,7 @@ export class CountingGenerator extends Generator {
 
   /** The moment that the next call would show. */
   protected async peekMoment(
-    { moment }: Place,
+    { moment }: DatedCounter,
     _call: Call,
     _deadline: Deadline,
   ): Promise<Moment | undefined> {
@@ -135,7 +135,12 @@ export class CountingGenerator extends Generator {
   }
 
   /** Numbers that are in use bind a series as issued ones do. */
-  protected async raiseAt({ counter }: Place, used: bigint, call: Call, deadline: Deadline): Promise<void> {
+  protected async raiseAt(
+    { counter }: DatedCounter,
+    used: bigint,
+    call: Call,
+    deadline: Deadline,
+  ): Promise<void> {
     const pin = this.counters.unpinned(call);
     await pin?.scope.bind(pin.setting);
     await counter.raise(used, deadline);
@@ -153,14 +158,14 @@ export class CountingGenerator extends Generator {
     const { counters } = this;
     await counters.syncClock(call);
     // A date that is refused must bind nothing.
-    counters.placeOf(call);
+    counters.counterFor(call);
     if (this.followsOtherPattern(call)) await counters.setup.safeguards.pins.bind(this.tag.name);
     const pin = counters.unpinned(call);
     await pin?.scope.bind(pin.setting);
   }
 
   private queue(formatter: Formatter, count: number | undefined, call: Call): Promise<Id | Id[]> {
-    const { counter, moment } = this.counters.placeOf(call);
+    const { counter, moment } = this.counters.counterFor(call);
     counter.batcher ??= new Batcher(this.supplierOf(counter), counter.setup.pending, this.tag.strategy.name);
     const isBound = counter.setup.safeguards.pins.isBound(this.tag.name);
     return counter.batcher.take(
@@ -216,13 +221,13 @@ export class CountingGenerator extends Generator {
     return periods.skipTo(String(period));
   }
 
-  private control<T>(call: Call, work: (place: Place, deadline: Deadline) => Promise<T>): Promise<T> {
+  private control<T>(call: Call, work: (dated: DatedCounter, deadline: Deadline) => Promise<T>): Promise<T> {
     const { counters } = this;
     this.checkCall(call);
     return control(counters.setup, async (deadline) => {
       await counters.syncClock(call);
-      return work(counters.placeOf(call), deadline).catch((error: unknown) =>
-        work(counters.placeOf(call, this.laterMoment(error)), deadline),
+      return work(counters.counterFor(call), deadline).catch((error: unknown) =>
+        work(counters.counterFor(call, this.laterMoment(error)), deadline),
       );
     });
   }

@@ -12,7 +12,7 @@ import type { Series, SeriesCache } from './series.js';
 const RECENT_SCOPES = 10_000;
 
 /** Where a call counts. */
-export interface Place {
+export interface DatedCounter {
   readonly counter: Counter;
   /** Left out where the date does not matter. */
   readonly moment: Moment | undefined;
@@ -50,7 +50,7 @@ export class TagCounters {
     if (this.needsClock(call)) await this.time.sync();
   }
 
-  placeOf(call: Call, later?: Moment): Place {
+  counterFor(call: Call, later?: Moment): DatedCounter {
     const series = this.seriesOf(call);
     const moment = later ?? series?.periods?.of(call, this.time.nowMs());
     return { counter: this.counterOf(call.scope ?? '', moment?.period ?? '', series), moment };

@@ -22,7 +22,7 @@ export function marksKey(namespace: string, tag: string, period: string): string
 }
 
 /** The high-water marks of one namespace. Every server that is up gets each mark, and the highest that any has counts. */
-export class Marks {
+export class HighWaterMarks {
   /** Why no server has answered, while none does. */
   lastError: IdGenError | undefined = undefined;
   private readonly gatherer = new Gatherer<HighWaterMark, bigint | IdGenError>(
@@ -148,7 +148,7 @@ export class HighWaterMark {
   private next: Promise<bigint | IdGenError> | undefined = undefined;
 
   constructor(
-    private readonly marks: Marks,
+    private readonly marks: HighWaterMarks,
     readonly key: string,
     private readonly field: string,
     readonly ttlMs: number,

@@ -1,6 +1,6 @@
 import type { IdGenError } from '../errors.js';
 import { describeLayout, type Layout, spareSlotOf } from '../id/layout.js';
-import { scheduleOf } from '../id/schedule.js';
+import { scheduleOf } from './schedule.js';
 import { type Clock, correctOffset } from '../plumbing/clock.js';
 import type { Monitor } from '../plumbing/monitor.js';
 import { explainRefusal, identityError, severalServersError, skewError } from '../redis/failures.js';

@@ -1,4 +1,4 @@
-import { dateScheme } from '../id/date-scheme.js';
+import { dateScheme } from './date-scheme.js';
 import { bitsOf, type Layout } from '../id/layout.js';
 import type { Scheme } from '../id/scheme.js';
 import { fields, invalid, matching, oneOf } from '../options/values.js';

@@ -13,17 +13,17 @@ import { BASE32, BASE62, DIGITS } from '../alphabets.js';
  *   {t}    any text; so is a part that only a later version knows
  */
 
-/** The characters that one place can hold; any one character; or any run of characters, which may be empty. */
-type Place = string | typeof ONE | typeof RUN;
+/** The characters that one position can hold; any one character; or any run of characters, which may be empty. */
+type Position = string | typeof ONE | typeof RUN;
 
 const [ONE, RUN] = [1, 2] as const;
 const MAX_DIGITS = 19;
 const ALPHABETS: Record<string, string> = { d: DIGITS, c: BASE32, a: BASE62, k: `${DIGITS}-` };
 
-const times = (count: number, place: Place): Place[] => new Array<Place>(count).fill(place);
+const times = (count: number, position: Position): Position[] => new Array<Position>(count).fill(position);
 
 /** Each way in which a part can be written. Only a number or a month has several: one for each length. */
-function waysOf(part: string): Place[][] {
+function waysOf(part: string): Position[][] {
   if (!part.startsWith('{')) return [[...part]];
   const [, kind = '', digits] = /^\{([a-z])(\d{1,3})\}$/.exec(part) ?? [];
   const [count, alphabet] = [Number(digits), ALPHABETS[kind]];
@@ -35,21 +35,21 @@ function waysOf(part: string): Place[][] {
   return ways;
 }
 
-function rowsOf(shape: string): Place[][] {
+function rowsOf(shape: string): Position[][] {
   return shape
     .split(/(\{[^{}]*\})/)
-    .reduce<Place[][]>(
+    .reduce<Position[][]>(
       (rows, part) => waysOf(part).flatMap((way) => rows.map((row) => [...row, ...way])),
       [[]],
     );
 }
 
-function shareCharacter(a: Place, b: Place): boolean {
+function shareCharacter(a: Position, b: Position): boolean {
   return typeof a !== 'string' || typeof b !== 'string' || [...a].some((character) => b.includes(character));
 }
 
-/** Walks both rows at once, over every pair of places that one text can reach. */
-function meet(a: readonly Place[], b: readonly Place[]): boolean {
+/** Walks both rows at once, over every pair of positions that one text can reach. */
+function meet(a: readonly Position[], b: readonly Position[]): boolean {
   const seen = new Set<number>();
   const walk = (i: number, j: number): boolean => {
     const pair = i * (b.length + 1) + j;

@@ -7,7 +7,7 @@ import { KeyedMutex } from '../../plumbing/mutex.js';
 import { Once } from '../../plumbing/once.js';
 import type { LedgerPage, LedgerRow, Reservation } from '../ledger.js';
 import { merge, shareOut, toEntry } from '../sql/rows.js';
-import { type Db, FROM_PRIMARY, highIn, Rows, type Settings } from './rows.js';
+import { type Db, FROM_PRIMARY, highIn, Rows, type MongoSettings } from './rows.js';
 
 const MAX_READS = 1000;
 /** The server gives up first, so that a locked row can be told from a silent server. */
@@ -38,7 +38,7 @@ export class LedgerCollection {
     }),
   );
 
-  constructor(db: Db, settings: Settings) {
+  constructor(db: Db, settings: MongoSettings) {
     this.#db = db;
     this.#limit = { maxTimeMS: Math.ceil(settings.timeoutMs * SERVERS_SHARE) };
     this.rows = new Rows(db, settings);

@@ -8,7 +8,7 @@ import { FORMAT_VERSION, highOf, toHex } from '../sql/rows.js';
 export type Db = mongo.Db;
 export type Session = mongo.ClientSession;
 
-export interface Settings {
+export interface MongoSettings {
   name: string;
   timeoutMs: number;
   disposable: boolean;
@@ -49,7 +49,7 @@ export class Rows {
 
   constructor(
     db: Db,
-    readonly settings: Settings,
+    readonly settings: MongoSettings,
   ) {
     // In a transaction, the driver uses that transaction's concerns in place of these.
     const durable = {

@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import { IdGenError, reasonOf, type IdGenErrorCode } from '../../errors.js';
 import type { Entry } from './rows.js';
-import type { Settings } from './settings.js';
+import type { SqlSettings } from './settings.js';
 
 /** For whoever finds the routine in the database. */
 export const ROUTINE_NOTE = 'Shows nestjs-idgen that the table of this name has existed.';
@@ -16,7 +16,7 @@ export interface Preparable {
 }
 
 /** SQL text, or the same with a faster form for a connection that can keep a statement prepared. */
-export type Script = string | { text(): string; form: Preparable; values: string[] };
+export type SqlScript = string | { text(): string; form: Preparable; values: string[] };
 
 export interface Connection {
   readonly socket: Socket;
@@ -24,7 +24,7 @@ export interface Connection {
   /** Whether a pooler lends it a session for each transaction. Known from the first reply on. */
   readonly isPooled?: boolean;
   /** Runs statements in one round trip, and gives the first column of all their rows. */
-  query(script: Script): Promise<string[]>;
+  query(script: SqlScript): Promise<string[]>;
   /** Says goodbye to the server, without waiting. */
   end(): void;
 }
@@ -67,8 +67,8 @@ export interface Dialect {
    * Gives a `Description`, as rows of `key=value`. It changes nothing, but fails if the table is there and lacks the
    * columns or rights that a write needs. A disposable table is not tried: it may vanish meanwhile. `schema` is the URL's.
    */
-  describe(settings: Settings, schema: string | undefined): string;
-  statements(settings: Settings, description: Description): Statements;
+  describe(settings: SqlSettings, schema: string | undefined): string;
+  statements(settings: SqlSettings, description: Description): Statements;
 }
 
 export type RunSql = (sql: string) => Promise<unknown>;
@@ -81,7 +81,7 @@ export interface CallersTransaction {
 }
 
 /** How later statements recognise one transaction. */
-export interface Identity {
+export interface TransactionIdentity {
   /** Holds only in that transaction. */
   condition: string;
   /** False if only a second statement can show that there was a transaction. */
@@ -111,7 +111,7 @@ export interface Statements {
   /** A durable transaction that deletes the rows of these names, and locks no other. */
   delete(nameHexes: readonly string[]): string;
   /** A durable transaction, whatever the server's defaults, that gives a cell for each entry. */
-  write(entries: readonly Entry[], lockWaitMs: number): Script;
+  write(entries: readonly Entry[], lockWaitMs: number): SqlScript;
   /** As `write`, in a caller's transaction. Writes and gives no cell unless `condition` holds and the proof's row exists. */
   writeIn(entries: readonly Entry[], proofHex: string | undefined, condition: string): string[];
   /** A condition that holds only inside a transaction. Undefined where one statement cannot tell. */
@@ -119,7 +119,7 @@ export interface Statements {
   /** A condition that holds for a user from whom row-level security may hide rows. */
   readonly hidesRows?: string;
   /** Learns which transaction this is. It sends its statements before it awaits anything. */
-  identify(transaction: CallersTransaction): Promise<Identity>;
+  identify(transaction: CallersTransaction): Promise<TransactionIdentity>;
   /** Whether all connections share one session, as on PGlite. A caller's transaction then blocks the ledger's own. */
   readonly hasOneSession: boolean;
   /** Whether a new row must be committed before a caller's transaction locks it. */

@@ -6,7 +6,7 @@ import {
   type CallersTransaction,
   classify,
   type Dialect,
-  type Identity,
+  type TransactionIdentity,
   type Statements,
 } from './dialect.js';
 import type { Reader } from './reader.js';
@@ -18,7 +18,7 @@ import type { Writer } from './writer.js';
 const RECENT_ROWS = 25_000;
 const ROW_SECURITY = `Row-level security hides rows from its user. ${SHOW_ALL_ROWS}`;
 
-interface Parts {
+interface Dependencies {
   table: string;
   disposable: boolean;
   dialect: Dialect;
@@ -31,7 +31,7 @@ interface Parts {
 class Joined {
   constructor(
     readonly transaction: CallersTransaction,
-    readonly identity: Identity,
+    readonly identity: TransactionIdentity,
   ) {}
 }
 
@@ -45,7 +45,7 @@ export class Gapless {
   /** MySQL writes with one statement and reads with a second. Two calls that mixed theirs would read the same number. */
   readonly #connections = new KeyedMutex();
 
-  constructor(private readonly parts: Parts) {}
+  constructor(private readonly parts: Dependencies) {}
 
   async join(given: unknown): Promise<unknown> {
     if (given instanceof Joined) return given;

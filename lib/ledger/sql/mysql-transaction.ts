@@ -1,6 +1,6 @@
 // MySQL and MariaDB show an ordinary user no transaction ID. So a transaction is known by its connection, and by how
 // many transactions that connection has begun and ended.
-import type { Identity, RunSql } from './dialect.js';
+import type { TransactionIdentity, RunSql } from './dialect.js';
 import { cellsOf, notInTransaction, valuesOf } from './transaction.js';
 
 export const IN_MARIADB_TRANSACTION = '(@@in_transaction OR NOT @@autocommit)';
@@ -15,19 +15,19 @@ const AUTOCOMMIT = 2;
 const countOf = (schema: string, events: string): string =>
   `CONCAT(CONNECTION_ID(), ':', (SELECT SUM(variable_value) FROM ${schema}.session_status WHERE ${events}))`;
 
-function identityOf(expression: string, cell: string | undefined): Identity {
+function identityOf(expression: string, cell: string | undefined): TransactionIdentity {
   const [, connection] = /^(\d+):\d+$/.exec(cell ?? '') ?? [];
   if (!connection) throw notInTransaction();
   return { condition: `${expression} = '${cell}'`, isOpen: true, connection };
 }
 
-export async function identifyOnMariaDb(run: RunSql): Promise<Identity> {
+export async function identifyOnMariaDb(run: RunSql): Promise<TransactionIdentity> {
   const expression = `IF(${IN_MARIADB_TRANSACTION}, ${countOf('information_schema', BOUNDARIES)}, '')`;
   return identityOf(expression, cellsOf(await run(`SELECT ${expression} AS \`id\``))[0]);
 }
 
 /** On MySQL a write can test only for rollbacks. Commits show in SHOW STATUS, and a transaction in a reply's status. */
-export async function identifyOnMysql(run: RunSql, table: string | undefined): Promise<Identity> {
+export async function identifyOnMysql(run: RunSql, table: string | undefined): Promise<TransactionIdentity> {
   const expression = countOf('performance_schema', ROLLBACKS);
   const boundaries = async (): Promise<string> =>
     valuesOf(await run(`SHOW SESSION STATUS WHERE ${BOUNDARIES}`)).join();

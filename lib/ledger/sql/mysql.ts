@@ -3,7 +3,7 @@ import { ROUTINE_NOTE, type Description, type Dialect, type Statements } from '.
 import { loadMysql } from './mysql-driver.js';
 import { identifyOnMariaDb, identifyOnMysql, IN_MARIADB_TRANSACTION } from './mysql-transaction.js';
 import { FORMAT_VERSION, type Entry } from './rows.js';
-import type { Settings } from './settings.js';
+import type { SqlSettings } from './settings.js';
 
 const quoted = (table: string): string => table.replace(/\w+/g, '`$&`');
 const bytes = (hex: string): string => `X'${hex}'`;
@@ -22,7 +22,7 @@ function wanted(entries: readonly Entry[]): string {
 const NOW = `CAST(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000 AS CHAR)`;
 
 function statements(
-  { table: name, disposable }: Settings,
+  { table: name, disposable }: SqlSettings,
   { mariadb, returning, snapshots, cluster }: Description,
 ): Statements {
   const table = quoted(name);

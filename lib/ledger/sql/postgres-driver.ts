@@ -1,6 +1,6 @@
 import { Socket } from 'node:net';
 import type { Client, ClientConfig, QueryArrayResult } from 'pg';
-import { missingPeer, type Connect, type Connection, type Preparable, type Script } from './dialect.js';
+import { missingPeer, type Connect, type Connection, type Preparable, type SqlScript } from './dialect.js';
 import { KEEP_TEXT } from './transaction.js';
 import { keepParameters, readTls } from './url.js';
 
@@ -39,7 +39,7 @@ class PostgresConnection implements Connection {
   }
 
   /** Settings and prepared statements belong to a session, so there are none behind a pooler. */
-  async query(script: Script): Promise<string[]> {
+  async query(script: SqlScript): Promise<string[]> {
     if (typeof script === 'string') return this.#run(script);
     const { form, values, text } = script;
     if (form === this.#prepared) {

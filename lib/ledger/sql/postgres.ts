@@ -8,7 +8,7 @@ import {
 } from './dialect.js';
 import { loadPostgres } from './postgres-driver.js';
 import { FORMAT_VERSION, type Entry } from './rows.js';
-import type { Settings } from './settings.js';
+import type { SqlSettings } from './settings.js';
 import { cellsOf } from './transaction.js';
 
 /** "idgen" in ASCII. */
@@ -89,7 +89,7 @@ function begin(timeoutMs: number, lockWait: number | 'DEFAULT' = 'DEFAULT'): str
     SET LOCAL lock_timeout = ${lockWait}`;
 }
 
-function describe({ table, timeoutMs, disposable }: Settings, urlSchema: string | undefined): string {
+function describe({ table, timeoutMs, disposable }: SqlSettings, urlSchema: string | undefined): string {
   const [name, schema] = table.split('.').reverse();
   const first = schema ?? urlSchema;
   // A table that is already on the search path stays in use when the URL names a schema.

@@ -1,10 +1,10 @@
 import { performance } from 'node:perf_hooks';
 import { IdGenError, reasonOf, type IdGenErrorCode } from '../../errors.js';
 import { type Alarm, clearAlarm, idleTimer, setAlarm } from '../../plumbing/deadline.js';
-import { classify, type Connection, type Dialect, type Failure, type Script } from './dialect.js';
+import { classify, type Connection, type Dialect, type Failure, type SqlScript } from './dialect.js';
 import { mysql } from './mysql.js';
 import { postgres } from './postgres.js';
-import type { Settings } from './settings.js';
+import type { SqlSettings } from './settings.js';
 import type { Database } from './url.js';
 
 const DIALECTS = { postgres, mysql };
@@ -63,7 +63,7 @@ interface Job {
 export class Session {
   /** Makes a disposable table again, when a script finds it missing. */
   remake?: string;
-  readonly #settings: Settings;
+  readonly #settings: SqlSettings;
   /** Where the latest connection went. */
   #database?: Database;
   #link?: Link;
@@ -76,7 +76,7 @@ export class Session {
   #alarm?: Alarm;
   #isClosed = false;
 
-  constructor(settings: Settings) {
+  constructor(settings: SqlSettings) {
     this.#settings = settings;
   }
 
@@ -86,7 +86,7 @@ export class Session {
   }
 
   /** A function is asked for its script when the connection is free for it. */
-  run(script: Script | (() => Script)): Promise<string[]> {
+  run(script: SqlScript | (() => SqlScript)): Promise<string[]> {
     return this.#enqueue((link) => this.#query(link, typeof script === 'function' ? script() : script));
   }
 
@@ -122,7 +122,7 @@ export class Session {
     return new IdGenError(code, `${message} ${advice}`, { address, table, ...facts });
   }
 
-  async #query(link: Link, script: Script): Promise<string[]> {
+  async #query(link: Link, script: SqlScript): Promise<string[]> {
     const { connection, dialect } = link;
     try {
       return await connection.query(script);

@@ -15,7 +15,7 @@ export interface SqlLedgerOptions {
   disposable?: boolean | string;
 }
 
-export interface Settings {
+export interface SqlSettings {
   /** Asked for each new connection. */
   database(): Promise<Database>;
   table: string;
@@ -47,7 +47,7 @@ async function askForUrl(source: () => unknown): Promise<unknown> {
   }
 }
 
-export function readSettings(url: SqlLedgerUrl, options: unknown): Settings {
+export function readSettings(url: SqlLedgerUrl, options: unknown): SqlSettings {
   const given = read(OPTIONS, options ?? {}, 'sqlLedger');
   const { table = 'idgen_ledger', timeoutMs = 3000, disposable = false } = given;
   const settings = { table, timeoutMs, disposable };

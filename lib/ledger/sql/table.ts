@@ -7,7 +7,7 @@ import { Gapless } from './gapless.js';
 import { Reader } from './reader.js';
 import { toEntry } from './rows.js';
 import { IN_TESTS, RESTORE_TABLE, Session } from './session.js';
-import type { Settings } from './settings.js';
+import type { SqlSettings } from './settings.js';
 import { Writer } from './writer.js';
 
 /** For this long, `place` and `now` answer from what `open` has learnt. Later the address may lead elsewhere. */
@@ -26,7 +26,7 @@ interface Inspected extends Pick<Described, 'dialect' | 'description'> {
   sql: Statements;
 }
 
-interface Parts {
+interface OpenTable {
   sql: Statements;
   reader: Reader;
   writer: Writer;
@@ -35,23 +35,23 @@ interface Parts {
 
 /** The ledger's table, from its first use until `close`. */
 export class LedgerTable {
-  readonly #settings: Settings;
+  readonly #settings: SqlSettings;
   readonly #main: Session;
   /** Connects only when a row is locked. */
   readonly #spare: Session;
   readonly #opening = new Once(() => this.#prepare());
-  #parts?: Parts;
+  #parts?: OpenTable;
   #latest?: Promise<Described | undefined>;
   #hasToldTime = false;
 
-  constructor(settings: Settings) {
+  constructor(settings: SqlSettings) {
     this.#settings = settings;
     this.#main = new Session(settings);
     this.#spare = new Session(settings);
   }
 
   /** Succeeds once: a table that vanishes later is an error, unless it is disposable. */
-  open(): Promise<Parts> {
+  open(): Promise<OpenTable> {
     return this.#opening.run();
   }
 
@@ -75,7 +75,8 @@ export class LedgerTable {
     reservations: readonly NamedReservation[],
     proof: string,
   ): Promise<bigint[]> {
-    const draw = ({ gapless }: Parts): Promise<bigint[]> => gapless.reserve(transaction, reservations, proof);
+    const draw = ({ gapless }: OpenTable): Promise<bigint[]> =>
+      gapless.reserve(transaction, reservations, proof);
     return this.#parts ? draw(this.#parts) : this.open().then(draw);
   }
 
@@ -188,7 +189,7 @@ export class LedgerTable {
     return !description.table || createFunction !== undefined;
   }
 
-  async #prepare(): Promise<Parts> {
+  async #prepare(): Promise<OpenTable> {
     const [{ table, disposable }, main, spare] = [this.#settings, this.#main, this.#spare];
     // Looking first spares the user the right to create: IF NOT EXISTS needs it even when the table exists.
     const found = await this.#inspect();

@@ -9,7 +9,7 @@ const SEARCH_WAIT_MS = 10;
 /** The rows that are known to be locked share this wait in each round. */
 const ROUND_WAIT_MS = 250;
 
-interface Waiter extends Entry {
+interface PendingWrite extends Entry {
   /** The `performance.now()` after which it no longer waits for a locked row. */
   giveUpAt: number;
   resolve(high: bigint): void;
@@ -17,11 +17,11 @@ interface Waiter extends Entry {
 }
 
 /** All the waiters for one row, as one reservation. */
-interface Job extends Entry {
-  waiters: Waiter[];
+interface RowWrite extends Entry {
+  waiters: PendingWrite[];
 }
 
-function addWaiter(jobs: Map<string, Job>, waiter: Waiter): void {
+function addWaiter(jobs: Map<string, RowWrite>, waiter: PendingWrite): void {
   const { nameHex, floor, size } = waiter;
   const job = jobs.get(nameHex);
   if (!job) return void jobs.set(nameHex, { nameHex, floor, size, waiters: [waiter] });
@@ -30,19 +30,19 @@ function addWaiter(jobs: Map<string, Job>, waiter: Waiter): void {
 }
 
 /** In the order in which their rows are locked. */
-function jobsOf(waiters: readonly Waiter[]): Job[] {
-  const jobs = new Map<string, Job>();
+function jobsOf(waiters: readonly PendingWrite[]): RowWrite[] {
+  const jobs = new Map<string, RowWrite>();
   for (const waiter of waiters) addWaiter(jobs, waiter);
   return [...jobs.values()].sort(byName);
 }
 
-function settle({ nameHex, waiters }: Job, cell: string | undefined): void {
+function settle({ nameHex, waiters }: RowWrite, cell: string | undefined): void {
   const high = readCell(nameHex, cell);
   if (high instanceof IdGenError) waiters.forEach(({ reject }) => reject(high));
   else shareOut(high, waiters).forEach((share, at) => waiters[at]?.resolve(share));
 }
 
-function rejectAll(jobs: Iterable<Job>, error: unknown): void {
+function rejectAll(jobs: Iterable<RowWrite>, error: unknown): void {
   for (const { waiters } of jobs) for (const { reject } of waiters) reject(error);
 }
 
@@ -54,14 +54,14 @@ function rejectAll(jobs: Iterable<Job>, error: unknown): void {
  */
 export class Writer {
   /** Each waiter is answered by itself, as some of a batch may have to wait for a lock. */
-  readonly #batches = new Gatherer<Waiter, void>(
+  readonly #batches = new Gatherer<PendingWrite, void>(
     (take) => this.#sendBatch(take).then(() => []),
     BATCH_HEX_LENGTH,
     ({ nameHex }) => weightOf(nameHex),
   );
   /** Parts of batches that may hold a locked row. */
-  readonly #suspects: Job[][] = [];
-  readonly #locked = new Map<string, Job>();
+  readonly #suspects: RowWrite[][] = [];
+  readonly #locked = new Map<string, RowWrite>();
   /** The locked row that is being tried. */
   #trying?: string;
   #isRetrying = false;
@@ -83,12 +83,12 @@ export class Writer {
   }
 
   /** Sends those who came while a row was being tried back to the main connection, now that the row is free. */
-  #release({ nameHex }: Job): void {
+  #release({ nameHex }: RowWrite): void {
     for (const waiter of this.#locked.get(nameHex)?.waiters ?? []) void this.#batches.add(waiter);
     this.#locked.delete(nameHex);
   }
 
-  async #send(session: Session, jobs: () => readonly Job[], lockWaitMs: number): Promise<void> {
+  async #send(session: Session, jobs: () => readonly RowWrite[], lockWaitMs: number): Promise<void> {
     const cells = await session.run(() => this.sql.write(jobs(), lockWaitMs));
     if (cells.length !== jobs().length) {
       throw session.error('STATE_MISMATCH', 'the table does not hold one row for each name');
@@ -96,9 +96,9 @@ export class Writer {
     jobs().forEach((job, index) => settle(job, cells[index]));
   }
 
-  async #sendBatch(take: () => readonly Waiter[]): Promise<void> {
-    let batch: Job[] | undefined;
-    const jobs = (): Job[] => (batch ??= jobsOf(take()));
+  async #sendBatch(take: () => readonly PendingWrite[]): Promise<void> {
+    let batch: RowWrite[] | undefined;
+    const jobs = (): RowWrite[] => (batch ??= jobsOf(take()));
     try {
       await this.#send(this.main, jobs, BATCH_WAIT_MS);
     } catch (error) {
@@ -108,7 +108,7 @@ export class Writer {
     }
   }
 
-  #setAside(batch: readonly Job[], error: IdGenError): void {
+  #setAside(batch: readonly RowWrite[], error: IdGenError): void {
     if (batch.length > 1) {
       const half = batch.length >> 1;
       this.#suspects.push(batch.slice(0, half), batch.slice(half));
@@ -137,7 +137,7 @@ export class Writer {
     this.#isRetrying = false;
   }
 
-  async #retryBatch(batch: readonly Job[], lockWaitMs: number): Promise<void> {
+  async #retryBatch(batch: readonly RowWrite[], lockWaitMs: number): Promise<void> {
     try {
       await this.#send(this.spare, () => batch, lockWaitMs);
       for (const job of batch) this.#release(job);

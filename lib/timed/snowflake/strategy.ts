@@ -1,5 +1,5 @@
 import { slotsOf } from '../../id/layout.js';
-import { MIN_SLOTS, scheduleOf } from '../../id/schedule.js';
+import { MIN_SLOTS, scheduleOf } from '../schedule.js';
 import { bitScheme } from '../../id/scheme.js';
 import { fields, invalid, whole } from '../../options/values.js';
 import { checkKeys, NUMBER_OPTIONS, numberFormat } from '../../generators/number-format.js';

@@ -1,5 +1,5 @@
 import { type Layout, originsOf, spareSlotOf } from '../../id/layout.js';
-import { type Schedule, scheduleOf } from '../../id/schedule.js';
+import { type Schedule, scheduleOf } from '../schedule.js';
 import type { Grant, Stream } from '../stream.js';
 
 /** The right, for ever, to one shard for the times from `startMs` up to `endMs`. */

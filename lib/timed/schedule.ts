@@ -1,4 +1,4 @@
-import { type Layout, slotsOf, spareSlotOf } from './layout.js';
+import { type Layout, slotsOf, spareSlotOf } from '../id/layout.js';
 
 /** A ticket lasts about this long. Part of the stored format, like the rest of this file. */
 const WINDOW_MS = 2 ** 17;

@@ -1,6 +1,6 @@
-import { type Layout, MAX_ID, originsOf } from './layout.js';
-import type { Scheme } from './scheme.js';
-import { WORD } from './words.js';
+import { type Layout, MAX_ID, originsOf } from '../id/layout.js';
+import type { Scheme } from '../id/scheme.js';
+import { WORD } from '../id/words.js';
 
 const DATE_DIGITS = 15;
 
