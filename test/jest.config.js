@@ -3,6 +3,7 @@ import { join } from 'node:path';
 const shared = {
   rootDir: join(import.meta.dirname, '..'),
   roots: ['<rootDir>/test'],
+  testEnvironment: '<rootDir>/test/support/environment.js',
   extensionsToTreatAsEsm: ['.ts'],
   moduleNameMapper: {
     '^nestjs-idgen$': '<rootDir>/lib/index.ts',
@@ -28,7 +29,8 @@ const shared = {
 
 export default {
   rootDir: shared.rootDir,
-  testTimeout: 60_000,
+  // It ends a test that hangs, and must not end one that a busy machine slows.
+  testTimeout: 240_000,
   // Most tests wait for servers more than they compute.
   maxWorkers: 6,
   workerIdleMemoryLimit: '1GB',

@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fakeClockEnv, writeClock } from './clock.js';
 import { Daemon, freePort, LOOPBACK, type Command, type Server } from './daemon.js';
 import { findProgram, run } from './find.js';
+import { fromTemplate } from './template.js';
 
 export interface DatabaseServer extends Server {
   /** Crashes it, and keeps its data. */
@@ -64,8 +65,9 @@ export async function startPostgres(options: PostgresOptions = {}): Promise<Post
     run(join(dirname(path), name), args.split(' '), { ...user, cwd: daemon.folder });
   const backUp = (from: number, folder: string): Promise<unknown> =>
     runTool('pg_basebackup', `-D ${folder} -h ${LOOPBACK} -p ${from} -U postgres -c fast --no-sync`);
-  if (original) await backUp(original.port, 'data');
-  else await runTool('initdb', '-D data -U postgres -A trust -E UTF8 --no-locale --no-sync');
+  const make = (): Promise<unknown> =>
+    runTool('initdb', '-D data -U postgres -A trust -E UTF8 --no-locale --no-sync');
+  await (original ? backUp(original.port, 'data') : fromTemplate(path, data, make));
   const rules = `host all,replication postgres ${LOOPBACK}/32 trust\nhost all all ${LOOPBACK}/32 scram-sha-256\n`;
   await writeFile(join(data, 'pg_hba.conf'), rules);
   const port = await freePort();
@@ -105,7 +107,9 @@ export async function startMariaDb(moreArgs: string[] = [], env?: Command['env']
     '--innodb-log-file-size=8M',
   ];
   const setup = ['--auth-root-authentication-method=normal', '--skip-test-db', '--skip-name-resolve'];
-  await run(join(dirname(path), '../bin/mariadb-install-db'), [...shared, ...setup]);
+  await fromTemplate(path, join(folder, 'data'), () =>
+    run(join(dirname(path), '../bin/mariadb-install-db'), [...shared, ...setup]),
+  );
   return serveMysql(daemon, path, [...shared, ...moreArgs], '', env);
 }
 
@@ -113,8 +117,13 @@ export async function startMariaDb(moreArgs: string[] = [], env?: Command['env']
 export async function startMysql(): Promise<DatabaseServer> {
   const path = await findProgram('mysql');
   const daemon = await Daemon.create('mysql');
-  const shared = ['--no-defaults', `--datadir=${daemon.folder}/data`, '--innodb-redo-log-capacity=8M'];
-  await run(path, [...shared, '--initialize-insecure', `--user=${userInfo().username}`]);
+  const data = join(daemon.folder, 'data');
+  const shared = ['--no-defaults', `--datadir=${data}`, '--innodb-redo-log-capacity=8M'];
+  await fromTemplate(path, data, () =>
+    run(path, [...shared, '--initialize-insecure', `--user=${userInfo().username}`]),
+  );
+  // It holds the server's UUID, which no two may share.
+  await rm(join(data, 'auto.cnf'));
   const root = `CREATE USER IF NOT EXISTS root@'${LOOPBACK}';\nGRANT ALL ON *.* TO root@'${LOOPBACK}' WITH GRANT OPTION;\n`;
   return serveMysql(daemon, path, [...shared, '--mysqlx=OFF', '--performance-schema=OFF'], root);
 }

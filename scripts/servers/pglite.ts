@@ -1,6 +1,7 @@
 // PostgreSQL with nothing to install: PGlite, in this process's memory, behind a port on loopback.
 import { once } from 'node:events';
 import { createServer, type Socket } from 'node:net';
+import { setFlagsFromString } from 'node:v8';
 import { PGlite } from '@electric-sql/pglite';
 import { freePort, LOOPBACK, type Server } from './daemon.js';
 
@@ -28,6 +29,8 @@ async function* messagesOf(socket: Socket): AsyncGenerator<Buffer> {
  * The pglite-socket package hands it over in the middle of a statement, which fails under concurrent requests.
  */
 export async function startPglite(): Promise<Server> {
+  // To optimise PGlite's WebAssembly takes more time than so short a life can win back.
+  setFlagsFromString('--liftoff-only');
   const database = await PGlite.create();
   let lastTurn = Promise.resolve();
 

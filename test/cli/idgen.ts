@@ -4,11 +4,16 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { pathToFileURL } from 'node:url';
 import { manifest, root } from '../package/workspace.js';
+import { bundled } from '../support/bundle.js';
+
+/** The tests of the package and of the guides run it as it is shipped. */
+const COMMAND = await bundled(pathToFileURL(join(root, manifest.bin.idgen)));
 
 /** Starts the built command. It has no REDIS_URL unless the test gives one. */
 export function start(args: string[], env: Record<string, string> = {}) {
-  const child = spawn(process.execPath, [join(root, manifest.bin.idgen), ...args], {
+  const child = spawn(process.execPath, [COMMAND, ...args], {
     env: { ...process.env, REDIS_URL: undefined, ...env },
   });
   // It may end before it has read everything.

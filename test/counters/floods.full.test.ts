@@ -1,17 +1,17 @@
 // Floods at full size, on real Redis and real databases.
 import { setImmediate } from 'node:timers';
-import { fileURLToPath } from 'node:url';
 import { createIdGen } from 'nestjs-idgen/core';
 import { sqlLedger } from 'nestjs-idgen/sql';
 import { run } from '../../scripts/servers/find.js';
 import { TcpProxy } from '../../scripts/servers/proxy.js';
 import { times } from '../contract/stores.js';
 import { atEnd, redisServer } from '../redis/server.js';
+import { bundled } from '../support/bundle.js';
 import { useMariaDb, usePostgres } from '../support/use-database.js';
 import { sleep, until } from '../support/wait.js';
 import { newDatabase } from './sql-site.js';
 
-const FLOOD = fileURLToPath(new URL('flood.ts', import.meta.url));
+const FLOOD = await bundled(new URL('flood.ts', import.meta.url));
 
 const quiet = { log() {}, warn() {}, debug() {} };
 const generators = { t: { strategy: 'counter' }, u: { strategy: 'uuid' } } as const;
@@ -21,7 +21,7 @@ const databases = { PostgreSQL: usePostgres(), MariaDB: useMariaDb() };
 async function flood(name: keyof typeof databases | 'redis', job: object) {
   const ledger = name === 'redis' ? name : (await newDatabase(databases[name].url)).url;
   const argument = JSON.stringify({ ...job, ledger, redis: (await redisServer()).url });
-  const { stdout } = await run(process.execPath, ['--expose-gc', '--import', 'tsx', FLOOD, argument]);
+  const { stdout } = await run(process.execPath, ['--expose-gc', FLOOD, argument]);
   return JSON.parse(stdout.trim().split('\n').at(-1)!);
 }
 

@@ -1,20 +1,20 @@
 import { execFile } from 'node:child_process';
 import { once } from 'node:events';
-import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { beforeEach, describe, expect, test } from '@jest/globals';
 import pg from 'pg';
 import type { Ledger } from '../../lib/ledger/ledger.js';
+import { bundled } from '../support/bundle.js';
 import { expectToTile, ledgerContract, READ, TEN } from './contract.js';
 import { ALL_DATABASES, PASSWORD, useDatabase } from './databases.js';
 import { expectFailure } from './failure.js';
 
-const WORKER = fileURLToPath(new URL('worker.ts', import.meta.url));
+const WORKER = await bundled(new URL('worker.ts', import.meta.url));
 
 /** Starts a process for each list of names, sets all off together, and waits until they end by themselves. */
 async function runWorkers(url: string, rounds: number, nameLists: string[][]) {
   const runs = nameLists.map((names) =>
-    promisify(execFile)(process.execPath, ['--import', 'tsx', WORKER, url, String(rounds), ...names]),
+    promisify(execFile)(process.execPath, [WORKER, url, String(rounds), ...names]),
   );
   await Promise.all(runs.map((run) => Promise.race([once(run.child.stdout!, 'data'), run])));
   for (const { child } of runs) child.stdin!.end();

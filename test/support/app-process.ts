@@ -3,17 +3,17 @@ import { once } from 'node:events';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import {
   fakeClockEnv,
   type FakedClocks,
   tidyAfterFakeClock,
   writeClock,
 } from '../../scripts/servers/clock.js';
+import { bundled } from './bundle.js';
 import { nowMs, until } from './wait.js';
 import type { Job, News, Report } from './worker/job.js';
 
-const WORKER = fileURLToPath(new URL('worker/main.ts', import.meta.url));
+const WORKER = new URL('worker/main.ts', import.meta.url);
 
 /** The code that answers an unsafe change of settings. */
 export const REFUSAL = 'STATE_MISMATCH';
@@ -67,8 +67,8 @@ export class AppProcess {
   /** Starts the operating system's process: at first, and again after `kill`. */
   async spawn(): Promise<void> {
     this.state = 'loading';
-    this.child = fork(WORKER, {
-      execArgv: ['--import', 'tsx'],
+    this.child = fork(await bundled(WORKER), {
+      execArgv: [],
       env: this.env,
       serialization: 'advanced',
       stdio: ['ignore', 'ignore', 'pipe', 'ipc'],

@@ -1,5 +1,6 @@
 import { fork, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
+import { bundled } from '../../support/bundle.js';
 import { nowMs } from '../../support/wait.js';
 import type { Erasure, Request } from './books.js';
 import type { Answer, Order } from './worker.js';
@@ -21,7 +22,7 @@ export class Workers {
   constructor(private readonly urls: string[]) {}
 
   async add(): Promise<void> {
-    const child = fork(new URL('worker.ts', import.meta.url), this.urls, { execArgv: ['--import', 'tsx'] });
+    const child = fork(await bundled(new URL('worker.ts', import.meta.url)), this.urls, { execArgv: [] });
     this.started.push(child);
     const [first] = await Promise.race([once(child, 'message'), once(child, 'exit')]);
     if (first !== 'ready') throw new Error(`A process ended with ${first} at its boot.`);
