@@ -57,7 +57,7 @@ async function joinModules(): Promise<void> {
     external: (name) => !name.startsWith('.') && !isAbsolute(name),
     treeshake: false,
     // The compiler's helpers read `this` at the top level.
-    context: 'void 0',
+    context: '(void 0)',
   });
   for (const file of await filesIn('dist/esm', '.js')) await rm(join(root, file));
   await bundle.write({
