@@ -32,7 +32,7 @@ async function afterChangeOfHost(aheadMs: number) {
   const runtime = await time.finish(Runtime.open(settings, { log() {}, debug() {}, warn() {} }));
   origin = 1;
   await time.run(70_000);
-  return { runtime, ids: new IdGen(runtime) };
+  return { time, runtime, ids: new IdGen(runtime) };
 }
 
 // The lower of the two shards is preferred, and one of these gives that to host 0.
@@ -44,3 +44,12 @@ it.each([0, 40_000, 80_000])(
     await runtime.close();
   },
 );
+
+it('renews its ticket, although it holds one that ends in an hour', async () => {
+  const { time, ids, runtime } = await afterChangeOfHost(HOUR_MS);
+  for (let seconds = 0; seconds < 400; seconds += 10) {
+    expect(Math.abs(ids.parseId(ids.nextSync()).timestamp - time.nowMs)).toBeLessThan(10);
+    await time.run(10_000);
+  }
+  await runtime.close();
+});

@@ -62,19 +62,19 @@ export class TicketKeeper {
   /** How long IDs would go on if every host went away now. */
   coverMs(): number {
     const nowMs = Math.max(this.reachedMs, this.time.earliestMs(this.clock.monotonicMs()));
-    return Math.max(0, this.tickets.endMs - nowMs);
+    return this.tickets.coverMs(nowMs);
   }
 
   /** Renews if an ID at `timeMs` leaves too little cover. */
   keepCovered(timeMs: number): void {
-    if (this.tickets.endMs - timeMs < RENEW_AT_COVER_MS) void this.renew();
+    if (this.tickets.coverMs(timeMs) < RENEW_AT_COVER_MS) void this.renew();
   }
 
   /** Doubles the slots in hand. The extra tickets are not renewed: they lapse unless demand goes on. */
   widen(): void {
     const { clock } = this;
     if (clock.monotonicMs() < this.widenAt) return;
-    const held = this.tickets.countAt(this.reachedMs);
+    const held = this.tickets.at(this.reachedMs).length;
     if (held >= MAX_SLOTS_HELD) return;
     this.widenAt = Infinity;
     void this.ask(Math.min(held, MAX_SLOTS_HELD - held), MIN_AGE_MS.widen)

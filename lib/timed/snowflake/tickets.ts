@@ -14,8 +14,6 @@ export class Tickets {
   /** By shard, so that IDs rise within a millisecond. */
   private held: Ticket[] = [];
   private readonly schedule: Schedule;
-  /** The end of the latest ticket. */
-  endMs = 0;
 
   constructor(private readonly layout: Layout) {
     this.schedule = scheduleOf(layout);
@@ -42,7 +40,6 @@ export class Tickets {
       if (slot <= spareSlotOf(this.layout) || slot === orderedSlot) continue;
       const [startMs, endMs] = [next * ticketMs, (next + slots) * ticketMs];
       granted.push({ shard: slot * originsOf(this.layout) + origin, startMs, endMs });
-      this.endMs = Math.max(this.endMs, endMs);
     }
     this.held = [...this.held, ...granted]
       .filter(({ endMs }) => endMs > nowMs)
@@ -53,12 +50,22 @@ export class Tickets {
   /** The lowest shard above `shard` that this process may use at `timeMs`. */
   shardAbove(shard: number, timeMs: number): number | undefined {
     for (const ticket of this.held) {
-      if (ticket.shard > shard && ticket.startMs <= timeMs && timeMs < ticket.endMs) return ticket.shard;
+      if (ticket.shard > shard && holdsAt(ticket, timeMs)) return ticket.shard;
     }
     return undefined;
   }
 
-  countAt(timeMs: number): number {
-    return this.held.filter(({ endMs }) => endMs > timeMs).length;
+  /** The tickets that hold at `timeMs`. One from a host whose clock was ahead may have yet to start. */
+  at(timeMs: number): Ticket[] {
+    return this.held.filter((ticket) => holdsAt(ticket, timeMs));
   }
+
+  /** How long they last from `timeMs` on. */
+  coverMs(timeMs: number): number {
+    return Math.max(0, ...this.at(timeMs).map(({ endMs }) => endMs - timeMs));
+  }
+}
+
+function holdsAt({ startMs, endMs }: Ticket, timeMs: number): boolean {
+  return startMs <= timeMs && timeMs < endMs;
 }
