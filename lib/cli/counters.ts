@@ -94,12 +94,13 @@ export const forget: Command = {
     if (givenTag === undefined || flags.scope === undefined)
       throw usageError('Give a tag and a scope: idgen forget invoice --scope acme.');
     const [tag, scope] = [readTag(givenTag), readScope(flags.scope)];
-    await withCounters(tag, flags, output, async (ids) => {
+    const erase = async (ids: IdGen): Promise<void> => {
       if (optionsOf(flags).ledger !== 'redis') await list(ids, tag, { scope }, output);
       if (!flags.yes) return;
       await ids.forget(tag, { scope });
       await output.rows([{ scope, erased: true }], () => `Nothing is left of the scope ${quote(scope)}.`);
-    });
+    };
+    await withCounters(tag, flags, output, erase, !flags.yes);
     if (!flags.yes)
       output.warning(
         'Nothing was erased. If no app will call this scope again, add --yes. A later call would repeat its numbers.',

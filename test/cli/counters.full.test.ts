@@ -81,6 +81,8 @@ it('takes no tag from the ledger in use when it reads a copy', async () => {
   ];
   for (const command of commands)
     expect(await idgen([...command, ...file], { input })).toMatchObject({ code: 0 });
+  const unconfirmed = await idgen(['forget', 'ticket', '--scope', 'a', ...file]);
+  expect(unconfirmed.stderr).toContain('Nothing was erased');
   expect(await ids.next('note', { values: { branch: 'BER' } })).toMatch(/-002$/);
   expect([await ids.health(), await ids.next('ticket').finally(ids.close)]).toMatchObject([
     { ledger: { up: true } },
