@@ -95,7 +95,10 @@ export class Batcher {
     await Promise.allSettled([this.lastCall]);
   }
 
-  /** For a flight. The calls that it leaves out fail now: they would take the numbers of later calls, and then time out. */
+  /**
+   * How many numbers a flight should still ask for. Calls with less than `marginMs` left fail now. Else they would take
+   * the numbers that are meant for later calls, and then time out.
+   */
   stillWanted(flight: Flight, marginMs: number): number {
     const dueMs = performance.now() + marginMs;
     if (flight === this.flights[0]) this.failDueBy(dueMs);
@@ -135,7 +138,10 @@ export class Batcher {
     return Math.min(this.waiters.missing, MAX_REQUESTED) > this.requested && this.flights.length < limit;
   }
 
-  /** The pause lets more calls join: those of this moment, or while a request is out, all of this turn of the loop. */
+  /**
+   * Sends after a short pause, so that more calls can join. With no request in flight, the pause ends as soon as the
+   * running code does. Else it lasts for this turn of the event loop.
+   */
   private schedule(): void {
     if (this.scheduled || !this.maySend()) return;
     this.scheduled = true;
@@ -178,7 +184,10 @@ export class Batcher {
     this.restIfDone();
   }
 
-  /** The flights that no longer wait for an earlier one, and any that have overtaken them, by their numbers. */
+  /**
+   * Removes the answered flights at the front of the list, and any later one that got lower numbers than one of those.
+   * Returns them in the order of their numbers.
+   */
   private takeLanded(): Flight[] {
     const { flights } = this;
     if (!flights[0]?.runs) return [];
@@ -197,7 +206,7 @@ export class Batcher {
     this.requested -= count;
     if (failure) this.waiters.failWhile((waiter) => waiter.ordinal <= ordinal, failure.error);
     for (const run of runs) {
-      // It ran before a request that was sent earlier, and its numbers come too late.
+      // Higher numbers have been handed out already. These are dropped, so that IDs never go down.
       if (overlaps && this.lastRun && run.first <= this.lastRun.first) continue;
       this.lastRun = run;
       // Numbers above those of a later request were drawn after that was sent, so they may serve its calls too.

@@ -18,7 +18,7 @@ export class Gate {
   hold<Result>(ready: Promise<void>, call: () => Promise<Result>): Promise<Result> {
     this.held++;
     let isLate = false;
-    // In an array, the call's promise is not waited for.
+    // The call's promise is wrapped in an array, so that the next call need not wait for this one's IDs.
     const made = Promise.allSettled([ready, this.last]).then(([outcome]) => {
       if (--this.held === 0) this.onEmpty();
       if (outcome.status === 'rejected') throw outcome.reason;

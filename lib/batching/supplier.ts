@@ -18,7 +18,7 @@ export interface Supplier {
   readonly maxInFlight?: number;
   /** Gets some of `count` numbers, or none: the batcher then asks again. */
   supply(count: number, batch: Batch): Promise<readonly Run[]>;
-  /** What holds it up now, where that is not the `lastError` of the batch. */
+  /** The error for calls that reach their deadline, if the batch has no `lastError`. */
   whyLate?(): IdGenError | undefined;
   /** Gets ready at boot. Tags that share the supplier each call it. */
   open?(): Promise<void>;

@@ -107,7 +107,7 @@ export class Waiters {
     });
   }
 
-  /** The oldest calls, as far as one request with the first one's `atLeast` can serve them. */
+  /** The calls from `first` on that can share its request: none of them has a higher `atLeast`. */
   sharingAtLeast(first: Waiter): { last: Waiter; missing: number } {
     const isMet = ({ atLeast }: Waiter): boolean =>
       atLeast === undefined || atLeast <= (first.atLeast ?? -1n);

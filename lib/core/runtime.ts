@@ -28,7 +28,10 @@ export class Runtime {
   private readonly timed: TimedIds;
   private closing: Promise<void> | undefined = undefined;
 
-  /** Resolves once every declared tag can be served. Without `preload`, tickets and ranges wait for a first call. With `onlyReads`, no tag changes its ledger. */
+  /**
+   * Resolves once every declared tag can be served. Without `preload`, tickets and ranges wait for a first call.
+   * With `onlyReads`, a copy of the ledger takes no tag over from the original.
+   */
   static async open(
     settings: Settings,
     log: Log,

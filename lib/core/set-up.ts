@@ -12,7 +12,10 @@ import { LOOK } from '../timed/stream.js';
 import type { Settings } from './settings.js';
 import type { Stores } from './stores.js';
 
-/** Why a host is down, where that will not come right by itself. The ledger can serve for one that is unfit, so that comes last. */
+/**
+ * The error of a host that will not come back by itself. That of an unfit Redis is given only if there is no other,
+ * because the ledger can serve in its place.
+ */
 export function refusalOf(hosts: readonly Host[]): IdGenError | undefined {
   const refusals = errorsOf(hosts).filter((error) => !mayPass(error));
   return refusals.find(({ facts }) => !facts.unfit) ?? refusals[0];

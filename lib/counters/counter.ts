@@ -25,7 +25,7 @@ import type { Clock } from '../plumbing/clock.js';
 import { type Deadline, TIMEOUT } from '../plumbing/deadline.js';
 import type { OpaqueScopes } from './opaque-scopes.js';
 
-/** A mark that was this long on its way is read again. Else a stall of Redis would make the try slow, and cost its numbers. */
+/** A mark whose reply took this long is read again. Else a stall of Redis would count as a slow try, whose numbers may be dropped. */
 const SLOW_READ_MS = 250;
 
 /** What all counters of one tag share. */
@@ -74,7 +74,7 @@ export class Counter implements Supplier {
   private isTakenOver: boolean;
   private isUsed = false;
 
-  /** A call's series may have another start, and periods of another length, than its tag. */
+  /** `rule` and `periodMs` are given where a call's series differs from its tag. */
   constructor(
     readonly setup: CounterSetup,
     scope: string,
@@ -185,6 +185,7 @@ export class Counter implements Supplier {
       startedAt = clock.monotonicMs();
       known = await this.readMark();
     }
+    // The mark ages while the setting is pinned, so that ends this try.
     if (!safeguards.pins.isBound(tag)) return safeguards.pins.bind(tag).then(() => []);
     // Redis may have been away for a while. A number that comes after its call's deadline would be a gap.
     const wanted = batch.stillWanted?.(ledger.retryPolicy.marginMs) ?? count;

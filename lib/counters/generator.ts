@@ -12,7 +12,7 @@ import type { Moment } from './periods.js';
 import { auditScope, forgetScope, listCounters } from './stored-counters.js';
 import type { DatedCounter, TagCounters } from './tag-counters.js';
 
-/** Shows the date of a call, unless its numbers come with a later one. */
+/** Prints numbers with the call's date. A run from a later period brings its own. */
 export function formatterAt(moment: Moment | undefined, formatter: Formatter): Formatter {
   if (!moment) return formatter;
   return {
@@ -146,7 +146,7 @@ export class CountingGenerator extends Generator {
     await counter.raise(used, deadline);
   }
 
-  /** Whether the tag's pattern is new, and not its first. Only pinning it shows if the scopes have their own. */
+  /** Whether the tag's pattern replaces an earlier one, and is not pinned yet. It may clash with a scope's own pattern. */
   private followsOtherPattern(call: Call): boolean {
     const { safeguards, tag, ledger } = this.counters.setup;
     if (ledger.store === 'redis' || !this.counters.seriesOf(call) || safeguards.pins.isBound(tag))

@@ -169,7 +169,7 @@ export class HighWaterMark {
     void this.exchange(used);
   }
 
-  /** Called as the exchange is sent. */
+  /** Its line for lua/mark.lua. From now on, a read or a raise begins a new exchange. */
   toLine(): string {
     this.next = undefined;
     return `${this.used} ${this.field}`;

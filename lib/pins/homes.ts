@@ -10,8 +10,8 @@ import { LedgerBinding, VERIFY_MS } from './ledger-binding.js';
 import type { Pins } from './pins.js';
 
 const RECENT_TAGS = 10_000;
-/** Set in a Redis whose namespace no release before format 3 has used. */
-const BORN = 'pin:born';
+/** This field is set in a Redis whose namespace no release before format 3 has used. */
+const NO_OLDER_APPS = 'pin:born';
 
 /** Whether a tag's counters may have numbers under `ledger: 'redis'`, or in the blocks of an earlier release. */
 export type RedisPast = 'never' | 'maybe' | 'certainly';
@@ -37,8 +37,8 @@ export class Homes {
   readonly binding: LedgerBinding;
   private readonly declared = new Map<string, Home>();
   private readonly undeclared = new LruCache<Home>(RECENT_TAGS);
-  /** Whether every app that has used the namespace in Redis says which tags it counts there. */
-  private isBorn = false;
+  /** Whether no earlier release has used the namespace in Redis. Its apps did not note which tags they counted there. */
+  private hasNoOlderApps = false;
 
   constructor(
     tags: readonly string[],
@@ -65,24 +65,24 @@ export class Homes {
 
   /** Throws what refuses this app, and writes nothing. The first call must come before Redis gets its state. */
   async check(): Promise<void> {
-    await this.learningAge.run();
+    await this.checkingForOlderApps.run();
     if (this.defaultCounts) await this.binding.checkDefault(DEFAULT_TAG);
     await Promise.all([...this.declared.keys()].map((tag) => this.binding.check(tag)));
   }
 
-  private readonly learningAge = new Once(async () => {
-    const [formats, born] = await Promise.all([this.fields.ask('format'), this.fields.ask(BORN)]);
-    this.isBorn = formats.length > 0 && formats.every((format, at) => !format || born[at]);
+  private readonly checkingForOlderApps = new Once(async () => {
+    const [formats, flags] = await Promise.all([this.fields.ask('format'), this.fields.ask(NO_OLDER_APPS)]);
+    this.hasNoOlderApps = formats.length > 0 && formats.every((format, at) => !format || flags[at]);
   });
 
   async open(counts: boolean): Promise<void> {
     const { ledger } = this;
-    // Redis can lose its clock key alone, and then looks new. So the ledger remembers a namespace that was not.
+    // Redis can lose its clock key alone, and then looks new. So the ledger remembers that older apps have been there.
     if (ledger && counts) {
       const row = ledger.row('older redis');
-      const hasHosts = (await this.fields.ask(BORN)).length > 0;
-      if (await ledger.recall(row)) this.isBorn = false;
-      else if (!this.isBorn && hasHosts) await ledger.raise(row, 1n);
+      const hasHosts = (await this.fields.ask(NO_OLDER_APPS)).length > 0;
+      if (await ledger.recall(row)) this.hasNoOlderApps = false;
+      else if (!this.hasNoOlderApps && hasHosts) await ledger.raise(row, 1n);
     }
     await this.writeFields();
     await Promise.all([...this.declared.values()].map((home) => home.run()));
@@ -116,14 +116,15 @@ export class Homes {
 
   private async writeFields(): Promise<void> {
     if (this.defaultCounts) await this.binding.bindDefault();
-    if (this.isBorn) await this.fields.ask(BORN, () => '3');
+    if (this.hasNoOlderApps) await this.fields.ask(NO_OLDER_APPS, () => '3');
   }
 
   private async bind(home: Home): Promise<void> {
     try {
       if (!this.declared.has(home.tag)) await this.binding.checkDefault(home.tag);
       const hasCounted = await this.binding.bind(home.tag);
-      if (hasCounted !== undefined) home.past = hasCounted ? 'certainly' : this.isBorn ? 'never' : 'maybe';
+      if (hasCounted !== undefined)
+        home.past = hasCounted ? 'certainly' : this.hasNoOlderApps ? 'never' : 'maybe';
       home.isRefused = false;
     } catch (error) {
       this.refuse(home, error);

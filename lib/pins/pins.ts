@@ -30,7 +30,7 @@ export class Pins {
   private readonly store: LedgerPins | RedisPins;
   private readonly older: OlderPins;
   private reading: Reading | undefined = undefined;
-  /** Those of the reading, and those that have yet to be moved. */
+  /** The stored pins, and older ones that have yet to be moved. */
   private all: Pin[] = [];
   /** The declarations whose setting is pinned, and not refused. */
   private bound = new Set<string>();
@@ -111,17 +111,17 @@ export class Pins {
     return pin && !this.refusalOf(tag) ? this.reading?.claim?.(pin) : undefined;
   }
 
-  /** Whether every process that pins a new pattern for the tag will learn that its scopes have patterns of their own. */
+  /** Whether the ledger notes that calls of the tag give a `series`. An app that brings a new pattern needs to know. */
   hasSeries(tag: string): boolean {
     return this.reading?.withSeries?.has(tag) ?? false;
   }
 
-  /** What makes `hasSeries` true. */
+  /** The row that holds that note. */
   seriesRow(tag: string): NamedReservation | undefined {
     return this.store instanceof LedgerPins ? this.store.seriesRow(tag) : undefined;
   }
 
-  /** To be called before a scope's pattern is pinned. The reading that follows has every pattern that came before. */
+  /** Writes that note, before a scope's pattern is pinned. Then it reads the tag's patterns, so none is missed. */
   async bindSeries(tag: string): Promise<void> {
     if (!this.isBound(tag)) await this.bind(tag);
     const row = this.seriesRow(tag);
@@ -158,10 +158,10 @@ export class Pins {
   /** After a loss of state. Redis gets back what this app knows. What the ledger has lost is bound again when it is used. */
   async recheck(): Promise<void> {
     if (this.isEmpty) return;
-    this.losses++;
     const own = this.all.filter(({ tag }) => this.bound.has(tag));
     if (this.store instanceof RedisPins && own.length > 0) await this.store.restore(own);
     await this.reload();
+    this.losses++;
   }
 
   /** The pins of these tags. It writes nothing. */
@@ -197,7 +197,7 @@ export class Pins {
     }
   }
 
-  /** It is younger than all others, whatever the clock says. */
+  /** The new pin's time is later than that of all others, whatever the clock says. */
   private newPin(owner: string): Pin | undefined {
     const setting = this.declared.get(owner);
     const sinceMs = Math.max(this.clock.wallMs(), (this.all.at(-1)?.sinceMs ?? 0) + 1);

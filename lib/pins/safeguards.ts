@@ -11,7 +11,10 @@ import { describeSetting, type Setting, UNDECLARED } from './pin.js';
 import { Pins } from './pins.js';
 
 const RECHECK_MS = 1000;
-/** With no database, an app can bind on a Redis that has just lost its pins, and learn only later that its own clash. */
+/**
+ * With no database, the pins are read again this often. An app may have pinned its setting just after Redis lost the
+ * older pins. It finds the clash once another app has put them back.
+ */
 const WATCH_MS = 10_000;
 
 /** What must be remembered of a declaration. */

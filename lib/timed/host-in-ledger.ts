@@ -60,7 +60,10 @@ export class HostInLedger implements Host {
     if (this.time instanceof AppsClock) void this.time.beat();
   }
 
-  /** A fallback whose clock is ahead goes by Redis's time. Any time is safe here, and a later one would stay in all IDs. */
+  /**
+   * As the fallback, a ledger whose clock is ahead uses Redis's time. IDs never go down, so its own time would carry over
+   * into all later IDs. The row keeps them unique with either.
+   */
   timeMs(): number {
     const [ownMs, redisMs = Infinity] = [this.time.nowMs(), this.standsInFor?.timeMs()];
     return ownMs > redisMs + WARN_SKEW_MS ? redisMs : ownMs;
@@ -136,7 +139,10 @@ export class HostInLedger implements Host {
     return { ...grant, count, waitMs: 0, tick, position };
   }
 
-  /** A row is ahead through demand, which a pause cures, or through a clock, which must stop nothing. */
+  /**
+   * Slows this process down while the row is ahead of the time. It does not stop it: the cause may be a clock that was
+   * wrong, and then the row stays ahead for long.
+   */
   private pace({ name, perTick }: Stream, size: number, rowMs: number): void {
     const aheadMs = rowMs - this.timeMs() - LEAD_MS;
     if (aheadMs <= 0) return;
