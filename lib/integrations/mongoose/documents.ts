@@ -22,19 +22,21 @@ const collected = new FinalizationRegistry<string>((key) => byKey.get(key)?.dere
 
 /** Fills a document and its subdocuments. A number whose scope has changed since it was drawn is drawn again. */
 export function fillDocument(marks: Marks, document: Document, shape: Shape): Promise<void> | undefined {
-  const unstored = draws.get(document)?.filter(({ ref }) => isNew(ref.object, document)) ?? [];
-  for (const { ref } of unstored.filter(isStale)) Reflect.set(ref.object, ref.field.property, undefined);
-  const [gapless, empty] = marks.split(
-    marks.emptyIn(document, shape, [], true).filter((ref) => isWritten(document, ref)),
-  );
-  const filled =
-    draws.has(document) || empty.some(({ field }) => field.readsObject)
-      ? fillAndRemember(marks, document, empty, unstored)
-      : empty.length > 0
-        ? fillWithOthers(marks, empty)
-        : undefined;
+  const unstored = draws.get(document)?.filter(({ ref }) => isNew(ref.object, document));
+  for (const { ref } of unstored?.filter(isStale) ?? [])
+    Reflect.set(ref.object, ref.field.property, undefined);
+  let isLate = shape.variantFor(document).fields.some(({ when }) => when);
+  const empty: Found[] = [];
+  for (const ref of marks.emptyIn(document, shape, [], true)) {
+    if (!isWritten(document, ref)) continue;
+    if (marks.isLate(ref)) isLate = true;
+    else empty.push(ref);
+  }
+  let filled: Promise<void> | undefined;
+  if (unstored || empty.some(({ field }) => field.readsObject))
+    filled = fillAndRemember(marks, document, empty, unstored ?? []);
+  else if (empty.length > 0) filled = fillWithOthers(marks, empty);
   // A document is known by its key, which may be among those fields.
-  const isLate = gapless.length > 0 || shape.variantFor(document).fields.some(({ when }) => when);
   return isLate ? Promise.resolve(filled).then(() => expectWrite(marks, document)) : filled;
 }
 
@@ -56,21 +58,21 @@ async function fillAndRemember(
   collected.register(document, key);
 }
 
-const waiting = new WeakMap<Marks, { refs: Found[]; drawn: Promise<Map<Found, Value>> }>();
+const waiting = new WeakMap<Marks, { refs: Found[]; filled: Promise<void> }>();
 
 /** `insertMany` validates each document by itself. Those that ask at the same moment share one call for each tag. */
 function fillWithOthers(marks: Marks, empty: Found[]): Promise<void> {
   let batch = waiting.get(marks);
   if (!batch) {
     const refs: Found[] = [];
-    const drawn = Promise.resolve().then(async () => {
+    const filled = Promise.resolve().then(async () => {
       waiting.delete(marks);
-      return new Map(await fetchIds(marks.source, refs));
+      for (const [ref, id] of await fetchIds(marks.source, refs)) write(ref, id);
     });
-    waiting.set(marks, (batch = { refs, drawn }));
+    waiting.set(marks, (batch = { refs, filled }));
   }
   for (const ref of empty) batch.refs.push(ref);
-  return batch.drawn.then((ids) => empty.forEach((ref) => write(ref, ids.get(ref) as Value)));
+  return batch.filled;
 }
 
 /** False if a concurrent call has filled the field meanwhile. */

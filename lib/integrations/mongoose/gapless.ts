@@ -116,7 +116,7 @@ export function insertNumbered(
     const noted = documents.get(marks)?.get(String(Reflect.get(sent, '_id'))) ?? [];
     // `bulkWrite` sends the document itself, or a copy that is a document too.
     const document = noted.findLast((one) => one !== sent) ?? noted[0];
-    const own = document ? marks.split(marks.emptyIn(document, root))[0] : refs;
+    const own = document ? marks.lateIn(document, root) : refs;
     if (own.length !== refs.length)
       throw refusal(field, 'a subdocument with nothing but a gapless number is not stored. Give it a value.');
     // Only `connection.transaction` does this by itself. Without it, a second try would be an update of nothing.

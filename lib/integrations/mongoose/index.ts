@@ -3,7 +3,7 @@ import type { EntityClass } from '../../entities/assign.js';
 import type { IdService } from '../../entities/source.js';
 import { IdGenError, quote } from '../../errors.js';
 import { fillDocument } from './documents.js';
-import { ALWAYS, checkInternals, watchCollection } from './internals.js';
+import { ALWAYS, checkInternals, isWatched, watchCollection } from './internals.js';
 import { Marks, schemasByPrototype } from './marks.js';
 import { type NestedClasses, setClasses, Shape } from './shape.js';
 import { checkReplacement, guardConnection, preparationsOf, type Write } from './writes.js';
@@ -36,6 +36,7 @@ export function withGeneratedIds<S extends Schema>(
     const root = shapeOf(
       (model.baseModelName ? model.db.model(model.baseModelName) : model).schema as Schema,
     );
+    if (isWatched(model)) return root;
     watchCollection(model, (collection) => preparationsOf(marks, root, collection));
     guardConnection(model, marks, root);
     return root;
@@ -54,8 +55,7 @@ export function withGeneratedIds<S extends Schema>(
   schema.static(
     'bulkSave',
     async function (this: Model<unknown>, documents: Document[], options?: SessionOption) {
-      const lacksNumber = (document: Document): boolean =>
-        marks.split(marks.emptyIn(document, watch(this)))[0].length > 0;
+      const lacksNumber = (document: Document): boolean => marks.lateIn(document, watch(this)).length > 0;
       if (options?.session)
         for (const document of documents.filter(lacksNumber)) document.$session(options.session);
       return Reflect.apply(Model.bulkSave, this, [documents, options]) as unknown;

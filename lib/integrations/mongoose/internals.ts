@@ -46,6 +46,10 @@ export type Preparations = Record<string, (args: unknown[], send: () => unknown)
 
 const fronts = new WeakSet<object>();
 
+export function isWatched({ collection }: Model<unknown>): boolean {
+  return fronts.has(collection);
+}
+
 /**
  * Every write of a model ends at its collection, after all casts, setters, defaults and hooks. No hook sees it in
  * that form. Other models may share the collection, so the model gets a front of its own.
@@ -55,7 +59,6 @@ export function watchCollection(
   preparations: (collection: mongo.Collection) => Preparations,
 ): void {
   const { collection } = model;
-  if (fronts.has(collection)) return;
   const methods = new Map<string | symbol, Method>();
   for (const [name, prepare] of Object.entries(preparations(collection as unknown as mongo.Collection))) {
     methods.set(name, async (...args) =>

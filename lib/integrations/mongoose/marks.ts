@@ -1,7 +1,7 @@
 // Finds the empty marked fields in a document, or in the plain data that stands for one.
 import { types } from 'node:util';
 import { Document, type Schema } from 'mongoose';
-import { emptyFieldsOf, type FieldRef, gaplessOf, needsId } from '../../entities/fill.js';
+import { emptyFieldsOf, type FieldRef, needsId } from '../../entities/fill.js';
 import {
   type GeneratedField,
   generatedFieldsOf,
@@ -24,6 +24,8 @@ export interface Found extends FieldRef {
 export const schemasByPrototype = new WeakMap<object, Schema>();
 
 export class Marks {
+  /** The gapless tags of the shapes that have been checked. */
+  private readonly gapless = new Set<GeneratedField['tag']>();
   private readonly unnamed = new WeakMap<Shape, readonly GeneratedField[]>();
 
   constructor(readonly source: IdService) {}
@@ -44,13 +46,11 @@ export class Marks {
     return found;
   }
 
-  /** The fields that are numbered in a transaction, as the write is sent: gapless ones and those with `when`. And the others. */
-  split<Ref extends FieldRef>(refs: Ref[]): [late: Ref[], others: Ref[]] {
-    const late = new Set(gaplessOf(this.source, refs));
-    for (const ref of refs) if (ref.field.when) late.add(ref);
-    return late.size > 0
-      ? [refs.filter((ref) => late.has(ref)), refs.filter((ref) => !late.has(ref))]
-      : [[], refs];
+  /** Whether the field is numbered in a transaction, as the write is sent. Gapless ones and those with `when` are. */
+  readonly isLate = ({ field }: FieldRef): boolean => field.when !== undefined || this.gapless.has(field.tag);
+
+  lateIn(document: unknown, root: Shape): Found[] {
+    return this.emptyIn(document, root).filter(this.isLate);
   }
 
   /** Refuses a mark that the schema cannot keep. */
@@ -62,6 +62,7 @@ export class Marks {
         throw misuse(label, `the schema ${state}. Declare it with @Prop({ type: ${SCHEMA_TYPES[as]} }).`);
       }
       const { gapless, caseSensitive } = this.source.describe(tag);
+      if (gapless) this.gapless.add(tag);
       if (gapless && property === '_id')
         throw misuse(
           label,

@@ -27,8 +27,8 @@ export function preparationsOf(marks: Marks, root: Shape, collection: mongo.Coll
     const empty: FieldRef[] = [];
     const inserts: Insert[] = [];
     for (const write of writes) {
-      const [gapless, others] = marks.split(emptyFieldsIn(marks, root, write));
-      for (const ref of others) empty.push(ref);
+      const gapless: FieldRef[] = [];
+      for (const ref of emptyFieldsIn(marks, root, write)) (marks.isLate(ref) ? gapless : empty).push(ref);
       if (!gapless[0]) continue;
       if (!write.document)
         throw refusal(
@@ -147,9 +147,7 @@ function checkOperation(connection: Connection, { model: given, skipValidation, 
   if (update && !Array.isArray(update)) write.update = { ...update, $set: { ...update, ...update.$set } };
   const isValidated = write.document && !skipValidation;
   // Validation fills all but the gapless fields.
-  const [empty] = isValidated
-    ? marks.split(marks.emptyIn(write.document, root))[0]
-    : emptyFieldsIn(marks, root, write);
+  const [empty] = isValidated ? marks.lateIn(write.document, root) : emptyFieldsIn(marks, root, write);
   if (empty)
     throw refusal(empty.field, `a connection's bulkWrite runs no hook. Use ${model.modelName}.bulkWrite.`);
 }
