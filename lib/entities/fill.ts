@@ -85,7 +85,8 @@ export async function fillFields(
   const drawn = await fetchIds(source, refs.filter(needsId), write);
   const gapless = write.unstored && new Set(gaplessOf(source, refs));
   for (const [ref, id] of drawn) {
-    fillUntilRollback(ref, id, ref.field.when || gapless?.has(ref) ? write.unstored : undefined);
+    if (ref.field.when || gapless?.has(ref)) fillUntilRollback(ref, id, write.unstored);
+    else fillField(ref, id);
   }
 }
 

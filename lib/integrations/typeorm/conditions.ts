@@ -26,10 +26,11 @@ const MAIN_TABLE_OR_BRACKET = new RegExp(`[()]|\\b(?:FROM|UPDATE)\\s${TABLE}`, '
 
 /** Gives each parameter that the statement compares with one of these columns its stored form. */
 export function storeParameters(builder: Builder, link: Link): [string, ObjectLiteral] {
-  const [sql, parameters] = [builder.getQuery(), builder.getParameters()];
-  // The values of an insert have passed their transformers.
+  const sql = builder.getQuery();
+  // The values of an insert have passed their transformers. `getParameters` would only copy them, which is slow.
   const isPlainInsert = sql.startsWith('INSERT') && !sql.includes('SELECT') && !APP_PARAMETER.test(sql);
-  if (isPlainInsert) return [sql, parameters];
+  if (isPlainInsert) return [sql, builder.expressionMap.parameters];
+  const parameters = builder.getParameters();
   const columns = link.columns.filter(
     (each) => each.mayShowText() && sql.includes(each.column.entityMetadata.tableName),
   );

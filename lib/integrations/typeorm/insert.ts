@@ -1,6 +1,6 @@
 // Listeners see rows but not statements. What depends on the statement is done here, around the builder.
 import type { InsertResult } from 'typeorm';
-import { gaplessOf, isBlank, needsId } from '../../entities/fill.js';
+import { gaplessOf, isBlank, isEmpty, needsId } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
 import { IdColumn } from './columns.js';
 import { keepStoredValues, type Lookup, lookupOf, mayConflict, readStored } from './conflict.js';
@@ -11,10 +11,13 @@ import type { Link } from './link.js';
 import { type Cell, cellsOf, type Mark, rowsOf, type Table, tableOf } from './marks.js';
 import { listedColumns } from './stored-view.js';
 
-/** One row, as the statement holds it. */
+/** A marked column of one row, as the statement holds it. */
 interface Sent {
-  cells: Cell[];
-  values: unknown[];
+  cell: Cell;
+  /** The place of its row in the statement. */
+  index: number;
+  value: unknown;
+  /** How to read it back, if the row may meet a stored one. */
   lookup?: Lookup;
 }
 
@@ -71,11 +74,11 @@ export async function execute(link: Link, builder: Insert, table: Table, run: Ru
   keepStoredValues(link.dataSource, builder, table);
   const runner = runnerOf(builder);
   if (!link.isChecked) await link.check(runner);
-  const empty = rowsOf(builder).map((row) => {
-    const cells = cellsOf(table.metadata, row);
-    return cells.every(isBlank) ? cells : cells.filter(isBlank);
-  });
-  const gapless = gaplessOf(link.ids, table.marks).length > 0 ? gaplessOf(link.ids, empty.flat()) : [];
+  const isGapless = gaplessOf(link.ids, table.marks).length > 0;
+  // The usual insert is filled after its listeners, and need not know which cells were empty.
+  const isUsual = !isGapless && builder.expressionMap.callListeners && !mayConflict(builder);
+  const empty = isUsual ? [] : rowsOf(builder).map((row) => cellsOf(table.metadata, row).filter(isBlank));
+  const gapless = gaplessOf(link.ids, empty.flat());
   const wasted = mayConflict(builder) && gapless.find(needsId);
   if (wasted) {
     throw refusal(
@@ -123,39 +126,40 @@ async function send(
   // merged the results into them. It does that by position, which is wrong once a row is skipped or reordered.
   const rows = rowsOf(builder);
   const conflicts = mayConflict(builder);
-  let sent: Sent[] = [];
+  let sent: Sent[] | undefined;
   running.set(builder, () => {
-    sent = rows.map((row) => {
+    const all: Sent[] = (sent = []);
+    rows.forEach((row, index) => {
       const cells = cellsOf(table.metadata, row);
       const lookup = conflicts ? lookupOf(dataSource, builder, table.metadata, row, cells) : undefined;
-      return { cells, values: cells.map((cell) => valueToSend(builder, cell)), lookup };
+      for (const cell of cells) all.push({ cell, index, value: valueToSend(builder, cell), lookup });
     });
   });
   const result = await run();
-  if (sent.length !== rows.length) throw unsupported('made the statement of an insert in another way');
+  // TypeORM makes no statement for an empty list.
+  if (rows.length === 0) return result;
+  if (!sent) throw unsupported('made the statement of an insert in another way');
 
-  const lookups = conflicts ? sent.flatMap(({ lookup }) => lookup ?? []) : [];
-  const stored = conflicts ? await readStored(dataSource, builder, table.metadata, lookups) : undefined;
-  const unstored =
-    runner?.isTransactionActive && !conflicts ? link.transactions.unstoredIn(runner) : undefined;
-  sent.forEach(({ cells, values, lookup }, index) => {
-    const found = lookup ? stored?.get(lookup) : values;
-    cells.forEach((cell, at) => {
-      const wasEmpty = empty[index]?.some(({ column }) => column === cell.column);
-      // An ID that was drawn for a row that was skipped names nothing.
-      const value = found ? found[at] : wasEmpty ? undefined : values[at];
-      // Under `save` with no listeners, these maps are the only way from here to the entities.
-      if (!callListeners && wasEmpty) result.generatedMaps[index] ??= {};
-      report(result, index, cell, value);
-    });
-    unstored?.stored(cells);
-  });
+  const lookups = new Set(conflicts ? sent.flatMap(({ lookup }) => lookup ?? []) : []);
+  const stored = conflicts ? await readStored(dataSource, builder, table.metadata, [...lookups]) : undefined;
+  for (const { cell, index, value, lookup } of sent) {
+    const wasEmpty = empty[index]?.some(({ column }) => column === cell.column);
+    // Under `save` with no listeners, these maps are the only way from here to the entities.
+    if (!callListeners && wasEmpty) result.generatedMaps[index] ??= {};
+    const found = lookup && stored?.get(lookup);
+    if (found) report(result, index, cell, found[lookup.cells.indexOf(cell)]);
+    // An ID that was drawn for a row that was skipped names nothing.
+    else report(result, index, cell, lookup && wasEmpty ? undefined : value);
+  }
+  if (runner?.isTransactionActive && !conflicts)
+    link.transactions.unstoredIn(runner).stored(sent.map(({ cell }) => cell));
   return result;
 }
 
 function valueToSend(builder: Insert, cell: Cell): unknown {
-  if (isDue(builder, cell)) throw unsupported(`inserts a row while ${cell.field.label} is still empty`);
   const value: unknown = cell.object[cell.field.property];
+  if (isEmpty(value) && isDue(builder, cell))
+    throw unsupported(`inserts a row while ${cell.field.label} is still empty`);
   IdColumn.of(cell.column)?.checkFit(value);
   return value;
 }
