@@ -61,6 +61,9 @@ export function isRounded(value: unknown): boolean {
   return typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER;
 }
 
+/** Turns what a driver gives into the type of the field. */
+export const CONVERT = { string: String, bigint: BigInt, number: Number };
+
 /** Gives a loaded value back, unless it has lost digits. */
 export function exact<T>(label: string, value: T): T {
   if (!isRounded(value)) return value;

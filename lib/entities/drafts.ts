@@ -8,7 +8,7 @@ import { type GeneratedField, refusal } from './generated-id.decorator.js';
  */
 export type WillStore = (property: string, value: unknown, partly: (related: object) => object) => unknown;
 
-/** Runs `when`. A guess could leave a final row with no number, so all that it reads of an ORM's row must be known. */
+/** Runs `when`. It fails if `when` reads a value that is not known: a guess could leave a final row with no number. */
 export function isFinal(field: GeneratedField, row: object, willStore?: WillStore): boolean {
   const answer: unknown = willStore ? askOfKnown(field, row, willStore) : field.when?.(row);
   if (typeof answer === 'boolean' || answer === null) return answer === true;
@@ -39,7 +39,7 @@ function askOfKnown(field: GeneratedField, row: object, willStore: WillStore): u
 
 const turns = new WeakMap<object, Promise<unknown>>();
 
-/** A row's lock does not keep its own transaction out. So the updates of drafts in one transaction take turns. */
+/** Runs one transaction's updates of drafts one after the other. A row's lock makes only other transactions wait. */
 export function inTurn<T>(transaction: object, update: () => Promise<T>): Promise<T> {
   const turn = Promise.resolve(turns.get(transaction)).then(update, update);
   turns.set(transaction, turn);

@@ -1,4 +1,7 @@
 // How marked fields get their IDs, for `assign` and for every ORM.
+// So that two writes cannot deadlock, each goes in this order: it locks the stored drafts that it updates, draws its
+// other IDs, and takes all its gapless numbers in one statement. An integration must give all fields of a write at once.
+import { inspect } from 'node:util';
 import { together } from '../batching/together.js';
 import { changedNumber, isFinal, type WillStore } from './drafts.js';
 import { type GeneratedField, refusal } from './generated-id.decorator.js';
@@ -45,12 +48,21 @@ export function isBlank({ object, field }: FieldRef): boolean {
 
 /** Whether a write must give this field an ID. Every ORM asks here, both to fill and to refuse. */
 export function needsId(ref: FieldRef): boolean {
-  return isBlank(ref) && (!ref.field.when || isFinal(ref.field, ref.row ?? ref.object, ref.willStore));
+  return isBlank(ref) && !isDraft(ref);
+}
+
+function isDraft({ field, object, row = object, willStore }: FieldRef): boolean {
+  return field.when !== undefined && !isFinal(field, row, willStore);
+}
+
+/** What the field's functions give, as text. If a hook changes this after the draw, the ID no longer fits its row. */
+export function readingOf(ref: FieldRef): string {
+  return isDraft(ref) ? 'draft' : inspect(readOptions(ref.field, ref.row ?? ref.object), { sorted: true });
 }
 
 /**
- * For the update of a `when` field. If the stored row has a number, the object shows it, and may give no other.
- * Gives whether the row has one.
+ * For the update of a `when` field. If the stored row has a number, this puts it on the object, refuses any other
+ * value, and gives true.
  */
 export function keepStored(ref: FieldRef, stored: unknown, unstored?: UnstoredNumbers): boolean {
   if (isEmpty(stored)) return false;
@@ -96,7 +108,7 @@ function fillUntilRollback(ref: FieldRef, id: Value, unstored: UnstoredNumbers |
   unstored?.onRollback(() => takeBack(ref, id, ref.field.when && before));
 }
 
-/** Fills the keys that depend on nothing. A scope may be such a key, as that of an order is for its lines. */
+/** Keys are filled first, because a scope may be one: an order's lines may be numbered by the order's key. */
 export async function fillKeys(source: IdSource, refs: readonly FieldRef[]): Promise<void> {
   const keys = refs.filter((ref) => ref.isKey && !ref.field.readsObject && needsId(ref));
   const gapless = new Set(gaplessOf(source, keys));
@@ -159,13 +171,8 @@ function tooFew(field: GeneratedField): never {
   throw refusal(field, 'nextMany gave fewer IDs than it was asked for.');
 }
 
-/** A field joins only the latest batch of its counter, so that rows of mixed dates are numbered in their order. */
+/** Groups fields that share a call. Each joins only its counter's latest batch, so rows are numbered in their order. */
 function batchesOf<Ref extends FieldRef>(source: IdSource, refs: readonly Ref[]): Batch<Ref>[] {
-  const field = refs[0]?.field;
-  // The usual write has one marked field, which reads nothing from its object.
-  if (field && !field.readsObject && refs.every((ref) => ref.field === field)) {
-    return [{ field, options: {}, details: '', refs: [...refs] }];
-  }
   const batches: Batch<Ref>[] = [];
   const latest = new Map<string, Batch<Ref>>();
   // Most fields read nothing from their object, and need no key for each one.

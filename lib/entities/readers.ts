@@ -1,4 +1,4 @@
-import { inspect, types } from 'node:util';
+import { types } from 'node:util';
 import { quote } from '../errors.js';
 import { SERIES_FIELDS, type SeriesOptions } from '../options/call.js';
 import { type GeneratedField, READERS, refusal } from './generated-id.decorator.js';
@@ -33,12 +33,7 @@ export function readOptions(field: GeneratedField, object: object, source?: IdSo
   return options;
 }
 
-/** What the field's functions give, as text. If it changes after the draw, the ID no longer fits its row. */
-export function readingOf(field: GeneratedField, row: object): string {
-  return inspect(readOptions(field, row), { sorted: true });
-}
-
-/** A relation that is not loaded would else give a bare `TypeError`, which names no entity. */
+/** A relation that is not loaded would otherwise give a bare `TypeError`, which names no entity. */
 function run(field: GeneratedField, name: (typeof READERS)[number], object: object): unknown {
   try {
     return field[name]?.(object);

@@ -19,13 +19,13 @@ import {
   hasParentTable,
   hookFlush,
   isInTable,
+  type UnstoredIn,
 } from './internals.js';
 import { blankMarksOf, type MarkRef, marksInTable, toDatabase } from './marks.js';
-import type { UnstoredIn } from './transactions.js';
 
 /**
  * Fills entities just before their rows are inserted: after their `beforeCreate` hooks, and inside the flush's
- * transaction. Were this not run, the driver's hook would refuse the empty fields.
+ * transaction. If MikroORM ever passes this by, `NativeWrites` refuses the empty fields.
  */
 export class FlushSubscriber implements EventSubscriber {
   private readonly hooked = new WeakSet<UnitOfWork>();
@@ -114,7 +114,7 @@ export class FlushSubscriber implements EventSubscriber {
   private async fill(refs: MarkRef[], ctx: object | undefined): Promise<void> {
     const unstored = this.unstoredIn(ctx);
     await fillFields(this.source, refs, { transaction: ctx, unstored });
-    // The next try may be in another scope.
+    // After a rollback the entity may be flushed again, in another scope.
     for (const ref of refs.filter(({ field }) => field.readsObject && !field.when)) {
       const id: unknown = Reflect.get(ref.object, ref.field.property);
       unstored?.onRollback(() => takeBack(ref, id));

@@ -4,10 +4,9 @@ import type { IdService } from '../../entities/source.js';
 import { checkCollations } from './collations.js';
 import { mapColumns } from './columns.js';
 import { FlushSubscriber } from './flush.js';
-import { entitiesOf, hookQueryBuilders, hookWrites, isSqlDriver } from './internals.js';
+import { entitiesOf, followTransactions, hookQueryBuilders, hookWrites, isSqlDriver } from './internals.js';
 import { marksOf } from './marks.js';
 import { builderChecksFor, NativeWrites } from './native.js';
-import { followTransactions } from './transactions.js';
 
 export { IdColumnType } from './types.js';
 

@@ -15,7 +15,8 @@ import {
   type UnitOfWork,
   Utils,
 } from '@mikro-orm/core';
-import { replaceMethod, unsupportedOrm } from '../../entities/internals.js';
+import { internalsOf } from '../../entities/internals.js';
+import { UnstoredNumbers } from '../../entities/unstored.js';
 
 export type Rows = Dictionary | Dictionary[];
 export type Change = ChangeSet<object>;
@@ -53,13 +54,7 @@ export function isSqlDriver(driver: object): driver is SqlDriver {
   return 'createQueryBuilder' in driver;
 }
 
-function replace<Args extends unknown[], Result>(
-  owner: object,
-  name: string,
-  around: (run: (...args: Args) => Result, args: Args) => Result,
-): void {
-  replaceMethod('MikroORM', owner, name, around);
-}
+const { replace, unsupported } = internalsOf('MikroORM');
 
 /** MikroORM 6 lists its entities in an object, and 7 in a map. */
 export function entitiesOf(orm: MikroORM): EntityMetadata[] {
@@ -130,28 +125,29 @@ export function hookFlush(
   });
 }
 
-/** MikroORM has no events for savepoints. `ctx` is its object for a transaction or a savepoint. */
-export function hookTransactions(
-  orm: MikroORM,
-  hooks: {
-    begun(ctx: object, outer: object | undefined): void;
-    commit(ctx: object, run: () => Promise<void>): Promise<void>;
-    beforeRollback(ctx: object): void;
-  },
-): void {
+/** The gapless numbers of a transaction or a savepoint, by the object that MikroORM calls its context. */
+export type UnstoredIn = (ctx: object | undefined) => UnstoredNumbers | undefined;
+
+/** MikroORM's events do not tell of savepoints, but its connection sees them. */
+export function followTransactions(orm: MikroORM): UnstoredIn {
+  const all = new WeakMap<object, UnstoredNumbers>();
+  const unstoredIn: UnstoredIn = (ctx) => ctx && all.get(ctx);
   const connection = orm.em.getConnection('write');
   replace(connection, 'begin', async (run, [options]: [{ ctx?: object }?]): Promise<object> => {
     const ctx = await run(options);
-    hooks.begun(ctx, options?.ctx);
+    all.set(ctx, new UnstoredNumbers(unstoredIn(options?.ctx)));
     return ctx;
   });
-  replace(connection, 'commit', (run, args: [object]): Promise<void> =>
-    hooks.commit(args[0], () => run(...args)),
-  );
+  replace(connection, 'commit', async (run, args: [object]): Promise<void> => {
+    unstoredIn(args[0])?.checkCommit();
+    await run(...args);
+    unstoredIn(args[0])?.committed();
+  });
   replace(connection, 'rollback', (run, args: [object]) => {
-    hooks.beforeRollback(args[0]);
+    unstoredIn(args[0])?.rolledBack();
     return run(...args);
   });
+  return unstoredIn;
 }
 
 /** `em.insert` has no hooks, and `beforeUpsert` cannot keep a stored key. The driver sees both statements whole. */
@@ -216,7 +212,7 @@ export function hookQueryBuilders(
   (orm.em.fork() as unknown as { createQueryBuilder(entity: unknown): object }).createQueryBuilder(
     probe.class,
   );
-  if (!isHooked) throw unsupportedOrm('MikroORM', 'makes query builders without its driver');
+  if (!isHooked) throw unsupported('makes query builders without its driver');
 }
 
 /**
@@ -294,7 +290,7 @@ let hasCacheHook = false;
 function hookCacheKeys(): void {
   if (hasCacheHook) return;
   type Args = [entity: unknown, cache: unknown, key: unknown, ...rest: unknown[]];
-  replaceMethod('MikroORM', EntityManager.prototype, 'tryCache', (run, args: Args, em: EntityManager) => {
+  replace(EntityManager.prototype, 'tryCache', (run, args: Args, em: EntityManager) => {
     if (args[1] ?? em.config.get('resultCache').global) {
       args[2] = JSON.parse(
         JSON.stringify(args[2], (_, part: unknown) => (typeof part === 'bigint' ? String(part) : part)),
@@ -308,7 +304,7 @@ function hookCacheKeys(): void {
 /** The query builder and raw SQL give rows that no type converts. */
 export function hookResults(orm: MikroORM, check: (rows: Dictionary[]) => void): void {
   const replicas: unknown = Reflect.get(orm.em.getDriver(), 'replicas');
-  if (!Array.isArray(replicas)) throw unsupportedOrm('MikroORM', 'does not list its replicas');
+  if (!Array.isArray(replicas)) throw unsupported('does not list its replicas');
   for (const connection of [orm.em.getConnection('write'), ...(replicas as object[])]) {
     replace(connection, 'execute', async (execute, args: unknown[]): Promise<Rows | undefined> => {
       const result = await execute(...args);

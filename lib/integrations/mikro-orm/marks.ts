@@ -1,6 +1,6 @@
 import { type EntityMetadata, type EntityProperty, type Platform, Utils, wrap } from '@mikro-orm/core';
 import type { WillStore } from '../../entities/drafts.js';
-import { type FieldRef, isBlank, needsId } from '../../entities/fill.js';
+import { type FieldRef, isBlank } from '../../entities/fill.js';
 import { type GeneratedField, generatedFieldsOf, refusal } from '../../entities/generated-id.decorator.js';
 import { isInTable, isRaw } from './internals.js';
 
@@ -30,17 +30,7 @@ export function marksOf(meta: EntityMetadata | undefined): Mark[] {
   return found;
 }
 
-/** The fields that need an ID, in an entity or in plain data. `isConverted` data holds database values already. */
-export function emptyMarksOf(
-  object: object,
-  meta: EntityMetadata,
-  platform: Platform,
-  isConverted = false,
-): MarkRef[] {
-  return blankMarksOf(object, meta, platform, isConverted).filter(needsId);
-}
-
-/** Those of a draft too: a hook may yet make it final. */
+/** The empty fields of an entity or of plain data, a draft's too. `isConverted` data holds database values already. */
 export function blankMarksOf(
   object: object,
   meta: EntityMetadata,

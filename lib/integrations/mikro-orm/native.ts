@@ -23,11 +23,11 @@ import {
   type Options,
   type Rows,
   type SqlDriver,
+  type UnstoredIn,
   type Update,
   type Write,
 } from './internals.js';
-import { emptyMarksOf, type Mark, type MarkRef, marksInTable, marksOf, refOf, toDatabase } from './marks.js';
-import type { UnstoredIn } from './transactions.js';
+import { blankMarksOf, type Mark, type MarkRef, marksInTable, marksOf, refOf, toDatabase } from './marks.js';
 
 export class NativeWrites {
   constructor(
@@ -144,11 +144,11 @@ export class NativeWrites {
   /** In a table of several classes, each row has the marks of its own. */
   private emptyIn(meta: EntityMetadata, rows: Rows, isConverted?: boolean): MarkRef[] {
     return listOf(rows).flatMap((row) =>
-      emptyMarksOf(row, classOf(this.orm, meta, row), this.orm.em.getPlatform(), isConverted),
+      blankMarksOf(row, classOf(this.orm, meta, row), this.orm.em.getPlatform(), isConverted).filter(needsId),
     );
   }
 
-  /** Copies, so that an ID reaches an entity only by way of the table. */
+  /** Fills copies of the rows. An upsert may keep a stored ID, so an entity must get its ID from the table. */
   private async filled(
     meta: EntityMetadata,
     rows: Rows,
@@ -189,11 +189,8 @@ export function builderChecksFor(orm: MikroORM, meta: EntityMetadata): BuilderCh
     update(changes) {
       if (cleared.has(changes)) return;
       const given = Object.entries(changes).filter(([, value]) => value !== undefined);
-      checkUpdates(
-        orm,
-        meta,
-        given.map(([key, value]) => (Array.isArray(changes) ? String(value) : key)),
-      );
+      const keys = given.map(([key, value]) => (Array.isArray(changes) ? String(value) : key));
+      for (const one of classesOf(orm, meta)) checkUpdate(one, keys);
     },
     mergeAll(matched) {
       const lost = marks.find(({ property }) => !matched.includes(property));
@@ -206,10 +203,6 @@ export function builderChecksFor(orm: MikroORM, meta: EntityMetadata): BuilderCh
 function classesOf(orm: MikroORM, meta: EntityMetadata): EntityMetadata[] {
   const names = Object.values(meta.root.discriminatorMap ?? {});
   return [meta, ...names.flatMap((name) => orm.getMetadata().find(name) ?? [])];
-}
-
-function checkUpdates(orm: MikroORM, meta: EntityMetadata, keys: string[]): void {
-  for (const one of classesOf(orm, meta)) checkUpdate(one, keys);
 }
 
 function listOf(rows: Rows): Dictionary[] {

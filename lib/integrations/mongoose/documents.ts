@@ -1,18 +1,16 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Document } from 'mongoose';
-import { fetchIds, fillField, needsId } from '../../entities/fill.js';
+import { fetchIds, fillField, needsId, readingOf } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
-import { readOptions } from '../../entities/readers.js';
-import type { ReadOptions, Value } from '../../entities/source.js';
+import type { Value } from '../../entities/source.js';
 import { expectWrite } from './gapless.js';
-import { asStored, type Found, type Marks, valueOf } from './marks.js';
+import { type Found, type Marks, valueOf } from './marks.js';
 import type { Shape } from './shape.js';
 
-/** An ID that depends on its document, and is not stored yet. */
+/** An ID that was drawn by its document's scope, date or the like, and is not stored yet. */
 interface Draw {
   ref: Found;
   id: Value;
-  options: ReadOptions;
+  reading: string;
 }
 
 const draws = new WeakMap<Document, Draw[]>();
@@ -48,9 +46,9 @@ async function fillAndRemember(
 ): Promise<void> {
   const made = unstored.filter(({ ref }) => !needsId(ref));
   draws.set(document, made);
-  const read = empty.map((ref) => ({ ...ref, options: readOptions(ref.field, asStored(ref.object)) }));
+  const read = empty.map((ref) => ({ ...ref, reading: readingOf(ref) }));
   for (const [ref, id] of await fetchIds(marks.source, read)) {
-    if (write(ref, id) && ref.field.readsObject) made.push({ ref, id, options: ref.options });
+    if (write(ref, id) && ref.field.readsObject) made.push({ ref, id, reading: ref.reading });
   }
   if (made.length === 0) return;
   const key = String(document._id);
@@ -97,8 +95,8 @@ export function refuseStaleDraws(id: unknown): void {
   );
 }
 
-function isStale({ ref, id, options }: Draw): boolean {
-  return valueOf(ref) === id && !isDeepStrictEqual(options, readOptions(ref.field, asStored(ref.object)));
+function isStale({ ref, id, reading }: Draw): boolean {
+  return valueOf(ref) === id && readingOf(ref) !== reading;
 }
 
 /** A stored subdocument that lacks its ID gets one when its path is written anyway, unless it was not loaded. */

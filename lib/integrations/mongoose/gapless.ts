@@ -3,10 +3,9 @@
 import { type ClientSession, Document, type Model, type mongo } from 'mongoose';
 import { fetchIds } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
-import { replaceMethod } from '../../entities/internals.js';
 import { UnstoredNumbers } from '../../entities/unstored.js';
 import { getOrAdd } from '../../plumbing/lru-cache.js';
-import { sessionOf, setStored } from './internals.js';
+import { replace, sessionOf, setStored } from './internals.js';
 import { type Found, type Marks, valueOf } from './marks.js';
 import { join, type Shape } from './shape.js';
 
@@ -26,23 +25,9 @@ export class Transactions {
   private readonly writes = new Set<Promise<unknown>>();
 
   constructor(private readonly session: ClientSession) {
-    for (const [name, around] of Object.entries({
-      abortTransaction: this.abort,
-      commitTransaction: this.commit,
-    })) {
-      replaceMethod<ClientSession, unknown[], Promise<unknown>>(
-        'MongoDB driver',
-        session,
-        name,
-        async (run, args) => {
-          // The driver would send a late insert outside the transaction, with a number that has gone back.
-          while (this.writes.size > 0) await Promise.allSettled(this.writes);
-          this.documents.clear();
-          return around.call(this, () => run(...args));
-        },
-      );
-    }
-    replaceMethod('MongoDB driver', session, 'startTransaction', (run, args) => {
+    replace(session, 'abortTransaction', (run, args) => this.end(() => this.abort(() => run(...args))));
+    replace(session, 'commitTransaction', (run, args) => this.end(() => this.commit(() => run(...args))));
+    replace(session, 'startTransaction', (run, args) => {
       run(...args);
       // What has not been rolled back by now was committed, or may have been.
       this.unstored.committed();
@@ -61,13 +46,20 @@ export class Transactions {
     return writing;
   }
 
-  private abort(run: () => Promise<unknown>): Promise<unknown> {
+  /** Waits for the writes first. The driver would send a late one outside the transaction, with a number that has gone back. */
+  private async end(run: () => Promise<unknown>): Promise<unknown> {
+    while (this.writes.size > 0) await Promise.allSettled(this.writes);
+    this.documents.clear();
+    return run();
+  }
+
+  private async abort(run: () => unknown): Promise<unknown> {
     // The driver refuses to abort after a commit, even one whose result is unknown.
     if (this.session.inTransaction()) this.unstored.rolledBack();
     return run();
   }
 
-  private async commit(run: () => Promise<unknown>): Promise<unknown> {
+  private async commit(run: () => unknown): Promise<unknown> {
     try {
       this.unstored.checkCommit();
     } catch (error) {
@@ -141,7 +133,7 @@ export function insertNumbered(
   return transactions.track(write());
 }
 
-/** A document counts as saved by now. So no setter runs, and the field is neither modified nor immutable. */
+/** Sets a number that is being stored. No setter runs, `immutable` does not stop it, and the path is not marked as modified. */
 export function store({ object, field, shape }: Found, id: unknown): void {
   if (object instanceof Document) setStored(object, join(shape.inner, field.property), id);
   else if (!Reflect.set(object, field.property, id)) throw refusal(field, 'the object is frozen.');

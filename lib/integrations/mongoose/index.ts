@@ -3,7 +3,7 @@ import type { EntityClass } from '../../entities/assign.js';
 import type { IdService } from '../../entities/source.js';
 import { IdGenError, quote } from '../../errors.js';
 import { fillDocument } from './documents.js';
-import { ALWAYS, checkInternals, isWatched, watchCollection } from './internals.js';
+import { ALWAYS, checkInternals, watchCollection } from './internals.js';
 import { Marks, schemasByPrototype } from './marks.js';
 import { type NestedClasses, setClasses, Shape } from './shape.js';
 import { checkReplacement, guardConnection, preparationsOf, type Write } from './writes.js';
@@ -36,7 +36,6 @@ export function withGeneratedIds<S extends Schema>(
     const root = shapeOf(
       (model.baseModelName ? model.db.model(model.baseModelName) : model).schema as Schema,
     );
-    if (isWatched(model)) return root;
     watchCollection(model, (collection) => preparationsOf(marks, root, collection));
     guardConnection(model, marks, root);
     return root;

@@ -1,7 +1,9 @@
 // All that this package needs of Mongoose's internals. `checkInternals` and `watchCollection` try them at boot.
 import type { AsyncLocalStorage } from 'node:async_hooks';
 import { type ClientSession, Document, type Model, type mongo, Schema, type SchemaType } from 'mongoose';
-import { unsupportedOrm } from '../../entities/internals.js';
+import { internalsOf } from '../../entities/internals.js';
+
+export const { replace, unsupported } = internalsOf('Mongoose');
 
 /** Mongoose runs a hook with this mark even under `middleware: false`. Without it, the collection still fills. */
 export const ALWAYS = { [Symbol.for('mongoose:built-in-middleware')]: true };
@@ -32,11 +34,11 @@ export function setStored(document: Document, path: string, value: unknown): voi
 }
 
 export function checkInternals(): void {
-  if (!('$__setValue' in Document.prototype)) throw unsupportedOrm('Mongoose', 'has no $__setValue()');
+  if (!('$__setValue' in Document.prototype)) throw unsupported('has no $__setValue()');
   const { paths } = new Schema({ rows: [[new Schema({})]], part: new Schema({}) });
   const variant = (paths.part as Schema.Types.Subdocument).discriminator('Variant', new Schema({}));
   if (!paths.rows || !schemaOf(paths.rows) || discriminatorOf(variant.schema)?.value !== 'Variant')
-    throw unsupportedOrm('Mongoose', 'does not describe its subdocuments');
+    throw unsupported('does not describe its subdocuments');
 }
 
 type Method = (...args: unknown[]) => unknown;
@@ -45,10 +47,6 @@ type Method = (...args: unknown[]) => unknown;
 export type Preparations = Record<string, (args: unknown[], send: () => unknown) => Promise<unknown>>;
 
 const fronts = new WeakSet<object>();
-
-export function isWatched({ collection }: Model<unknown>): boolean {
-  return fronts.has(collection);
-}
 
 /**
  * Every write of a model ends at its collection, after all casts, setters, defaults and hooks. No hook sees it in
@@ -59,6 +57,7 @@ export function watchCollection(
   preparations: (collection: mongo.Collection) => Preparations,
 ): void {
   const { collection } = model;
+  if (fronts.has(collection)) return;
   const methods = new Map<string | symbol, Method>();
   for (const [name, prepare] of Object.entries(preparations(collection as unknown as mongo.Collection))) {
     methods.set(name, async (...args) =>
@@ -79,5 +78,5 @@ export function watchCollection(
     Reflect.get(model.find(), 'mongooseCollection'),
   ];
   if (used.some((one) => one !== front))
-    throw unsupportedOrm('Mongoose', `does not write through ${model.modelName}.collection`);
+    throw unsupported(`does not write through ${model.modelName}.collection`);
 }

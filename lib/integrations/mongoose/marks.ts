@@ -127,7 +127,7 @@ export function valueOf({ object, field }: Found): unknown {
 }
 
 /** A document without its getters, which may show something other than what is stored. */
-export function asStored(object: object): object {
+function asStored(object: object): object {
   if (!(object instanceof Document)) return object;
   return new Proxy(object, {
     get: (document, key): unknown =>

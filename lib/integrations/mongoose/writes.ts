@@ -3,11 +3,10 @@ import { types } from 'node:util';
 import { type ClientSession, type Connection, Document, type Model, type mongo } from 'mongoose';
 import { emptyFieldsOf, type FieldRef, fillFields, isEmpty } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
-import { replaceMethod } from '../../entities/internals.js';
 import { refuseStaleDraws } from './documents.js';
 import { checkUnheld, decidedBy, type Fields, type HeldUpdate, type Update, updateDraft } from './drafts.js';
 import { type Insert, insertNumbered } from './gapless.js';
-import { discriminatorOf, type Preparations } from './internals.js';
+import { discriminatorOf, type Preparations, replace } from './internals.js';
 import type { Found, Marks } from './marks.js';
 import { isPosition, join, type Shape } from './shape.js';
 
@@ -115,7 +114,7 @@ type Operation = Write & Skipping & { model: string | Model<unknown> };
 const guarded = new WeakSet<Connection>();
 const rootsByModel = new WeakMap<Model<unknown>, [Marks, Shape]>();
 
-/** `Connection.bulkWrite` uses no collection, and no hook but that of validation. It gets what needs no other. */
+/** `Connection.bulkWrite` uses no collection, and runs only validation hooks. So it is refused if those cannot fill it. */
 export function guardConnection(model: Model<unknown>, marks: Marks, root: Shape): void {
   const connection = model.db;
   rootsByModel.set(model, [marks, root]);
@@ -123,15 +122,10 @@ export function guardConnection(model: Model<unknown>, marks: Marks, root: Shape
   if (guarded.has(connection) || !('bulkWrite' in connection)) return;
   guarded.add(connection);
   type Args = [Operation[], Skipping?];
-  replaceMethod<Connection, Args, Promise<unknown>>(
-    'Mongoose',
-    connection,
-    'bulkWrite',
-    async (run, args) => {
-      for (const operation of args[0]) checkOperation(connection, { ...args[1], ...operation });
-      return run(...args);
-    },
-  );
+  replace(connection, 'bulkWrite', async (run, args: Args): Promise<unknown> => {
+    for (const operation of args[0]) checkOperation(connection, { ...args[1], ...operation });
+    return run(...args);
+  });
 }
 
 function checkOperation(connection: Connection, { model: given, skipValidation, ...write }: Operation): void {

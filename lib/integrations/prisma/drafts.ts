@@ -1,5 +1,6 @@
 // Stored rows with a `when` field. An `update` locks and reads its row first. Any other is checked, and not filled.
 import { inspect, isDeepStrictEqual } from 'node:util';
+import { CONVERT } from '../../entities/columns.js';
 import { checkUnfilled, decidingOf, type RowShape, type WillStore } from '../../entities/drafts.js';
 import { isEmpty, keepStored } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
@@ -83,9 +84,7 @@ export async function holdRow(
       data[property] =
         assigned(model.fields.get(property), data[property]) ?? refuseSum(field, data[property]);
     const latest = property in newer ? newer[property] : stored[property];
-    const number = isEmpty(latest)
-      ? null
-      : { string: String, bigint: BigInt, number: Number }[as](String(latest));
+    const number = isEmpty(latest) ? null : CONVERT[as](String(latest));
     const stale = (name: string): never => {
       throw refusal(field, `another transaction has changed ${name} since this one began. Run it again.`);
     };

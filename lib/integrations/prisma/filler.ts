@@ -1,7 +1,6 @@
 import { checkCollation, MYSQL_COLLATION } from '../../entities/columns.js';
-import { type FieldRef, fillFields, needsId } from '../../entities/fill.js';
+import { type FieldRef, fillFields, needsId, readingOf } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
-import { readingOf } from '../../entities/readers.js';
 import type { IdService } from '../../entities/source.js';
 import type { UnstoredNumbers } from '../../entities/unstored.js';
 import { type Create, storedDay } from './creates.js';
@@ -15,7 +14,7 @@ export interface Ref extends FieldRef {
 }
 
 /** Refuses the rows of a call if they no longer fit the IDs that they were given. */
-export type Recheck = (refs: Ref[]) => void;
+type Recheck = (refs: Ref[]) => void;
 
 export class Filler {
   private readonly collationsChecked = new Set<Mark>();
@@ -98,5 +97,5 @@ function keyOf({ object, field }: Ref): string {
 }
 
 function drawOf(ref: Ref): string {
-  return `${keyOf(ref)} ${readingOf(ref.field, ref.row ?? ref.object)}`;
+  return `${keyOf(ref)} ${readingOf(ref)}`;
 }

@@ -5,7 +5,7 @@ import type { UnstoredNumbers } from '../../entities/unstored.js';
 import { type Data, writesOf } from './creates.js';
 import { decidedBy, decidingPart, holdRow } from './drafts.js';
 import { changedLater, Filler } from './filler.js';
-import { type Call, type Client, schemaOf, transactionIdOf, viewOf } from './internals.js';
+import { type Call, type CallView, type Client, schemaOf, transactionIdOf, viewOf } from './internals.js';
 import { type FieldOptions, type GeneratedModels, marksOf } from './marks.js';
 import { IdTexts, teachClassTransformer } from './text.js';
 import { transactionsOf } from './transactions.js';
@@ -35,18 +35,27 @@ export function generatedIds(ids: IdService, models: GeneratedModels): Extension
     let taught: Promise<void> | undefined;
 
     async function $allOperations(call: Call): Promise<unknown> {
-      const { model, resultModel, transaction, run } = viewOf(client, schema, call);
-      texts.decode(call.args, model);
-      const { creates, updates } = writesOf(model, call.operation, call.args);
+      const view = viewOf(client, schema, call);
+      texts.decode(call.args, view.model);
+      const result = await write(call, view);
+      texts.prepare(result, view.resultModel);
+      await (taught ??= teachClassTransformer(schema.models.values()));
+      return result;
+    }
+
+    function write(call: Call, view: CallView): Promise<unknown> {
+      const { creates, updates } = writesOf(view.model, call.operation, call.args);
       const refs = filler.refsOf(creates);
+      if (refs.length === 0 && !(draft && updates.length > 0)) return view.run();
       const decided = draft ? decidedBy(marks, updates) : [];
-      if (decided[0] && !transaction)
+      if (decided[0] && !view.transaction)
         throw refusal(
           decided[0],
           'this update must lock its row. Write inside $transaction(async (tx) => ...).',
         );
 
-      async function write(unstored?: UnstoredNumbers): Promise<unknown> {
+      async function fillAndRun(unstored?: UnstoredNumbers): Promise<unknown> {
+        const { model, resultModel, transaction } = view;
         const held =
           transaction &&
           decided[0] &&
@@ -54,7 +63,7 @@ export function generatedIds(ids: IdService, models: GeneratedModels): Extension
         const all = held ? [...held.drafts, ...refs] : refs;
         const recheck = await filler.fill(all, transaction, unstored);
         const deciding = draft && decidingPart(marks, updates);
-        const result = await run((args) => {
+        const result = await view.run((args) => {
           const later = writesOf(model, call.operation, args);
           recheck(filler.refsOf(later.creates));
           if (draft && decidingPart(marks, later.updates) !== deciding)
@@ -66,17 +75,13 @@ export function generatedIds(ids: IdService, models: GeneratedModels): Extension
           if ((result as Data)[name] === null) (result as Data)[name] = number;
         return result;
       }
-      const isFollowed = decided.length > 0 || refs.some(({ field }) => field.gapless);
-      const open = isFollowed ? transactions?.get(transactionIdOf(call)) : undefined;
-      const inOpen = (unstored?: UnstoredNumbers): Promise<unknown> =>
-        open && decided.length > 0 ? inTurn(open, () => write(unstored)) : write(unstored);
-      const isPlain = refs.length === 0 && !(draft && updates.length > 0);
-      const result = await (isPlain ? run() : (open?.write(inOpen) ?? write()));
-      texts.prepare(result, resultModel);
-      await (taught ??= teachClassTransformer(schema.models.values()));
-      return result;
+
+      const open = transactions?.get(transactionIdOf(call));
+      if (open && decided[0]) return open.write((unstored) => inTurn(open, () => fillAndRun(unstored)));
+      return open && refs.some(({ field }) => field.gapless) ? open.write(fillAndRun) : fillAndRun();
     }
 
+    /** Raw SQL may open or end a savepoint. */
     function raw(call: Call): Promise<unknown> {
       const sql: unknown = Array.isArray(call.args) ? call.args[0] : call.args.sql;
       const run = (): Promise<unknown> => call.query(call.args);

@@ -1,10 +1,9 @@
 // All that this package needs of Prisma's internals: the models, the transaction of a call, and the commits.
 import { z } from 'zod';
-import { replaceMethod, unsupportedOrm } from '../../entities/internals.js';
-import type { IdGenError } from '../../errors.js';
+import { internalsOf } from '../../entities/internals.js';
 import type { Data } from './creates.js';
 
-const ORM = 'Prisma client';
+const { replace, unsupported } = internalsOf('Prisma client');
 const dbName = z.string().nullish();
 const CLIENT = z.object({
   _activeProvider: z.string(),
@@ -144,7 +143,7 @@ export interface Call {
   __internalParams?: Request;
 }
 
-interface CallView {
+export interface CallView {
   model: Model;
   resultModel: Model;
   transaction?: TransactionClient;
@@ -201,22 +200,13 @@ type Watcher = Record<Step, (id: string, run: () => Promise<unknown>) => Promise
 /** No extension sees a commit. */
 export function watchTransactions(client: Client, watcher: Watcher): void {
   type Args = ['start' | 'commit' | 'rollback', unknown, { id: string; newTxId?: string; timeout: number }];
-  replaceMethod<object, Args, Promise<unknown>>(
-    ORM,
-    client._engine,
-    'transaction',
-    async (original, args) => {
-      const [action, , info] = args;
-      const run = (): Promise<unknown> => original(...args);
-      if (action !== 'start') return watcher[action](info.id, run);
-      if (info.newTxId) return watcher.nest(info.newTxId, run);
-      const started = (await run()) as { id: string };
-      watcher.started(started.id, info.timeout);
-      return started;
-    },
-  );
-}
-
-function unsupported(finding: string): IdGenError {
-  return unsupportedOrm(ORM, finding);
+  replace(client._engine, 'transaction', async (original, args: Args): Promise<unknown> => {
+    const [action, , info] = args;
+    const run = (): Promise<unknown> => original(...args);
+    if (action !== 'start') return watcher[action](info.id, run);
+    if (info.newTxId) return watcher.nest(info.newTxId, run);
+    const started = (await run()) as { id: string };
+    watcher.started(started.id, info.timeout);
+    return started;
+  });
 }

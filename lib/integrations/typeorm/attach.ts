@@ -7,41 +7,34 @@ import { type Hooks, installHooks, watchInitialisation } from './internals.js';
 import { type LateService, Link } from './link.js';
 import { cellsIn, hasIdColumns, tableOf } from './marks.js';
 
-const WATCH = Symbol.for('nestjs-idgen:watch');
-
 /**
  * Makes a DataSource fill marked columns, initialised or not. A second call only replaces the service. One that
  * is known to have no ID column is left as it is.
  */
-export function attach(
-  dataSource: DataSource & { [WATCH]?: { service: LateService } },
-  service: LateService,
-): void {
+export function attach(dataSource: DataSource, service: LateService): void {
   const isBuilt = dataSource.entityMetadatas.length > 0;
   if (dataSource.isInitialized && isBuilt && !hasIdColumns(dataSource)) return;
-  (dataSource[WATCH] ??= watch(dataSource, service)).service = service;
-  prepare(dataSource, service);
+  const link = Link.of(dataSource) ?? watch(new Link(dataSource, service));
+  link.service = service;
+  prepare(link);
 }
 
-function watch(dataSource: DataSource, service: LateService): { service: LateService } {
-  const current = { service };
+function watch(link: Link): Link {
   const check = async (): Promise<void> => {
     try {
-      if (current.service.now()) await Link.of(dataSource)?.check();
+      if (link.service.now()) await link.check();
     } catch (error) {
-      await dataSource.destroy();
+      await link.dataSource.destroy();
       throw error;
     }
   };
-  watchInitialisation(dataSource, () => prepare(dataSource, current.service), check);
-  return current;
+  watchInitialisation(link.dataSource, () => prepare(link), check);
+  return link;
 }
 
-function prepare(dataSource: DataSource, service: LateService): void {
-  if (!hasIdColumns(dataSource)) return;
-  const link = Link.of(dataSource) ?? new Link(dataSource, service);
-  link.service = service;
-  installHooks(dataSource, hooksFor(link));
+function prepare(link: Link): void {
+  if (!hasIdColumns(link.dataSource)) return;
+  installHooks(link.dataSource, hooksFor(link));
   link.prepare();
 }
 

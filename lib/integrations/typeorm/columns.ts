@@ -2,6 +2,7 @@ import type { DataSource, EntityMetadata, ObjectLiteral, QueryRunner, ValueTrans
 import {
   checkCollation,
   columnKindOf,
+  CONVERT,
   exact,
   isRounded,
   isStoredForm,
@@ -21,8 +22,6 @@ import type { IdService } from '../../entities/source.js';
 import type { IdTag } from '../../options/tags.js';
 import { type Builder, type Column, hookComparisons, mapOperands } from './internals.js';
 import { declarationOf, isMySql, type Mark, marksOf } from './marks.js';
-
-const CONVERT = { string: String, bigint: BigInt, number: Number };
 
 /** A view's column has no type. It is taken to hold the number or the UUID. */
 const IN_VIEW = 'number';
@@ -109,7 +108,7 @@ export class IdColumn implements ValueTransformer {
     return this.known.showsText;
   }
 
-  /** Refuses a column that does not fit its tag, or that has shown its stored form in place of the text. */
+  /** Refuses a column that does not fit its tag, or that was read before the service could give its text. */
   check(): void {
     if (!this.showsText() || !this.wasLoadedEarly) return;
     throw misuse(
@@ -119,7 +118,7 @@ export class IdColumn implements ValueTransformer {
     );
   }
 
-  /** Refuses a text column that would take two IDs for one. False if its table is not there yet to be asked. */
+  /** Refuses a text column that would take two IDs for one. Gives false if its table does not exist yet. */
   async checkCollation(runner?: QueryRunner): Promise<boolean> {
     const { column, dataSource, field, sqlType } = this;
     if (column !== this.mark.column || !needsCase(field, this.ids().describe(field.tag), sqlType))
@@ -163,7 +162,7 @@ export class IdColumn implements ValueTransformer {
     return this.hasOwnTransformer ? value : mapOperands(value, (operand) => this.store(operand, true));
   }
 
-  /** The stored form of a value. `isUntrusted` is for values that may come straight from a request. */
+  /** The stored form of a value. `isUntrusted` is for the app's values, which may come straight from a request. */
   store(value: unknown, isUntrusted: boolean): unknown {
     if (typeof value === 'bigint') return this.hasOwnTransformer ? value : String(value);
     if (typeof value !== 'string' && typeof value !== 'number') return value;

@@ -1,9 +1,8 @@
 // Stored rows with a `when` field. A `save` locks and reads them first. Any other update is checked, and not filled.
 import type { EntityManager, EntityMetadata, ObjectLiteral, QueryRunner } from 'typeorm';
-import { checkUnfilled, isFinal, type RowShape } from '../../entities/drafts.js';
-import { isBlank, isEmpty, keepStored, needsId } from '../../entities/fill.js';
+import { checkUnfilled, type RowShape } from '../../entities/drafts.js';
+import { isBlank, isEmpty, keepStored, needsId, readingOf } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
-import { readingOf } from '../../entities/readers.js';
 import type { UnstoredNumbers } from '../../entities/unstored.js';
 import { type Builder, type Column, type Row, runnerOf } from './internals.js';
 import { type Cell, cellsOf, type ClassMark, marksOf, pathOf, tableOf } from './marks.js';
@@ -98,7 +97,7 @@ function lacksNumber([metadata]: Row, stored: ObjectLiteral | undefined): boolea
   );
 }
 
-/** The `when` cells of a held row that has no number in them yet. The others get the stored number. */
+/** The `when` cells in which a held row stores no number. Where it stores one, the entity gets it. */
 function storedCellsOf(runner: QueryRunner, row: Row, unstored?: UnstoredNumbers): Cell[] {
   const stored = heldOf(runner, row)?.stored;
   if (!stored) return [];
@@ -119,12 +118,12 @@ export function dueCellsOf(runner: QueryRunner, row: Row, unstored: UnstoredNumb
   const held = heldOf(runner, row);
   for (const cell of cells) {
     const decided = held?.decided?.get(cell.column);
-    if (decided && decided !== decisionOf(cell))
+    if (decided && decided !== readingOf(cell))
       throw refusal(cell.field, 'a listener changed how the draft is numbered. Save it without chunk.');
   }
   const due = cells.filter(needsId);
   if (!due[0] || !held) return [];
-  // A row's lock does not keep its own transaction out.
+  // The row's lock makes only other transactions wait.
   if (held.isDrawn)
     throw refusal(due[0].field, 'one transaction saves this draft twice at once. Save it once.');
   held.isDrawn = true;
@@ -135,14 +134,10 @@ export function dueCellsOf(runner: QueryRunner, row: Row, unstored: UnstoredNumb
 export function noteDecisions(runner: QueryRunner, row: Row): void {
   const held = heldOf(runner, row);
   const blank = storedCellsOf(runner, row).filter(isBlank);
-  if (held) held.decided = new Map(blank.map((cell) => [cell.column, decisionOf(cell)]));
+  if (held) held.decided = new Map(blank.map((cell) => [cell.column, readingOf(cell)]));
 }
 
-function decisionOf({ field, object, row = object, willStore }: Cell): string {
-  return isFinal(field, row, willStore) ? readingOf(field, row) : 'draft';
-}
-
-/** MySQL shows `save` the transaction's snapshot. It must find its changes against the row that `when` has seen. */
+/** On MySQL, `save` loads a row from the transaction's snapshot. This gives it the newer row that `when` has seen. */
 export function refreshLoaded(runner: QueryRunner, row: Row, loaded: ObjectLiteral): void {
   const stored = heldOf(runner, row)?.stored;
   if (!stored) return;

@@ -13,8 +13,7 @@ import type {
   QueryRunner,
   SaveOptions,
 } from 'typeorm';
-import { type Around, replaceMethod, unsupportedOrm } from '../../entities/internals.js';
-import type { IdGenError } from '../../errors.js';
+import { internalsOf } from '../../entities/internals.js';
 
 export type Column = EntityMetadata['columns'][number];
 export type Builder = QueryBuilder<ObjectLiteral>;
@@ -59,17 +58,7 @@ export interface Hooks {
 const HOOKS = Symbol.for('nestjs-idgen:hooks');
 const HOOKED = Symbol.for('nestjs-idgen:hooked');
 
-export function unsupported(finding: string): IdGenError {
-  return unsupportedOrm('TypeORM', finding);
-}
-
-function replace<Self, Args extends unknown[], Result>(
-  owner: object,
-  name: string,
-  around: Around<Self, Args, Result>,
-): void {
-  replaceMethod('TypeORM', owner, name, around);
-}
+export const { replace, unsupported } = internalsOf('TypeORM');
 
 export function isDataSource(value: unknown): value is DataSource {
   // An own property, read without a getter: some providers are proxies that answer to any name.

@@ -2,6 +2,7 @@ import type { DataSource, EntitySubscriberInterface, QueryRunner } from 'typeorm
 import type { IdService } from '../../entities/source.js';
 import { UnstoredNumbers } from '../../entities/unstored.js';
 import { IdGenError } from '../../errors.js';
+import { keepAlive, withTimeout } from '../../plumbing/deadline.js';
 import { type IdColumn, idColumnsOf } from './columns.js';
 import { hasWhen } from './drafts.js';
 import type { Builder } from './internals.js';
@@ -17,7 +18,7 @@ export interface LateService {
   hasOptions?(): Promise<boolean>;
 }
 
-/** What the hooks know of one DataSource that has marked entities. */
+/** What the hooks know of one DataSource. */
 export class Link {
   readonly transactions = new Transactions();
   /** The columns that hold IDs, foreign keys included. */
@@ -57,10 +58,7 @@ export class Link {
 
   async waitForService(): Promise<void> {
     if (this.service.now()) return;
-    let timer: NodeJS.Timeout | undefined;
-    const deadline = new Promise((resolve) => (timer = setTimeout(resolve, WAIT_MS)));
-    await Promise.race([this.service.made, deadline]).finally(() => clearTimeout(timer));
-    if (!this.service.now()) notReady();
+    await keepAlive(withTimeout(WAIT_MS, this.service.made, notMade));
   }
 
   /**
@@ -123,7 +121,11 @@ class Transactions implements EntitySubscriberInterface {
 }
 
 function notReady(): never {
-  throw new IdGenError(
+  throw notMade();
+}
+
+function notMade(): IdGenError {
+  return new IdGenError(
     'NOT_READY',
     'An entity with @GeneratedId() was used before IdGenService was made. Inject IdGenService where that ' +
       "happens. The factory of IdGenModule's options can only read such an entity.",
