@@ -149,6 +149,58 @@ describe('gapless', () => {
     expect(steps).toEqual([['a 4', 'b 4']]);
   });
 
+  it('draws what is asked for together in the transaction of each call', async () => {
+    const [{ ledger }, steps] = [memoryStore(), [] as string[]];
+    const reserveIn = (...args: [any, any, any]) => {
+      steps.push(`${args[0].name} ${args[1].map(({ name }: any) => JSON.parse(name)[2])}`);
+      return ledger.reserveIn!(...args);
+    };
+    const { ids } = await boot({ store: memoryStore(), ledger: { ...ledger, reserveIn }, generators });
+    await Promise.all(
+      together(() => [...'ab'].map((name) => ids.next('g', { scope: name, transaction: { name } }))),
+    );
+    expect(steps).toEqual(['a a', 'b b']);
+  });
+
+  it('keeps to a raise, and to a later day, that are asked for together with a call', async () => {
+    const { ids } = await boot({
+      store: memoryStore(),
+      generators: { g: { ...generators.g, chronological: true } },
+    });
+    const on = (day: string) => ({ date: `2027-03-${day}`, transaction });
+    const [, next] = await Promise.all(
+      together(() => [ids.raise('g', 100, on('01')), ids.next('g', on('01'))]),
+    );
+    expect(next).toBe('G2027/101');
+    await expect(
+      Promise.all(together(() => ['09', '08'].map((day) => ids.next('g', on(day))))),
+    ).rejects.toEqual(refusal('INVALID_ARGUMENT', /before 2027-03-09/));
+  });
+
+  it('gives no number past 2^63 - 1, and none from an answer below what was asked', async () => {
+    const { ledger } = memoryStore();
+    const open = async (own = {}) =>
+      (await boot({ store: memoryStore(), ledger: { ...ledger, ...own }, generators })).ids;
+    const ids = await open();
+    await ids.raise('g', 2n ** 63n - 2n);
+    await expect(ids.nextMany('g', 2, { transaction })).rejects.toEqual(refusal('COUNTER_EXHAUSTED'));
+    const wrong = await open({ reserveIn: async () => [1n] });
+    await expect(wrong.nextMany('g', 2, { scope: 'a', transaction })).rejects.toEqual(
+      refusal('STATE_MISMATCH'),
+    );
+  });
+
+  it("does not skip to a series' start from the numbers of ledger: 'redis'", async () => {
+    const [{ url: redis }, t] = [await redisServer(), { strategy: 'serial', pattern: 'N{seq}' }];
+    await (await boot({ redis, ledger: 'redis', generators: { t } })).ids.nextMany('t', 5);
+    const { ids } = await boot({
+      redis,
+      ledger: memoryStore().ledger,
+      generators: { t: { ...t, gapless: true } },
+    });
+    expect(await ids.next('t', { series: { start: 50 }, transaction })).toBe('N6');
+  });
+
   it.each([{}, { ledger: 'redis' }])(
     'goes on above the numbers of the tag before it was gapless (%j)',
     async (options) => {

@@ -148,7 +148,7 @@ describe('reading codes', () => {
       failure('INVALID_ID'),
     );
     for (const last of BASE32)
-      expect(() => ids.normalizeId(`T0N3-DUU${last}`, 'booking')).toThrow(failure('INVALID_ID'));
+      expect(() => ids.normalizeId(`0000-0UU${last}`, 'booking')).toThrow(failure('INVALID_ID'));
   });
 
   it('refuses a missing prefix, a number, and other text', async () => {

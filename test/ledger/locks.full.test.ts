@@ -36,6 +36,21 @@ describe.each(ALL_DATABASES)('sqlLedger on $name', (kind) => {
     expect((await Promise.all(held)).toSorted()).toEqual([110n, 110n, 120n]);
   });
 
+  test('a call that comes while its locked row is being tried is written once', async () => {
+    const ledger = db.ledger();
+    const { calls } = await whileLocked(async () => {
+      const first = ledger.reserve('n3', TEN);
+      // One is that of the ledger which made the row.
+      await until(
+        'it has moved to the spare connection',
+        async () => (await db.run(kind.appConnections)).length > 2,
+      );
+      return { calls: [first, ledger.reserve('n3', TEN)] };
+    });
+    expect((await Promise.all(calls)).toSorted()).toEqual([110n, 120n]);
+    expect([await ledger.reserve('n3', TEN), await ledger.reserve('n3', TEN)]).toEqual([130n, 140n]);
+  });
+
   test('a read, a list and a raise that changes nothing wait for no lock', async () => {
     const ledger = db.ledger();
     await whileLocked(async () => {

@@ -185,6 +185,7 @@ test('reads a page by the index, however many rows follow it', async () => {
   );
   const { executionStats } = await rows().find(filter, { sort, limit }).explain('executionStats');
   expect(executionStats.totalKeysExamined).toBeLessThan(20);
+  expect(await commandsOf(client, () => ledger.list('a', { limit: 400 }))).toHaveLength(1);
 });
 
 test('lists exactly the names of a prefix, at the edges of UTF-8 too', async () => {
@@ -210,6 +211,7 @@ test.each([
   [{ high: decimal('-5'), format: 1 }, 'no whole number'],
   [{ high: decimal('5.5'), format: 1 }, 'no whole number'],
   [{ high: 1e17 }, 'no whole number'],
+  [{ high: '5' }, 'no whole number'],
   [{ format: 1 }, 'no whole number'],
 ])('refuses the row %j, and leaves it', async (fields, reason) => {
   await rows().insertOne({ _id: 'a', ...fields });
@@ -244,6 +246,16 @@ describe.each(['drop', 'deleteMany'] as const)('after %s', (lose) => {
       await rows()[lose]();
     }
   });
+});
+
+test('a first boot that fails between its two guards is not taken for a dropped collection', async () => {
+  const [fresh, { updateOne }] = [client.db(randomUUID()), mongo.Collection.prototype];
+  jest
+    .spyOn(mongo.Collection.prototype, 'updateOne')
+    .mockImplementationOnce(updateOne)
+    .mockRejectedValueOnce(new Error('cut'));
+  await failure(() => mongoLedger(fresh).open(), 'LEDGER_UNAVAILABLE');
+  expect(await mongoLedger(fresh).reserve('a', TEN)).toBe(10n);
 });
 
 test('check and place create nothing, and a place outlasts its database', async () => {

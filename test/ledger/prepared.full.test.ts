@@ -36,6 +36,14 @@ test("a delete is durable, whatever the user's defaults", async () => {
   expect(await ledger.reserve('a', READ)).toBe(0n);
 });
 
+test("gives no name another's number when a trigger swallows a row", async () => {
+  await db.run(`CREATE FUNCTION swallow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+    CREATE TRIGGER swallow BEFORE INSERT ON idgen_ledger FOR EACH ROW WHEN (NEW.name = 'a') EXECUTE FUNCTION swallow()`);
+  const ledger = db.ledger();
+  const results = await Promise.allSettled(['a', 'b'].map((name) => ledger.reserve(name, TEN)));
+  expect(results).toMatchObject(Array(2).fill({ reason: { code: 'STATE_MISMATCH' } }));
+});
+
 test('after prepared writes, reads and writes still outwait a migration that locks the table', async () => {
   const ledger = db.ledger();
   await ledger.reserve('a', TEN);

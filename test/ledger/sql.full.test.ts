@@ -117,6 +117,7 @@ describe.each(ALL_DATABASES)('sqlLedger on $name', (kind) => {
     const ledger = db.ledger();
     const names = ['p', 'p%', 'pB', 'pa', 'pa ', 'p\uffff', 'p😀'];
     await Promise.all([...names, 'o', 'q', 'P'].map((name) => ledger.reserve(name, TEN)));
+    await db.run(`INSERT INTO idgen_ledger VALUES ('p0', 0, 1)`);
     const rows = names.map((name) => ({ name, high: 10n }));
     expect(await ledger.list('p', { limit: 100 })).toEqual(rows);
     expect(await ledger.list('p', { after: 'p%', limit: 2 })).toEqual(rows.slice(2, 4));

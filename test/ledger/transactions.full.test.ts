@@ -247,6 +247,9 @@ describe.each(ALL_DATABASES)('reserveIn on $name', (kind) => {
     await undone(
       first.transact(async (transaction) => {
         await draw(transaction, 'b');
+        // InnoDB would deadlock them on a row that is not committed.
+        if (kind.name !== 'PostgreSQL')
+          expect(await db.run(`SELECT high FROM idgen_ledger WHERE name = 'b'`)).toEqual([{ high: '0' }]);
         draws = waiting.map(({ transact }) => transact((next) => draw(next, 'b')));
         await sleep(300);
         expect(await other.transact((next) => draw(next, 'a', 'c'))).toEqual([1n, 1n]);
