@@ -64,6 +64,7 @@ class Billing {
   readonly verdict = emptyVerdict();
   done = 0;
   private refusals = 0;
+  private erased = 0;
   private readonly edits = new Map<number, number>();
   /** A number of each tenant that is known to be stored. */
   private readonly issued = new Map<number, string>();
@@ -111,7 +112,7 @@ class Billing {
     await this.work.get(leaver);
     const isKnown = async () =>
       (await this.books.ledgerNames()).some((name) => name.includes(`"invoice","${leaver}"`));
-    if (!(await isKnown())) this.defect(`tenant ${leaver} had no rows to erase, so this run proves nothing`);
+    if (await isKnown()) this.erased++;
     const { error } = await this.ask(workers, { leaver });
     if (error) this.defect(`forget failed with ${error.code}: ${error.message}`);
     else if (await isKnown()) this.defect(`the ledger still knows tenant ${leaver}`);
@@ -172,14 +173,17 @@ class Billing {
     if (
       damage.missing.length < deleted.length ||
       damage.repeated.length < copied.length ||
-      this.refusals === 0
+      this.refusals === 0 ||
+      this.erased === 0
     )
-      this.defect('the check missed some damage, or no pattern was refused, so this run proves nothing');
+      this.defect(
+        'the check missed some damage, or nothing was refused or erased, so this run proves nothing',
+      );
     await this.compareAudit(damaged, damage);
     const tenants = new Set(numbered.map(({ tenant }) => tenant)).size;
     return (
       `${this.name}: ${numbered.length} invoices of ${tenants} tenants in ${found.lengths.size} series and periods, ` +
-      `${this.refusals} patterns refused, ${this.gone.size} tenants erased, ${deleted.length} rows deleted and ${copied.length} copied`
+      `${this.refusals} patterns refused, ${this.erased} tenants erased, ${deleted.length} rows deleted and ${copied.length} copied`
     );
   }
 
