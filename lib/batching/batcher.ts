@@ -77,13 +77,21 @@ export class Batcher {
     return this.takeFrom(this.memory.current() ?? this.memory.require(), formatter);
   }
 
-  /** One ID, or with `count`, an array of at least one. */
-  take(formatter: Formatter, count: number | undefined, atLeast: bigint | undefined): Promise<Id | Id[]> {
+  /** One ID, or with `count`, an array of at least one. `dueMs` is the deadline of a call that has waited in a gate. */
+  take(
+    formatter: Formatter,
+    count: number | undefined,
+    atLeast?: bigint,
+    dueMs = Infinity,
+  ): Promise<Id | Id[]> {
     const run = count === undefined && this.waiters.head === undefined ? this.memory?.current() : undefined;
     if (run !== undefined) return Promise.resolve(this.takeFrom(run, formatter));
-    const call = (this.lastCall = this.waiters.add(formatter, count, atLeast));
+    const call = (this.lastCall = this.waiters.add(formatter, count, atLeast, dueMs));
     if (this.alarm === undefined) {
       this.pending.queues.add(this.waiters);
+      this.watchOldest();
+    } else if (dueMs < this.alarm.atMs) {
+      clearAlarm(this.alarm);
       this.watchOldest();
     }
     this.schedule();

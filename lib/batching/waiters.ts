@@ -19,7 +19,7 @@ export class PendingCalls {
     readonly monitor: Monitor,
   ) {}
 
-  /** Counts a call that joins a queue, and returns its deadline. */
+  /** Counts a call that joins a queue or a gate, and returns its deadline. */
   add(): number {
     if (this.count >= this.limit) {
       throw new IdGenError(
@@ -54,7 +54,7 @@ export class PendingCalls {
 
   /** Resolves when no call waits. */
   async none(): Promise<void> {
-    if (this.count > 0) await new Promise<void>((resolve) => (this.onNone = resolve));
+    while (this.count > 0) await new Promise<void>((resolve) => (this.onNone = resolve));
   }
 
   close(error: IdGenError): void {
@@ -93,8 +93,13 @@ export class Waiters {
     private readonly issued: Tally,
   ) {}
 
-  add(formatter: Formatter, count: number | undefined, atLeast: bigint | undefined): Promise<Id | Id[]> {
-    const deadlineMs = this.pending.add();
+  add(
+    formatter: Formatter,
+    count: number | undefined,
+    atLeast: bigint | undefined,
+    dueMs: number,
+  ): Promise<Id | Id[]> {
+    const deadlineMs = Math.min(this.pending.add(), dueMs);
     return new Promise((resolve, reject) => {
       const [ordinal, missing] = [++this.ordinal, count ?? 1];
       // prettier-ignore

@@ -24,31 +24,34 @@ export function formatterAt(moment: Moment | undefined, formatter: Formatter): F
 /** The generator of `counter` and `serial`. Each scope and period has one queue, which stays while it is in use. */
 export class CountingGenerator extends Generator {
   /** By scope, the calls that wait for the time or for a pin before they can queue. */
-  private readonly gates = new Map<string, Gate>();
+  private readonly gate: Gate;
 
   constructor(
     tag: Tag,
     protected readonly counters: TagCounters,
   ) {
     super(tag, counters.setup.clock);
+    this.gate = new Gate(counters.setup.pending, () => whyLate(counters.setup));
   }
 
   override take(as: IdType, count: number | undefined, call: Call): Promise<Id | Id[]> {
-    const { counters, gates } = this;
+    const { counters, gate } = this;
     this.checkCall(call);
     const formatter = this.formatterFor(as, call);
     if (count === 0) return Promise.resolve([]);
     const { scope = '' } = call;
     // A call must not overtake those that are held.
-    let gate = gates.size > 0 ? gates.get(scope) : undefined;
-    if (!gate && !counters.needsClock(call) && !counters.unpinned(call) && !this.followsOtherPattern(call))
-      return this.queue(formatter, count, call);
-    if (!gate) {
-      const { setup } = counters;
-      const onEmpty = (): unknown => gates.delete(scope);
-      gates.set(scope, (gate = new Gate(setup.pending, () => whyLate(setup), onEmpty)));
-    }
-    return gate.hold(this.prepare(call), () => this.queue(formatter, count, call));
+    const mustWait =
+      gate.holds(scope) ||
+      counters.needsClock(call) ||
+      counters.unpinned(call) ||
+      this.followsOtherPattern(call);
+    if (!mustWait) return this.queue(formatter, count, call);
+    return gate.hold(
+      scope,
+      () => this.prepare(call),
+      (dueMs) => this.queue(formatter, count, call, dueMs),
+    );
   }
 
   override open(): Promise<void> {
@@ -164,7 +167,12 @@ export class CountingGenerator extends Generator {
     await pin?.scope.bind(pin.setting);
   }
 
-  private queue(formatter: Formatter, count: number | undefined, call: Call): Promise<Id | Id[]> {
+  private queue(
+    formatter: Formatter,
+    count: number | undefined,
+    call: Call,
+    dueMs?: number,
+  ): Promise<Id | Id[]> {
     const { counter, moment } = this.counters.counterFor(call);
     counter.batcher ??= new Batcher(this.supplierOf(counter), counter.setup.pending, this.tag.strategy.name);
     const isBound = counter.setup.safeguards.pins.isBound(this.tag.name);
@@ -172,6 +180,7 @@ export class CountingGenerator extends Generator {
       formatterAt(moment, isBound ? formatter : this.unlessUnpinned(formatter, call)),
       count,
       call.atLeast,
+      dueMs,
     );
   }
 

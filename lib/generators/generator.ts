@@ -135,7 +135,7 @@ export class BatchedGenerator extends Generator {
   override take(as: IdType, count: number | undefined, call: Call): Promise<Id | Id[]> {
     const formatter = this.formatterFor(as, call);
     if (count === 0) return Promise.resolve([]);
-    return this.batcherFor(count ?? 1).take(formatter, count, undefined);
+    return this.batcherFor(count ?? 1).take(formatter, count);
   }
 
   override takeSync(call: Call): string {

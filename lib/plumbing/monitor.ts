@@ -27,7 +27,7 @@ export class Monitor {
   readonly errors: Partial<Record<IdGenErrorCode, number>> = {};
   private readonly issued = new Map<string, Tally>();
   private readonly listeners = new Set<(call: StoreCall) => void>();
-  /** Errors that `failedLater` has made and counted. A call can wait in a gate and a batcher, and counts once. */
+  /** Errors that `failedLater` has made and counted. An `audit` waits at two levels, and its error counts once. */
   private readonly copies = new WeakSet<IdGenError>();
   /** When each topic was last warned of. */
   private readonly warned = new Map<string, number>();

@@ -3,6 +3,10 @@ export class KeyedMutex {
   /** By key, the last work in line. */
   private readonly last = new Map<string, Promise<unknown>>();
 
+  isLocked(key: string): boolean {
+    return this.last.size > 0 && this.last.has(key);
+  }
+
   /** Where nothing is in line, `work` starts before this returns. */
   async run<T>(key: string, work: () => Promise<T>): Promise<T> {
     const result = this.last.get(key)?.then(work, work) ?? work();

@@ -68,6 +68,24 @@ describe('no gap', () => {
     expect([await first, await bulk, await single]).toEqual(['2', expect.any(String), '3']);
   });
 
+  it('when a call has spent part of its time on pinning a series, and the rest on Redis', async () => {
+    const { deploy, ledger, redis } = await site({ generators, timeoutMs: 2000 });
+    const proxy = await TcpProxy.start(redis.port);
+    atEnd(() => proxy.stop());
+    const { ids } = await deploy({ redis: proxy.route(redis.url) });
+    const call = (scope: string) => ids.next('d', { scope, series: { pattern: 'A-{seq}' } });
+    await call('other');
+    const pinning = hang();
+    ledger.before = () => pinning.over;
+    const letThrough = proxy.hold();
+    const late = call('a').catch(({ code }) => code);
+    await sleep(1500).then(pinning.end);
+    await sleep(600).then(letThrough);
+    expect(await late).toMatch(/UNAVAILABLE|TIMEOUT/);
+    await until('Redis is back', async () => (await ids.health()).hosts[0].up);
+    expect(await call('a')).toBe('A-1');
+  });
+
   it("between calls that give today's date and calls that give none", async () => {
     const { ids } = await (await site({ generators })).deploy();
     const date = new Date();

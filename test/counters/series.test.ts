@@ -456,3 +456,22 @@ it('finds exactly the numbers that were deleted or copied, with any start and st
   );
   await fc.assert(property, { seed: 1, numRuns: 25 });
 });
+
+it('counts a call once against maxPendingCalls while its series is pinned', async () => {
+  const { ids } = await boot({ store: memoryStore(), maxPendingCalls: 10, generators: { t: TAG } });
+  const calls = Array.from({ length: 12 }, (_, scope) =>
+    ids.next('t', { scope, series: { pattern: 'A-{seq}' } }).catch(({ code }) => code),
+  );
+  expect(await Promise.all(calls)).toEqual([
+    ...Array(10).fill('A-1'),
+    'TOO_MANY_PENDING',
+    'TOO_MANY_PENDING',
+  ]);
+});
+
+it('lets a call finish at shutdown while its series is pinned', async () => {
+  const app = await boot({ store: memoryStore(), generators: { t: TAG } });
+  const call = app.ids.next('t', { scope: 'a', series: { pattern: 'A-{seq}' } });
+  await app.close();
+  expect(await call).toBe('A-1');
+});
