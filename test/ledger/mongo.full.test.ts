@@ -371,6 +371,32 @@ describe('in an app', () => {
     });
   });
 
+  test('keeps concurrent gapless calls in the order of their days, and takes no number for a refused one', async () => {
+    const dated = { pattern: '{yyMMdd}-{seq}', reset: 'never', timeZone: 'UTC', maxLength: 8 };
+    await run(
+      { generators: { t: { ...serial, ...dated, gapless: true, chronological: true } } },
+      async (ids) => {
+        // A refused call's transaction commits.
+        const next = (day: number) =>
+          transact((transaction) =>
+            ids
+              .next('t', { date: `2027-03-0${day}`, transaction })
+              .catch((error) => (error.name === 'IdGenError' ? [] : Promise.reject(error))),
+          );
+        const made = [];
+        for (const days of [[2, 1, 3, 2], [1, 4, 3, 4], Array(8).fill(5)])
+          made.push(...(await Promise.all(days.map(next))).flat());
+        expect(
+          made
+            .sort()
+            .map((text) => text.at(-1))
+            .join(''),
+        ).toBe('123456789');
+        expect((await ids.counters('t')).counters).toMatchObject([{ next: '10' }]);
+      },
+    );
+  });
+
   test("goes on from the rows that 0.2.0 stored with its manual's ledger", async () => {
     const recipe = {
       async reserve(_id: string, { floor, size }) {
