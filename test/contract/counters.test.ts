@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { memoryStore } from '../../lib/memory/index.js';
+import { ignoreStalls } from '../support/deadlines.js';
+import { until } from '../support/wait.js';
 import { code, onEachStore, rises, times } from './stores.js';
 
 const counter = (options = {}) => ({ default: { strategy: 'counter', ...options } });
@@ -9,7 +11,7 @@ const MAX = 2n ** 63n - 1n;
 /** A ledger that can be slow or down, and counts its calls. */
 function watchedLedger(delayMs = 0) {
   const { ledger } = memoryStore();
-  const state = { isDown: false, inFlight: 0, mostInFlight: 0 };
+  const state = { isDown: false, inFlight: 0, mostInFlight: 0, refills: 0 };
   const reserve = async (name: string, reservation: any) => {
     if (state.isDown) throw new Error('no route to the database');
     // Reads, and the rows in which the ledger keeps its own notes, are no refills.
@@ -17,6 +19,7 @@ function watchedLedger(delayMs = 0) {
     state.mostInFlight = Math.max(state.mostInFlight, ++state.inFlight);
     await sleep(delayMs);
     state.inFlight--;
+    state.refills++;
     return ledger.reserve(name, reservation);
   };
   return Object.assign(state, { reserve, list: ledger.list });
@@ -112,6 +115,7 @@ onEachStore((boot) => {
 
     it("names a ledger's failure and its wrong answer, and resumes", async () => {
       const ledger = watchedLedger();
+      ignoreStalls();
       const { ids } = await boot({ ...counter(), ledger, timeoutMs: 1500 });
       ledger.isDown = true;
       await expect(ids.next()).rejects.toThrow(/ledger cannot reserve.*no route/);
@@ -123,6 +127,7 @@ onEachStore((boot) => {
 
     it('ends a call by its deadline when the ledger never answers', async () => {
       const ledger = watchedLedger();
+      ignoreStalls();
       const { ids } = await boot({ ...counter(), ledger, timeoutMs: 1500 });
       ledger.reserve = () => new Promise(() => {});
       await expect(ids.next()).rejects.toEqual(code('LEDGER_UNAVAILABLE'));
@@ -164,7 +169,7 @@ onEachStore((boot) => {
       const ledger = watchedLedger();
       const { ids } = await boot({ ...segment(), ledger, retries: 0 });
       times(2000, () => ids.nextSync());
-      await sleep(1000);
+      await until('the second range has come', () => ledger.refills > 1);
       ledger.isDown = true;
       let last = 0;
       expect(() => times(1e6, () => (last = Number(ids.nextSync())))).toThrow(code('NOT_READY'));

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { until } from '../support/wait.js';
 import { type Boot, code, onEachStore, rises, times } from './stores.js';
 
 function suite(boot: Boot) {
@@ -105,8 +106,11 @@ function suite(boot: Boot) {
 
   it('warns a year before the end of time, and fails at it', async () => {
     const endingIn = (ms: number) => ({ epoch: Date.now() + ms - 2 ** 36, timeBits: 36 });
-    const { ids, logs } = await boot({ layout: endingIn(3000) });
-    await ids.next();
+    let tries = 0;
+    const { ids, logs } = await until('an app is served before its end', async () => {
+      const app = await boot({ namespace: `ending${++tries}`, layout: endingIn(tries * 1500) });
+      return app.ids.next().then(() => app);
+    });
     expect(logs.filter(({ message }) => message.includes('less than a year'))).toHaveLength(1);
     await sleep(ids.layout.endMs - Date.now() + 5);
     await expect(ids.next()).rejects.toEqual(code('TIME_EXHAUSTED'));

@@ -4,6 +4,7 @@ import { IdGenError } from '../../lib/index.js';
 import { memoryStore } from '../../lib/memory/index.js';
 import { times } from '../contract/stores.js';
 import { boot, refusal } from '../redis/server.js';
+import { stopTime } from '../support/deadlines.js';
 import { sleep, until } from '../support/wait.js';
 import { hang, logged, never, site, testLedger } from './support.js';
 
@@ -120,9 +121,14 @@ it('drops a queued request that could not end in time, where the ledger alone se
   const ledger = testLedger();
   const { ids } = await boot({ ledger, generators, timeoutMs: 4000 });
   await ids.next('t');
-  ledger.delayMs = 2400;
-  const ends = await Promise.allSettled(times(2100, (scope) => ids.next('t', { scope })));
-  ledger.delayMs = 0;
-  expect(ends.at(-1)?.status).toBe('rejected');
+  const [time, { over, end }] = [stopTime(), hang()];
+  let waiting = 0;
+  ledger.before = () => (waiting++, over);
+  const ends = Promise.allSettled(times(2100, (scope) => ids.next('t', { scope })));
+  await until('the first have come', () => waiting > 1000);
+  time.pass(2400);
+  end();
+  time.resume();
+  expect((await ends).at(-1)?.status).toBe('rejected');
   expect(await ids.next('t', { scope: 2099 })).toBe('1');
 });

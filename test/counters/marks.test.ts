@@ -2,6 +2,7 @@
 import { TcpProxy } from '../../scripts/servers/proxy.js';
 import { times } from '../contract/stores.js';
 import { atEnd, boot, redisServer, refusal } from '../redis/server.js';
+import { stopTime } from '../support/deadlines.js';
 import { sleep, until } from '../support/wait.js';
 import { hang, logged, rowOf, site, testLedger } from './support.js';
 
@@ -11,6 +12,18 @@ const generators = { t: counter, d: daily };
 const MARKS = 'idgen:marks:["t",""]';
 const upTo = (count: number) => times(count, (at) => String(at + 1));
 const numberOf = (id: string) => id.split('-')[1];
+const untilMarked = ({ admin }: any, scope: string, mark: string) =>
+  until('the mark is there', async () => (await admin.hget(MARKS, `"${scope}"`)) === mark);
+
+/** Makes a call, which then waits in the ledger until `end`. */
+async function heldCall({ ids }: any, ledger: ReturnType<typeof testLedger>) {
+  const { over, end } = hang();
+  let isHeld = false;
+  ledger.before = () => ((isHeld = true), over);
+  const call = ids.next('t');
+  await until('the call is held', () => isHeld);
+  return { call, end };
+}
 
 describe('no gap', () => {
   it('through restarts and flushes of Redis', async () => {
@@ -42,15 +55,16 @@ describe('no gap', () => {
     atEnd(() => proxy.stop());
     const { ids } = await deploy({ redis: proxy.route(redis.url) });
     await ids.next('t');
-    ledger.delayMs = 2000;
-    const first = ids.next('t');
-    await sleep(20);
+    const time = stopTime();
+    const first = await heldCall({ ids }, ledger);
     const late = ids.next('t').catch(({ code }) => code);
-    // The second call waits 2 s for the first, and then 0.36 s for two marks. The ledger would take 0.3 s more.
-    await sleep(200);
-    [ledger.delayMs, proxy.latencyMs] = [300, 180];
-    expect([await first, await late]).toEqual(['2', 'TIMEOUT']);
-    [ledger.delayMs, proxy.latencyMs] = [0, 0];
+    // The second call waits 2 s for the first, and then 0.3 s for its mark.
+    time.pass(2000);
+    proxy.onRequest = () => (time.pass(300), (proxy.onRequest = undefined));
+    first.end();
+    expect(await first.call).toBe('2');
+    time.resume();
+    expect(await late).toBe('TIMEOUT');
     expect(await ids.next('t')).toBe('3');
   });
 
@@ -58,14 +72,16 @@ describe('no gap', () => {
     const { deploy, ledger } = await site({ generators, timeoutMs: 2500 });
     const { ids } = await deploy();
     await ids.next('t');
-    ledger.delayMs = 2320;
-    const first = ids.next('t');
-    await sleep(20);
+    const time = stopTime();
+    const first = await heldCall({ ids }, ledger);
     const bulk = ids.nextMany('t', 30).catch(({ code }) => code);
-    await sleep(1000);
-    ledger.delayMs = 20;
+    time.pass(1000);
     const single = ids.next('t');
-    expect([await first, await bulk, await single]).toEqual(['2', expect.any(String), '3']);
+    time.pass(1320);
+    first.end();
+    expect(await first.call).toBe('2');
+    time.resume();
+    expect([await bulk, await single]).toEqual([expect.any(String), '3']);
   });
 
   it('when a call has spent part of its time on pinning a series, and the rest on Redis', async () => {
@@ -140,11 +156,11 @@ describe('a ledger that loses commits', () => {
   });
 
   it.each([true, false])('is raised by the app that knows, with no mark (Redis: %s)', async (hasRedis) => {
-    const { deploy, ledger, flush } = await site({ generators });
+    const { deploy, ledger, redis, flush } = await site({ generators });
     const { ids } = await (hasRedis ? deploy() : boot({ ledger, generators }));
     const restore = ledger.backUp();
     await ids.nextMany('t', 5);
-    await sleep(20);
+    if (hasRedis) await untilMarked(redis, '', '5');
     await flush();
     restore();
     expect(await ids.next('t')).toBe('6');
@@ -277,7 +293,7 @@ describe('while Redis is down', () => {
     expect(logged(logs, 'without their high-water marks')).toBe(1);
     await redis.restart();
     const high = () => String(ledger.rows.get(rowOf('t')));
-    await until('the mark is there', async () => (await redis.admin.hget(MARKS, '""')) === high(), 10_000);
+    await until('the mark is there', async () => (await redis.admin.hget(MARKS, '""')) === high());
   });
 });
 
@@ -298,7 +314,7 @@ it('refuses a counter whose mark is damaged, and no other that shares its script
   const round = () =>
     Promise.all([...'abc'].map((scope) => ids.next('t', { scope }).catch((error) => error)));
   await round();
-  await sleep(20);
+  await untilMarked(redis, 'b', '1');
   await redis.admin.hset(MARKS, '"b"', '12x');
   expect(await round()).toEqual(['2', refusal('STATE_MISMATCH', /Delete that key/), '2']);
   await redis.admin.del(MARKS);
@@ -310,7 +326,7 @@ it('keeps its marks in format 3, and leaves a later format alone', async () => {
   await redis.admin.hset(MARKS, { format: 3, '"a"': '9007199254740993' });
   const { ids } = await deploy();
   expect(await ids.next('t', { scope: 'a' })).toBe('9007199254740994');
-  await sleep(20);
+  await untilMarked(redis, 'a', '9007199254740994');
   await redis.admin.hset(MARKS, { format: 4 });
   await expect(ids.next('t')).rejects.toEqual(refusal('STATE_MISMATCH', /later release/));
   expect(await redis.admin.hgetall(MARKS)).toEqual({ format: '4', '"a"': '9007199254740994' });

@@ -39,7 +39,7 @@ it("refuses to boot while Redis's clock is an hour back and its state is lost", 
     await trial.fault('flush').start();
     trial.fleet.boot();
     const [{ bootFailures }] = trial.fleet.processes;
-    expect(await until('a boot fails', () => bootFailures.at(-1), 15_000)).toMatch(/^CLOCK_SKEW/);
+    expect(await until('a boot fails', () => bootFailures.at(-1))).toMatch(/^CLOCK_SKEW/);
     await cure!();
     await trial.fleet.served();
   });
@@ -50,7 +50,7 @@ it('refuses a leap of two days, and keeps no trace of it', async () => {
     const expectTrueTimes = watchTimestamps(trial.fleet);
     const cure = await trial.fault('Redis clock forward 2 days').start();
     trial.fleet.boot([1]);
-    await until('a call is refused', () => trial.fleet.history.verdict().errors.CLOCK_SKEW, 15_000);
+    await until('a call is refused', () => trial.fleet.history.verdict().errors.CLOCK_SKEW);
     await cure!();
     await trial.fleet.served();
     expectTrueTimes();

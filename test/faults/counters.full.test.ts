@@ -9,7 +9,7 @@ import { startAll, stopAll } from '../support/parts.js';
 import { noRedis } from '../support/topologies/others.js';
 import { startSingle } from '../support/topologies/single.js';
 import { Trial } from '../support/trial.js';
-import { nowMs, sleep } from '../support/wait.js';
+import { nowMs, sleep, until } from '../support/wait.js';
 import { withTrial } from './survives.js';
 
 jest.setTimeout(240_000);
@@ -25,6 +25,7 @@ it('leaves no gap when six apps start together', async () => {
     fleet.boot();
     await fleet.served();
     await sleep(1500);
+    await until('many numbers are out', () => highest > 1000n);
     const { ids, errors } = await fleet.finish();
     expect(errors).toEqual({});
     expect(ids).toBeGreaterThan(1000);
@@ -77,6 +78,7 @@ it("changes the date at the database's midnight, in two apps whose clocks are 2 
     });
     fleet.boot();
     await sleep(midnightMs + 1200 - nowMs());
+    await fleet.served();
     expect(await fleet.finish()).toMatchObject({ repeats: 0, gaps: 0 });
     expect([before.size, after.size, new Set([...before, ...after]).size]).toEqual([1, 1, 2]);
   } finally {

@@ -5,6 +5,7 @@ import { mongo } from 'mongoose';
 import { mongoLedger, type MongoLedger } from 'nestjs-idgen/mongo';
 import { startMongo, type DatabaseServer } from '../../scripts/servers/index.js';
 import { bootApp } from '../support/app.js';
+import { ignoreStalls } from '../support/deadlines.js';
 import { loadReleased } from '../support/released.js';
 import { useRedis } from '../support/use-redis.js';
 import { expectToTile, ledgerContract, READ, TEN } from './contract.js';
@@ -129,6 +130,7 @@ describe('in a transaction', () => {
   });
 
   test('a held row holds up only those who write it, and not for long', async () => {
+    ignoreStalls();
     const hasty = mongoLedger(db, { timeoutMs: 2000 });
     await undone(
       transact(async (session) => {
@@ -312,6 +314,7 @@ test('a single server with passwords: rights, refusals, and a crash', async () =
     await create(open(single.url), 'root', 'root', 'admin');
     await Promise.all([create(as('root'), 'app', 'readWrite'), create(as('root'), 'guest', 'read')]);
     const app = as('app');
+    ignoreStalls();
     ledger = mongoLedger(app.db(), { timeoutMs: 2000 });
     expect(await ledger.reserve('proof', TEN)).toBe(10n);
     expect(await ledger.place()).toMatch(/^\w{32}$/);

@@ -3,6 +3,7 @@ import { sqlLedger } from 'nestjs-idgen/sql';
 import { startPostgres } from '../../scripts/servers/index.js';
 import { startPglite } from '../../scripts/servers/pglite.js';
 import { TcpProxy } from '../../scripts/servers/proxy.js';
+import { ignoreStalls } from '../support/deadlines.js';
 import { sleep } from '../support/wait.js';
 import { ALL_DATABASES, useDatabase } from './databases.js';
 
@@ -52,6 +53,7 @@ describe.each(ALL_DATABASES)('the place of a ledger on $name', (kind) => {
   });
 
   test('comes with open, and so does the first time: one round trip', async () => {
+    ignoreStalls();
     await db.ledger(db.server.url).open();
     const proxy = await TcpProxy.start(db.server.port);
     let trips = 0;

@@ -111,7 +111,7 @@ it('works with the least ACL, and names what a smaller one lacks', async () => {
 
 it('stops the boot when no host answers', async () => {
   const port = await freePort();
-  await expect(boot({ redis: `redis://127.0.0.1:${port}`, timeoutMs: 300 })).rejects.toEqual(
+  await expect(boot({ redis: `redis://127.0.0.1:${port}`, retries: 0 })).rejects.toEqual(
     refusal('STORE_UNAVAILABLE', new RegExp(`127.0.0.1:${port}.*ECONNREFUSED`)),
   );
 });

@@ -1,5 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { systemClock } from '../../lib/plumbing/clock.js';
+import { countStalls } from '../support/deadlines.js';
 import { until } from '../support/wait.js';
 import { boot, redisServer, refusal } from './server.js';
 
@@ -96,6 +97,7 @@ it('keeps a reply that came while the event loop was blocked', async () => {
     timeoutMs: 3000,
   });
   await ids.next();
+  countStalls();
   const [second] = await Promise.all([ids.next(), setImmediate().then(() => systemClock.block(1100))]);
   expect([second, ids.stats().retries]).toEqual(['2', 0]);
 });

@@ -2,6 +2,7 @@ import { Redis } from 'ioredis';
 import { type RedisServerOptions, startRedis } from '../../scripts/servers/index.js';
 import { memoryStore } from '../../lib/memory/index.js';
 import { bootApp } from '../support/app.js';
+import { ignoreStalls } from '../support/deadlines.js';
 
 const cleanups: (() => unknown)[] = [];
 
@@ -22,6 +23,8 @@ export async function redisServer(options?: RedisServerOptions) {
 }
 
 export async function boot(...args: [options: any, extra?: any]) {
+  // The memory store tells the time by the same clock.
+  if (!args[0]?.store) ignoreStalls();
   const app = await bootApp(...args);
   atEnd(app.close);
   return app;

@@ -14,6 +14,18 @@ const CLOSE_MS = 50;
 let resumedMs = -Infinity;
 process.on('SIGCONT', () => (resumedMs = nowMs()));
 
+/** A busy machine pauses a process too. After this long, the product reads a mark again. */
+const STALL_MS = 250;
+let [beatMs, stalledMs] = [nowMs(), -Infinity];
+
+/** When this process last had to wait that long for the CPU. */
+function lastStallMs(): number {
+  if (nowMs() - beatMs > STALL_MS) stalledMs = nowMs();
+  beatMs = nowMs();
+  return stalledMs;
+}
+setInterval(lastStallMs, CLOSE_MS).unref();
+
 export class LossWatch {
   private readonly reservations = new Map<string, { pending: number; repliedMs: number }>();
 
@@ -45,7 +57,8 @@ export class LossWatch {
   ended({ tag, startMs, endMs, code }: Call, count: number): void {
     const { pending, repliedMs } = this.stateOf(tag);
     const isLate = code && (pending > 0 || endMs - repliedMs < CLOSE_MS);
-    if (isLate || resumedMs > startMs) this.report(tag, startMs, endMs + AFTERMATH_MS, count);
+    const isStalled = endMs - startMs > SLOW_MS && lastStallMs() > startMs;
+    if (isLate || isStalled || resumedMs > startMs) this.report(tag, startMs, endMs + AFTERMATH_MS, count);
   }
 
   private stateOf(tag: string) {
