@@ -11,6 +11,11 @@ import { problemsOf, type RowResult } from './row.js';
 const USAGE =
   'Usage: npm run chaos -- [--long] [--seed <integer>] [--only <part of the name of a row or a change>] [--write]';
 
+/** A row keeps about half a core busy. The long matrix still runs one at a time, because its times are published. */
+const SIDE_BY_SIDE = 3;
+
+const secondsSince = (startMs: number) => Math.round((nowMs() - startMs) / 1000);
+
 const { long, write, only, seed, rows } = readFlags(USAGE, () => {
   const [flag, text] = [{ type: 'boolean' }, { type: 'string' }] as const;
   const { values } = parseArgs({ options: { long: flag, write: flag, seed: text, only: text } });
@@ -27,21 +32,34 @@ const { long, write, only, seed, rows } = readFlags(USAGE, () => {
   return { long, write, only, seed, rows };
 });
 
-const results: RowResult[] = [];
-for (const row of rows) {
-  console.log(row.name);
+async function runRow(row: (typeof rows)[number]): Promise<RowResult> {
+  // Rows that run side by side print when they end.
+  const lines: string[] = [];
+  const print = long ? console.log : (line: string) => lines.push(line);
+  print(row.name);
   const startMs = nowMs();
   const outcome = await row
-    .run(row.seed, (line) => console.log(`  ${line}`))
+    .run(row.seed, (line) => print(`  ${line}`))
     .catch((error) => ({
       verdicts: [],
       controls: {},
       episodes: [],
       failures: [`It did not start: ${error}`],
     }));
-  for (const text of problemsOf(outcome)) console.log(`  FAILED ${text}`);
-  results.push({ ...row, ...outcome, seconds: Math.round((nowMs() - startMs) / 1000) });
+  for (const text of problemsOf(outcome)) print(`  FAILED ${text}`);
+  for (const line of lines) console.log(line);
+  return { ...row, ...outcome, seconds: secondsSince(startMs) };
 }
+
+const startMs = nowMs();
+const results: RowResult[] = [];
+// The changes take longest, so they begin first.
+const waiting = rows.toSorted((a, b) => Number(b.group === 'changes') - Number(a.group === 'changes'));
+await Promise.all(
+  Array.from({ length: long ? 1 : SIDE_BY_SIDE }, async () => {
+    for (let row; (row = waiting.shift());) results[rows.indexOf(row)] = await runRow(row);
+  }),
+);
 await stopIdleProcesses();
 
 const problems = results.flatMap((result) => problemsOf(result).map((text) => `${result.name}: ${text}`));
@@ -50,7 +68,11 @@ for (const control of only ? [] : Object.keys(CONTROLS)) {
     problems.push(`The control "${control}" did not fail, so this run proves nothing.`);
 }
 
-const blocks = summary(results, `npm run chaos -- ${long ? '--long ' : ''}--seed ${seed}`);
+const blocks = summary(
+  results,
+  `npm run chaos -- ${long ? '--long ' : ''}--seed ${seed}`,
+  secondsSince(startMs),
+);
 console.log(['', ...details(results), ...blocks].join('\n\n'));
 if (write) await writeSection('faults.md', 'results', blocks);
 if (problems.length > 0) {

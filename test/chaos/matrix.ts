@@ -8,11 +8,14 @@ import { runBilling, type Size } from './billing/bill.js';
 import { CHANGES } from './changes/changes.js';
 import { runChanges } from './changes/play.js';
 import type { Row } from './row.js';
+import type { Plan } from './schedule.js';
 import { FAILOVERS, GAP_CONTROL, GAPLESS, SETUPS } from './setups.js';
 import { sqlRow } from './sql.js';
 import { DEFAULT_TIMEOUT, runTrial } from './trials.js';
 
 const ALL = Infinity;
+/** For the short matrix's rows that are not about counters alone. */
+const LIGHT = { countersEveryMs: 150 };
 const AUTOMATIC = 'automatic failover with lost writes';
 
 /** Each with the faults that no row of it goes without. */
@@ -44,7 +47,13 @@ const TOPOLOGIES = {
   },
 };
 
-function faultRow(topology: keyof typeof TOPOLOGIES, engine: Engine, others: number, pairs: number): Row {
+function faultRow(
+  topology: keyof typeof TOPOLOGIES,
+  engine: Engine,
+  others: number,
+  pairs: number,
+  more?: Partial<Plan>,
+): Row {
   const { start, always } = TOPOLOGIES[topology];
   const setup = {
     start: () => start(engine),
@@ -53,15 +62,21 @@ function faultRow(topology: keyof typeof TOPOLOGIES, engine: Engine, others: num
     // test/faults runs one Redis with the default timeout.
     ...(!topology.startsWith('one Redis') && DEFAULT_TIMEOUT),
   };
-  const run: Row['run'] = (seed, log) => runTrial(setup, { always, others, pairs }, seed, log);
+  const run: Row['run'] = (seed, log) => runTrial(setup, { always, others, pairs, ...more }, seed, log);
   return { group: 'faults', name: `${topology} on ${engine}`, run };
 }
 
-function setupRows(group: Row['group'], entries: typeof SETUPS, others: number, pairs: number): Row[] {
+function setupRows(
+  group: Row['group'],
+  entries: typeof SETUPS,
+  others: number,
+  pairs: number,
+  more?: Partial<Plan>,
+): Row[] {
   return entries.map(([name, setup, always]) => ({
     group,
     name,
-    run: (seed, log) => runTrial(setup, { always, others, pairs }, seed, log),
+    run: (seed, log) => runTrial(setup, { always, others, pairs, ...more }, seed, log),
   }));
 }
 
@@ -86,12 +101,12 @@ const billingRow = (size: Size): Row => ({
 });
 
 export const shortMatrix = (only: string): Row[] => [
-  faultRow('one Redis', 'redis-8', 0, 3),
-  faultRow('one Redis, TLS', 'redis-7.0', 0, 1),
-  faultRow('independent hosts', 'valkey', 0, 1),
-  faultRow('Sentinel', 'redis-6.2', 0, 0),
-  faultRow('Cluster', 'redis-8', 0, 0),
-  ...setupRows('setups', SETUPS, 0, 0),
+  faultRow('one Redis', 'redis-8', 0, 3, LIGHT),
+  faultRow('one Redis, TLS', 'redis-7.0', 0, 1, LIGHT),
+  faultRow('independent hosts', 'valkey', 0, 1, LIGHT),
+  faultRow('Sentinel', 'redis-6.2', 0, 0, LIGHT),
+  faultRow('Cluster', 'redis-8', 0, 0, LIGHT),
+  ...setupRows('setups', SETUPS, 0, 0, LIGHT),
   ...changeRows(3, 3, only),
   ...setupRows('gapless', GAPLESS, 0, 0),
   ...setupRows('failovers', FAILOVERS, 0, 0),

@@ -70,7 +70,7 @@ export function details(results: RowResult[]): string[] {
   ];
 }
 
-export function summary(results: RowResult[], command: string): string[] {
+export function summary(results: RowResult[], command: string, seconds: number): string[] {
   const rows = Object.entries(GROUPS).flatMap(([group, title]) => {
     const members = results.filter((result) => result.group === group);
     return members.length > 0 ? [[title, ...counts(members), controlsOf(members)]] : [];
@@ -80,7 +80,7 @@ export function summary(results: RowResult[], command: string): string[] {
   const byChance = sum(results.map(({ repeatsByChance }) => repeatsByChance ?? 0));
   const machine = `${availableParallelism()} cores (${cpus()[0].model}), with Node ${process.versions.node}`;
   return [
-    `\`${command}\` took ${sum(results.map(({ seconds }) => seconds))} s on ${machine}.`,
+    `\`${command}\` took ${seconds} s on ${machine}.`,
     table([['Test', ...HEADING, 'Controls'], ...rows]),
     timesMs.length > 0 &&
       `Service was back within 1 s after ${inTime} of ${timesMs.length} episodes. ` +

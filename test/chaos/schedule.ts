@@ -7,6 +7,8 @@ export interface Plan {
   /** How many of the other faults are, and how many pairs of any. */
   others: number;
   pairs: number;
+  /** Fewer calls to counters, so that other rows can run beside this one. */
+  countersEveryMs?: number;
 }
 
 export interface Episode {

@@ -28,7 +28,8 @@ export interface Setup extends TrialOptions {
 }
 
 export async function runTrial(setup: Setup, plan: Plan, ...[seed, log]: Parameters<Row['run']>) {
-  const job = { ...setup.job, options: { timeoutMs: TIMEOUT_MS, ...setup.job?.options } };
+  const { countersEveryMs } = plan;
+  const job = { countersEveryMs, ...setup.job, options: { timeoutMs: TIMEOUT_MS, ...setup.job?.options } };
   const trial = await Trial.start(setup.start(), { ...setup, job });
   const { fleet } = trial;
   const outcome: Outcome = { verdicts: [], controls: {}, episodes: [], failures: [] };

@@ -88,7 +88,7 @@ describe('idgen_next()', () => {
     await sql.query('SET statement_timeout = 50');
     for (let tries = 0; tries < 5; tries++) {
       await expect(sql.query(many(100_000))).rejects.toMatchObject({ code: '57014' });
-      await until('no lock is left', async () => (await locks()).length === 0, 2000);
+      await until('no lock is left', async () => (await locks()).length === 0);
     }
     await sql.end();
   });

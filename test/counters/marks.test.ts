@@ -245,11 +245,7 @@ describe('a segment whose range the ledger has lost', () => {
     const ledger = testLedger();
     const { ids, logs } = await boot({ ledger, ...segment });
     ledger.rows.delete(rowOf('t'));
-    await until(
-      'the row is raised',
-      () => ids.nextSync('t') && ledger.rows.get(rowOf('t')) === 10_000n,
-      4000,
-    );
+    await until('the row is raised', () => ids.nextSync('t') && ledger.rows.get(rowOf('t')) === 10_000n);
     expect(logged(logs, 'The ledger was behind')).toBe(1);
   });
 

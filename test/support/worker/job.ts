@@ -23,6 +23,8 @@ export interface Job {
   asksToSkip?: boolean;
   /** Each tag gets a few single calls and one `nextMany` of up to `maxBatch`, about this often. */
   everyMs: number;
+  /** In its place for counters, whose calls cost the most. Unlike timed IDs, they need not meet in time to repeat. */
+  countersEveryMs?: number;
   maxBatch: number;
 }
 

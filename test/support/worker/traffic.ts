@@ -108,7 +108,7 @@ class Caller {
   }
 }
 
-export const pause = (job: Job, signal: AbortSignal) =>
+export const pause = (job: Pick<Job, 'everyMs'>, signal: AbortSignal) =>
   sleep(job.everyMs * (0.5 + Math.random()), null, { signal }).catch(() => undefined);
 
 /** New calls start whether or not the earlier ones have ended, as requests reach a server. */
@@ -119,6 +119,7 @@ export async function drive(job: Job, tag: string, source: Source, signal: Abort
   // A large batch makes timed IDs meet. For a counter it is only more work.
   const { isCounter, maxBatch: limit = isCounter ? MAX_COUNTED_BATCH : Infinity } = TAGS[tag];
   const maxBatch = Math.min(job.maxBatch, limit);
+  const everyMs = (TAGS[tag].isCounter && job.countersEveryMs) || job.everyMs;
   while (!signal.aborted) {
     const calls = [...Array.from({ length: randomInt(1, 3) }, () => caller.next(1)), ...caller.raises()];
     if (!isBatchPending && maxBatch > 1) {
@@ -126,7 +127,7 @@ export async function drive(job: Job, tag: string, source: Source, signal: Abort
       calls.push(caller.next(randomInt(2, maxBatch + 1)).finally(() => (isBatchPending = false)));
     }
     reported = Promise.all([reported, ...calls]).then(([, ...calls]) => send({ app: job.app, calls }));
-    await pause(job, signal);
+    await pause({ everyMs }, signal);
   }
   if (source.timeoutMs) await reported;
 }
