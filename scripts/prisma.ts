@@ -4,6 +4,7 @@ import { mkdir, mkdtemp, rename, rm, symlink, writeFile } from 'node:fs/promises
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { run } from './servers/find.js';
+import { fromTemplate } from './servers/template.js';
 
 const HOME = join(import.meta.dirname, '../.servers');
 const VERSIONS = { 6: '6.19.0', 7: '7.10.1' };
@@ -40,6 +41,7 @@ export async function generatePrisma(
   providers: string[],
 ): Promise<string> {
   const modules = join(await install(version), 'node_modules');
+  const prisma = join(modules, 'prisma/build/index.js');
   const cwd = await mkdtemp(join(tmpdir(), 'idgen-prisma-'));
   await symlink(modules, join(cwd, 'node_modules'));
   await writeFile(join(cwd, 'package.json'), '{ "type": "module" }');
@@ -65,7 +67,8 @@ export async function generatePrisma(
     // SQLite has no native types.
     const schema = provider === 'sqlite' ? models.replace(/@db\.\w+/g, '') : models;
     await writeFile(join(cwd, 'schema.prisma'), header + schema);
-    await run(process.execPath, [join(modules, 'prisma/build/index.js'), 'generate'], { cwd, env });
+    const generate = (): Promise<unknown> => run(process.execPath, [prisma, 'generate'], { cwd, env });
+    await fromTemplate(prisma, join(cwd, provider), generate, header + schema);
   }
   return cwd;
 }

@@ -31,6 +31,7 @@ export default {
   rootDir: shared.rootDir,
   // It ends a test that hangs, and must not end one that a busy machine slows.
   testTimeout: 240_000,
+  testSequencer: '<rootDir>/test/support/sequencer.js',
   // Most tests wait for servers more than they compute.
   maxWorkers: 6,
   workerIdleMemoryLimit: '1GB',

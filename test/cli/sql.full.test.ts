@@ -12,7 +12,7 @@ import { idgen } from './idgen.js';
 const [redis, second] = [useRedis(), useRedis()];
 let server: PostgresServer;
 let databases = 0;
-beforeAll(async () => void (server = await startPostgres({ fakeClock: true })), 180_000);
+beforeAll(async () => void (server = await startPostgres({ fakeClock: true })));
 afterAll(() => server.stop());
 afterEach(() => server.setClock(0));
 

@@ -40,7 +40,7 @@ it('audits the numbers of a fiscal year that the last release issued, after a ch
   const number = await old.ids.next('t', { date: '2020-03-09' }).finally(old.close);
   const { ids } = await deploy({ generators: { t: { strategy: 'serial', pattern: 'B{seq}' } } });
   expect(await ids.audit('t', [number])).toEqual({ missing: [], repeated: [], foreign: [] });
-}, 240_000);
+});
 
 describe.each([
   ['PostgreSQL', usePostgres],

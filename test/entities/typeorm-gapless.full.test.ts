@@ -11,7 +11,6 @@ import { describeDrafts } from './typeorm-drafts.js';
 
 const { Column, Entity, PrimaryColumn } = orm;
 const urlOf = useServers();
-jest.setTimeout(60_000);
 
 @Entity()
 class Bill {

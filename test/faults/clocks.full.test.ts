@@ -1,13 +1,10 @@
 // What the apps see while a clock is wrong. That nothing repeats then is in single.full.test.ts.
-import { jest } from '@jest/globals';
 import { TIMED_TAGS } from '../support/tags.js';
 import { admin } from '../support/topologies/nodes.js';
 import { startSingle } from '../support/topologies/single.js';
 import type { Trial } from '../support/trial.js';
 import { sleep, until } from '../support/wait.js';
 import { watchTimestamps, withTrial } from './survives.js';
-
-jest.setTimeout(240_000);
 
 function withClocks(size: number, test: (trial: Trial) => Promise<void>) {
   return withTrial(

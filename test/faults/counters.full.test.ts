@@ -1,5 +1,4 @@
 // Counters in several processes. The fault matrix has their database's failovers, and PgBouncer.
-import { jest } from '@jest/globals';
 import { sqlLedger } from 'nestjs-idgen/sql';
 import { startPostgres, startRedis } from '../../scripts/servers/index.js';
 import { TcpProxy } from '../../scripts/servers/proxy.js';
@@ -11,8 +10,6 @@ import { startSingle } from '../support/topologies/single.js';
 import { Trial } from '../support/trial.js';
 import { nowMs, sleep, until } from '../support/wait.js';
 import { withTrial } from './survives.js';
-
-jest.setTimeout(240_000);
 
 const DAY_MS = 86_400_000;
 

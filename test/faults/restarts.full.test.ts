@@ -31,7 +31,7 @@ beforeAll(async () => {
     // The old apps end their calls to a dead Redis before the clock has made up its step.
     job: { options: { timeoutMs: 1000 } },
   });
-}, 240_000);
+});
 beforeEach(() => setClock(0).then(run));
 afterAll(() => trial?.stop().then(stopIdleProcesses));
 
@@ -62,4 +62,4 @@ it('survives a wiped Redis while every process is killed', async () => {
   await trial.fault('flush').start();
   await Promise.all(processes.map((app) => app.spawn()));
   await expectNewAppsClean();
-}, 240_000);
+});

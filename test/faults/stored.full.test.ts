@@ -1,5 +1,4 @@
 // A real build of each release stores its state and ends. Today's code then opens that state.
-import { jest } from '@jest/globals';
 import { IdGenModule, IdGenService } from '../../lib/index.js';
 import { sqlLedger } from '../../lib/ledger/sql/index.js';
 import { buildReleased, RELEASES, type Release } from '../../scripts/released.js';
@@ -8,8 +7,6 @@ import { loadReleased } from '../support/released.js';
 import { inTransaction } from '../support/sql.js';
 import { useMariaDb, usePostgres } from '../support/use-database.js';
 import { useRedis } from '../support/use-redis.js';
-
-jest.setTimeout(240_000);
 
 const redis = useRedis();
 const databases = { PostgreSQL: usePostgres(), MariaDB: useMariaDb() };

@@ -55,18 +55,14 @@ export function survives(start: () => Promise<Trial>, names: string[], holdMs = 
     trial = await start();
     trial.fleet.boot();
     await trial.fleet.served();
-  }, 240_000);
+  });
   afterAll(() => trial?.stop());
 
-  it.each(names)(
-    'survives %s',
-    async (name) => {
-      const faults = name.split(' + ').map((part) => trial.fault(part));
-      await trial.suffer(faults, holdMs);
-      expectClean(trial.fleet.history.verdict());
-    },
-    120_000,
-  );
+  it.each(names)('survives %s', async (name) => {
+    const faults = name.split(' + ').map((part) => trial.fault(part));
+    await trial.suffer(faults, holdMs);
+    expectClean(trial.fleet.history.verdict());
+  });
 
   it('ends every call, shuts down, and has left no gap', async () => expectClean(await trial.fleet.finish()));
 }

@@ -1,12 +1,9 @@
 // A ticket lasts 131 s, so these tests move the clocks of their real processes on.
-import { jest } from '@jest/globals';
 import type { Call } from '../support/history.js';
 import { startSingle } from '../support/topologies/single.js';
 import type { Trial } from '../support/trial.js';
 import { nowMs, sleep, until } from '../support/wait.js';
 import { watchTimestamps, withTrial } from './survives.js';
-
-jest.setTimeout(240_000);
 
 const TICKET_MS = 2 ** 17;
 const tags = ['snowflake', 'snowflakeSync'];

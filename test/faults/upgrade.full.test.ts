@@ -23,54 +23,50 @@ const STEPS = [
 ] as const;
 
 describe.each(RELEASES)('from the release at commit %s', (release) => {
-  beforeAll(() => buildReleased(release), 240_000);
+  beforeAll(() => buildReleased(release));
 
   it.each([
     ['PostgreSQL', startPostgres],
     ['MariaDB', startMariaDb],
     ['Redis', undefined],
-  ])(
-    'upgrades with no error and no repeat, with %s as the ledger',
-    async (_, startDatabase) => {
-      const job = (): any => ({
-        tags: TAGS,
-        redis: redis.url,
-        ledgerUrl: database?.url,
-        options: { timeoutMs: TIMEOUT_MS, ...(!database && { ledger: 'redis' }) },
-        maxBatch: 100,
-        asksToSkip: true,
-      });
-      const [redis, database, fleet] = await startAll([
-        startRedis(),
-        startDatabase?.(),
-        Fleet.start({ size: 3, job }),
-      ]);
-      // Old apps draw from their blocks, while new ones draw from the database. So only timed IDs keep one order.
-      const inProcess = (tag: string) => [
-        tag,
-        { ...UPGRADE_TAGS[tag], order: UPGRADE_TAGS[tag].order === 'none' ? 'none' : 'process' },
-      ];
-      fleet.history = new History({
-        ...UPGRADE_TAGS,
-        ...(database && Object.fromEntries(COUNTED_TAGS.map(inProcess))),
-      });
-      try {
-        fleet.boot(undefined, { release });
+  ])('upgrades with no error and no repeat, with %s as the ledger', async (_, startDatabase) => {
+    const job = (): any => ({
+      tags: TAGS,
+      redis: redis.url,
+      ledgerUrl: database?.url,
+      options: { timeoutMs: TIMEOUT_MS, ...(!database && { ledger: 'redis' }) },
+      maxBatch: 100,
+      asksToSkip: true,
+    });
+    const [redis, database, fleet] = await startAll([
+      startRedis(),
+      startDatabase?.(),
+      Fleet.start({ size: 3, job }),
+    ]);
+    // Old apps draw from their blocks, while new ones draw from the database. So only timed IDs keep one order.
+    const inProcess = (tag: string) => [
+      tag,
+      { ...UPGRADE_TAGS[tag], order: UPGRADE_TAGS[tag].order === 'none' ? 'none' : 'process' },
+    ];
+    fleet.history = new History({
+      ...UPGRADE_TAGS,
+      ...(database && Object.fromEntries(COUNTED_TAGS.map(inProcess))),
+    });
+    try {
+      fleet.boot(undefined, { release });
+      await fleet.served();
+      for (const [index, isOld] of STEPS) {
+        fleet.boot([index], isOld ? { release } : {});
         await fleet.served();
-        for (const [index, isOld] of STEPS) {
-          fleet.boot([index], isOld ? { release } : {});
-          await fleet.served();
-          await sleep(TOGETHER_MS);
-        }
-        const verdict = await fleet.finish();
-        expectClean(verdict);
-        expect(verdict.errors).toEqual({});
-        expect(fleet.processes.flatMap(({ bootFailures }) => bootFailures)).toEqual([]);
-      } finally {
-        await fleet.stop();
-        await stopAll([redis, database]);
+        await sleep(TOGETHER_MS);
       }
-    },
-    240_000,
-  );
+      const verdict = await fleet.finish();
+      expectClean(verdict);
+      expect(verdict.errors).toEqual({});
+      expect(fleet.processes.flatMap(({ bootFailures }) => bootFailures)).toEqual([]);
+    } finally {
+      await fleet.stop();
+      await stopAll([redis, database]);
+    }
+  });
 });

@@ -11,7 +11,7 @@ const redis = useRedis();
 const TAGS = ['ordered', 'snowflake', 'timestamp', 'counter', 'segment'];
 
 let postgres;
-beforeAll(async () => (postgres = await startPostgres()), 180_000);
+beforeAll(async () => (postgres = await startPostgres()));
 afterAll(() => postgres?.stop());
 
 /** The start of each key, and of those derived from it, as text, hex, base64 and a logged Buffer. */

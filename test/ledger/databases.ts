@@ -109,7 +109,7 @@ export function useDatabase(kind: typeof postgres) {
   beforeAll(async () => {
     db.server = await kind.start();
     await db.run(kind.createUser);
-  }, 180_000);
+  });
   beforeEach(() => db.run(`${kind.dropAll}; ${kind.ddl}`));
   afterEach(() => Promise.all(ledgers.splice(0).map((ledger) => ledger.close())));
   afterAll(() => db.server?.stop());

@@ -37,7 +37,7 @@ describe.each([...ALL_DATABASES, pglite])('a dropped table on $name', (kind) => 
     return { ids, invoice: () => transact((transaction) => ids.next('invoice', { transaction })) };
   }
 
-  beforeAll(async () => void (server = await kind.start()), 180_000);
+  beforeAll(async () => void (server = await kind.start()));
   beforeEach(() => run(kind.dropAll));
   afterEach(async () => {
     for (const close of toClose.splice(0).reverse()) await close();

@@ -26,7 +26,7 @@ beforeAll(async () => {
   await until('both nodes serve', async () => (await status('ready')).join() === 'ON,ON');
   expect(await status('cluster_size')).toEqual(['2', '2']);
   await Promise.all(nodes.map((node) => ledgerOn(node).open()));
-}, 180_000);
+});
 afterEach(async () => {
   for (const close of toClose.splice(0).reverse()) await close();
 });

@@ -22,7 +22,7 @@ const open = (url = server.url, options: mongo.MongoClientOptions = {}) =>
 beforeAll(async () => {
   server = await startMongo({ replicaSet: true });
   client = await open(server.url, { monitorCommands: true }).connect();
-}, 180_000);
+});
 beforeEach(async () => {
   db = client.db(randomUUID());
   await (ledger = mongoLedger(db)).reserve('proof', TEN);
@@ -436,5 +436,5 @@ describe('in an app', () => {
       next.forEach((number, at) => expect(number).toBeGreaterThan(last[at]));
       last = next;
     }
-  }, 240_000);
+  });
 });

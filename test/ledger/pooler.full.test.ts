@@ -12,7 +12,7 @@ const db = useDatabase(DATABASES[0]);
 let pooler: Server;
 
 // With one server connection, every client gets the session that the others have used.
-beforeAll(async () => void (pooler = await startPgBouncer(db.server, 1)), 180_000);
+beforeAll(async () => void (pooler = await startPgBouncer(db.server, 1)));
 afterAll(() => pooler?.stop());
 
 test('behind PgBouncer, ledgers leave no setting and no prepared statement in the session', async () => {
@@ -37,7 +37,7 @@ describe("50 transactions that each await an ID, with PgBouncer's default pool o
     invoice: { strategy: 'serial', pattern: '{yyyy}-{seq}', timeZone: 'UTC', gapless: true },
   } as const;
   let shared: Server;
-  beforeAll(async () => void (shared = await startPgBouncer(db.server)), 180_000);
+  beforeAll(async () => void (shared = await startPgBouncer(db.server)));
   afterAll(() => shared?.stop());
 
   /** The first 20 hold their connections before any asks. Gives each one's number, or its error. */

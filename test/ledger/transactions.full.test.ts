@@ -6,12 +6,16 @@ import { expectFailure } from './failure.js';
 import { driver, LIBRARIES } from './libraries.js';
 import { sqlTransactionContract, UNDO, undone, useTransactions } from './transaction-contract.js';
 
+/** Another way to the connection of a library that is listed already. It is the same on MySQL as on MariaDB. */
+const OTHER_WAY = /callbacks|all requests|nestjs-cls|QueryRunner|global|context|controlled/;
+
 describe.each(ALL_DATABASES)('reserveIn on $name', (kind) => {
   const context = useTransactions(kind);
   const { db, connect, draw } = context;
 
-  describe.each(Object.entries(LIBRARIES))('with %s', (_, library) =>
-    sqlTransactionContract(context, library),
+  describe.each(Object.entries(LIBRARIES).filter(([name]) => kind.name !== 'MySQL' || !OTHER_WAY.test(name)))(
+    'with %s',
+    (_, library) => sqlTransactionContract(context, library),
   );
 
   test.each([undefined, null, 'tx', {}])('refuses %j', async (value) => {

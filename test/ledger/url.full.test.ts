@@ -25,7 +25,7 @@ beforeAll(async () => {
   chmodSync(folder, 0o755);
   // PostgreSQL, which then runs as nobody, takes only a key of its own user.
   if (process.getuid!() === 0) chownSync(key, 65534, 65534);
-}, 180_000);
+});
 afterAll(() => rmSync(folder, { recursive: true, force: true }));
 
 const TRUSTING = [
@@ -211,7 +211,7 @@ describe.each(DATABASES)('a URL for $name without TLS', (kind) => {
       expect(await db.ledger(url()).reserve('a', TEN)).toBe(20n);
       expect(await gapless('"Shop-1"')).toEqual([30n]);
       expect(await schemas()).toEqual(['public']);
-    }, 180_000);
+    });
 
     test('refuses one that does not exist', async () => {
       await db.run(kind.dropAll);

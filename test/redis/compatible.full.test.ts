@@ -103,4 +103,4 @@ it("shares the released version's state until that is in doubt, and then the rel
   await admin.flushall();
   await ids.next();
   await expect(old.ids.next()).rejects.toEqual(refusal('STATE_MISMATCH', /later release/));
-}, 240_000);
+});

@@ -8,7 +8,7 @@ let app: App;
 
 beforeAll(async () => {
   app = await launch({ ORDER_ID_KEYS }).ready();
-}, 180_000);
+});
 afterAll(cleanUp);
 
 it('prints a curl line that stores an order with an ID and an invoice number', async () => {

@@ -4,7 +4,7 @@ import { cpSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import request from 'supertest';
-import { root } from '../package/workspace.js';
+import { root, shell } from '../package/workspace.js';
 
 export const ORDER_ID_KEYS = 'a-key-that-only-these-tests-ever-use';
 
@@ -63,6 +63,14 @@ export function launch(
     return { url, http: request(url), output, child, ended, signalGroup };
   }
   return { ready, ended };
+}
+
+/** Builds the app, and gives what launches it as its Dockerfile does: with no servers of its own. */
+export async function buildApp() {
+  const folder = checkout();
+  await shell(folder, 'node --import tsx sample-app/build.ts');
+  return (variables: Record<string, string>) =>
+    launch(variables, folder, ['node', 'sample-app/dist/main.js']);
 }
 
 export type App = Awaited<ReturnType<ReturnType<typeof launch>['ready']>>;

@@ -1,11 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { jest } from '@jest/globals';
 import { startRedis, type RedisServer } from '../../scripts/servers/index.js';
 import { admin } from '../support/topologies/nodes.js';
 import { sleep, until } from '../support/wait.js';
 import { cleanUp, expectNoGap, launch, WHOLE } from './launch.js';
-
-jest.setTimeout(180_000);
 
 const CUSTOMERS = 4;
 const ORDERS_BETWEEN_FAULTS = 10;

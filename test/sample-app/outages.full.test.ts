@@ -1,11 +1,8 @@
-import { jest } from '@jest/globals';
 import pg from 'pg';
 import { type DatabaseServer, startPostgres } from '../../scripts/servers/index.js';
 import { useRedis } from '../support/use-redis.js';
 import { until } from '../support/wait.js';
 import { type App, cleanUp, expectNoGap, launch, ORDER_ID_KEYS, placeOrder, WHOLE } from './launch.js';
-
-jest.setTimeout(180_000);
 
 const redis = useRedis();
 let postgres: DatabaseServer;

@@ -21,7 +21,7 @@ let problems: string[];
 beforeAll(async () => {
   app = await launch().ready();
   browser = await chromium.launch({ executablePath: await findChromium() });
-}, 180_000);
+});
 
 afterAll(async () => {
   await browser?.close();

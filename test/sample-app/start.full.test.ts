@@ -1,11 +1,9 @@
 import { existsSync } from 'node:fs';
-import { jest } from '@jest/globals';
 import { Redis } from 'ioredis';
 import { freePort, startRedis } from '../../scripts/servers/index.js';
 import { usePostgres } from '../support/use-database.js';
 import { type App, checkout, cleanUp, launch, ORDER_ID_KEYS, placeOrder } from './launch.js';
 
-jest.setTimeout(180_000);
 afterEach(cleanUp);
 
 const postgres = usePostgres();

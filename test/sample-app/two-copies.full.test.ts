@@ -1,5 +1,4 @@
 // What compose.yaml runs, without the containers.
-import { jest } from '@jest/globals';
 import pg from 'pg';
 import {
   type DatabaseServer,
@@ -8,15 +7,14 @@ import {
   startRedis,
 } from '../../scripts/servers/index.js';
 import { until } from '../support/wait.js';
-import { type App, checkout, cleanUp, expectNoGap, launch, ORDER_ID_KEYS, placeOrder } from './launch.js';
-
-jest.setTimeout(180_000);
+import { type App, buildApp, cleanUp, expectNoGap, ORDER_ID_KEYS, placeOrder } from './launch.js';
 
 let redis: RedisServer;
 let postgres: DatabaseServer;
+let launch: Awaited<ReturnType<typeof buildApp>>;
 
 beforeAll(async () => {
-  [redis, postgres] = await Promise.all([startRedis(), startPostgres()]);
+  [redis, postgres, launch] = await Promise.all([startRedis(), startPostgres(), buildApp()]);
 });
 
 afterAll(async () => {
@@ -35,9 +33,7 @@ it('repeats no ID and skips no invoice number across two copies, a lost Redis an
     INSERT INTO sample_orders VALUES (7, 'INV-20270102-000001', 'old tea', 1)`,
     )
     .finally(() => client.end());
-  const folder = checkout();
-  const start = () =>
-    launch({ REDIS_URL: redis.url, DATABASE_URL: postgres.url, ORDER_ID_KEYS }, folder).ready();
+  const start = () => launch({ REDIS_URL: redis.url, DATABASE_URL: postgres.url, ORDER_ID_KEYS }).ready();
   const orders: any[] = [];
   // The table's keys refuse a repeat, and the order would get a 500.
   const placeMany = async (apps: App[]) =>

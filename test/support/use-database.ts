@@ -17,7 +17,7 @@ function useDatabase(
   beforeAll(async () => {
     server = await start();
     database.url = server.url;
-  }, 180_000);
+  });
   afterAll(() => server?.stop());
   return database;
 }

@@ -12,7 +12,7 @@ import { readPage } from '../manual.js';
 const PAGE = 'docs/guides/invoice-numbers.md';
 const redis = useRedis();
 let postgres: DatabaseServer;
-beforeAll(async () => void (postgres = await startPostgres()), 180_000);
+beforeAll(async () => void (postgres = await startPostgres()));
 afterAll(() => postgres?.stop());
 const opened: { close(): Promise<void> }[] = [];
 afterEach(() => Promise.all(opened.splice(0).map((app) => app.close())));
