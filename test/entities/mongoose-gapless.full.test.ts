@@ -202,7 +202,7 @@ it('stores nothing when the transaction is rolled back between the number and th
     ...args
   ) {
     fail(UNDO);
-    await failing.catch(() => undefined);
+    await new Promise((resolve) => setTimeout(resolve, 200));
     return insertOne.apply(this, args);
   });
   const invoice = new Invoices({ shop });
