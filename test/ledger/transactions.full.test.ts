@@ -1,9 +1,9 @@
-import { beforeEach, describe, expect, jest, test } from '@jest/globals';
+import { describe, expect, jest, test } from '@jest/globals';
 import { sleep, until } from '../support/wait.js';
 import { READ } from './contract.js';
 import { ALL_DATABASES, PASSWORD } from './databases.js';
 import { expectFailure } from './failure.js';
-import { driver, LIBRARIES } from './libraries.js';
+import { type Connect, driver, LIBRARIES } from './libraries.js';
 import { sqlTransactionContract, UNDO, undone, useTransactions } from './transaction-contract.js';
 
 /** Another way to the connection of a library that is listed already. It is the same on MySQL as on MariaDB. */
@@ -45,24 +45,28 @@ describe.each(ALL_DATABASES)('reserveIn on $name', (kind) => {
 
   describe("with Drizzle's transactions that began before its first gapless call", () => {
     // Drizzle's classes are loaded anew, as in a new process.
-    beforeEach(() => void jest.resetModules());
+    const fresh: Connect = async (...args) => {
+      let library;
+      await jest.isolateModulesAsync(async () => void (library = await LIBRARIES.Drizzle(...args)));
+      return library;
+    };
 
     test('commits no number that an ended one drew in the next', async () => {
-      const { transact } = await connect(LIBRARIES.Drizzle, 1);
+      const { transact } = await connect(fresh, 1);
       const { ended } = await transact(async (ended) => ({ ended }));
-      await expectFailure(() => transact(() => draw(ended, 'a')), 'INVALID_ARGUMENT', PASSWORD);
+      await expect(transact(() => draw(ended, 'a'))).rejects.toThrow(/this commit would leave a gap/);
       expect(await transact((open) => draw(open, 'a'))).toEqual([1n]);
     });
 
     test('refuses an ended one in a transaction that began later', async () => {
-      const { transact } = await connect(LIBRARIES.Drizzle, 1);
+      const { transact } = await connect(fresh, 1);
       const { ended } = await transact(async (ended) => ({ ended }));
       await transact((first) => draw(first, 'a'));
       await transact(() => expectFailure(() => draw(ended, 'a'), 'INVALID_ARGUMENT', PASSWORD));
     });
 
     test('serves an open one and its savepoint, and refuses each once it has ended', async () => {
-      const { transact } = await connect(LIBRARIES.Drizzle, 1);
+      const { transact } = await connect(fresh, 1);
       await transact(async (open: any) => {
         const { ended } = await open.transaction(async (ended) => (await draw(ended, 'a'), { ended }));
         await expectFailure(() => draw(ended, 'a'), 'INVALID_ARGUMENT', PASSWORD);
