@@ -56,12 +56,19 @@ export async function play(redis: Redis, seed: number, steps: number, edit?: (so
   const expected = (error: any) => {
     if (!['CLOCK_SKEW', 'CLOSED', 'NO_TICKET'].includes(error.code)) problems.push(String(error));
   };
+  const calls: { process: SimProcess; tag: string; ids: string[] }[] = [];
+  const checkOrder = (last: Record<string, string>, key: string, id: string) => {
+    if (id.padStart(20) <= (last[key] ?? '')) problems.push(`order: ${key} ${id} after ${last[key]}`);
+    last[key] = id.padStart(20);
+  };
   const call = async (process: SimProcess, tag: string, count: number) => {
-    const last = lastOf.get(process)!;
+    const [last, ids] = [lastOf.get(process)!, [] as string[]];
+    calls.push({ process, tag, ids });
     for (const id of (await process.ids.nextMany(tag, count)) as string[]) {
       claim(`${tag === 'snowflake' ? 'ordered' : tag} ${id}`);
-      if (id.padStart(20) <= (last[tag] ?? '')) problems.push(`order: ${tag} ${id} after ${last[tag]}`);
-      last[tag] = id.padStart(20);
+      // Each period has a queue of its own, so a call from before midnight can be answered after a later one.
+      checkOrder(last, tag === 'serial' ? `serial of ${id.slice(0, 8)}` : tag, id);
+      ids.push(id);
     }
   };
   const boot = async () => {
@@ -135,5 +142,7 @@ export async function play(redis: Redis, seed: number, steps: number, edit?: (so
     ),
   );
   await world.close();
+  for (const { process, tag, ids } of calls)
+    for (const id of ids) checkOrder(lastOf.get(process)!, `${tag} by call`, id);
   return { problems: problems.map((problem) => `seed ${seed} (${weather}) ${problem}`), issued: issued.size };
 }
