@@ -23,6 +23,7 @@ import { otherSpellings } from '../pins/migrations/counters.js';
 import type { Safeguards } from '../pins/safeguards.js';
 import type { Clock } from '../plumbing/clock.js';
 import { type Deadline, TIMEOUT } from '../plumbing/deadline.js';
+import { isRedisFailure } from '../redis/failures.js';
 import type { OpaqueScopes } from './opaque-scopes.js';
 
 /** A mark whose reply took this long is read again. Else a stall of Redis would count as a slow try, whose numbers may be dropped. */
@@ -218,12 +219,12 @@ export class Counter implements Supplier {
 
   private async readMark(): Promise<bigint> {
     if (!this.mark) return this.seen;
-    const { safeguards, home, clock } = this.setup;
+    const { safeguards, home, clock, needsRedis } = this.setup;
+    const reading = this.mark.read(this.seen);
     // A copy of the ledger would read the same mark, so only one of them may go on.
-    const [reading, verifying] = [
-      this.mark.read(this.seen),
-      safeguards.homes.verify(home, clock.monotonicMs()),
-    ];
+    const verifying = safeguards.homes.verify(home, clock.monotonicMs())?.catch((error: unknown) => {
+      if (needsRedis || !isRedisFailure(error)) throw error;
+    });
     const mark = verifying ? (await Promise.all([reading, verifying]))[0] : await reading;
     return (this.seen = max(this.seen, mark));
   }

@@ -2,7 +2,7 @@ import type { Clock } from '../plumbing/clock.js';
 import { LruCache } from '../plumbing/lru-cache.js';
 import type { Log } from '../plumbing/monitor.js';
 import { Once } from '../plumbing/once.js';
-import { IdGenError } from '../errors.js';
+import { IdGenError, quote } from '../errors.js';
 import type { LedgerClient } from '../ledger/client.js';
 import { DEFAULT_TAG } from '../options/names.js';
 import type { Fields } from '../redis/servers.js';
@@ -19,6 +19,8 @@ export type RedisPast = 'never' | 'maybe' | 'certainly';
 /** One counting tag's tie to its ledger. */
 export class Home extends Once {
   past: RedisPast = 'maybe';
+  /** False where Redis was away during the last try to bind it. */
+  isBound = false;
   /** Set while Redis has the tag for another ledger. */
   isRefused = false;
   /** The latest check that the ledger has not moved away, and the monotonic time at which it was sent. */
@@ -99,10 +101,10 @@ export class Homes {
     }
   }
 
-  /** What a try that begins at the monotonic time `at` must wait for, if anything, before it issues. */
+  /** What a try that begins at the monotonic time `at` must wait for, if anything. It fails while no Redis answers. */
   verify(home: Home, at: number): Promise<void> | undefined {
     if (at > home.verified.at + VERIFY_MS) {
-      const done = this.binding.verify(home.tag).then(
+      const done = this.confirm(home).then(
         () => void (verified.isDone = true),
         (error: unknown) => {
           verified.at = -Infinity;
@@ -114,18 +116,27 @@ export class Homes {
     return home.verified.isDone ? undefined : home.verified.done;
   }
 
+  private async confirm(home: Home): Promise<void> {
+    if ((await this.binding.verify(home.tag)) && home.isBound) return;
+    await this.bind(home);
+    if (home.isBound) return;
+    throw new IdGenError('STORE_UNAVAILABLE', `Redis has yet to note the ledger of ${quote(home.tag)}.`);
+  }
+
   private async writeFields(): Promise<void> {
     if (this.defaultCounts) await this.binding.bindDefault();
     if (this.hasNoOlderApps) await this.fields.ask(NO_OLDER_APPS, () => '3');
   }
 
   private async bind(home: Home): Promise<void> {
+    const { misses } = this.fields;
     try {
       if (!this.declared.has(home.tag)) await this.binding.checkDefault(home.tag);
       const hasCounted = await this.binding.bind(home.tag);
       if (hasCounted !== undefined)
         home.past = hasCounted ? 'certainly' : this.hasNoOlderApps ? 'never' : 'maybe';
       home.isRefused = false;
+      home.isBound = this.fields.misses === misses;
     } catch (error) {
       this.refuse(home, error);
     }

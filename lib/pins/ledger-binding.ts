@@ -52,11 +52,14 @@ export class LedgerBinding {
     return relations;
   }
 
-  /** For a tag that is bound: refuses it if its ledger has moved away. It waits for no host that is down. */
-  async verify(tag: string): Promise<void> {
-    for (const name of await this.fields.glance(ledgerField(tag))) {
-      if (name && !(await this.identity?.has(name))) await this.relationTo(name, tag);
-    }
+  /**
+   * Refuses a tag whose ledger has moved away, and resolves to whether any host still has the tag's binding.
+   * It fails if no host answers, and waits for none that is down.
+   */
+  async verify(tag: string): Promise<boolean> {
+    const names = (await this.fields.glance(ledgerField(tag))).filter(Boolean);
+    for (const name of names) if (!(await this.identity?.has(name))) await this.relationTo(name, tag);
+    return names.length > 0;
   }
 
   /**
@@ -121,7 +124,7 @@ export class LedgerBinding {
     const isCopy = kinds.has('copy') || (await this.relationTo(identity.name, tag)) === 'copy';
     const own = isCopy ? await identity.addName() : identity.name;
     await notePlace(own);
-    if (kinds.has('copy')) await fields.ask(movingField(tag), () => own);
+    if (kinds.has('copy')) await fields.require(movingField(tag), () => own);
     const isStale = (name: string): boolean =>
       !name || (relations.has(name) && relations.get(name) !== 'same');
     const names = await fields.ask(ledgerField(tag), (stored) => (isStale(stored) ? own : stored));

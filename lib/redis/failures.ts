@@ -65,6 +65,10 @@ export function hostError(
   return new IdGenError(code, `Redis host ${host} (${address}) ${problem}`, { host, address, ...facts });
 }
 
+export function isRedisFailure(error: unknown): boolean {
+  return error instanceof IdGenError && (error.code === 'STORE_UNAVAILABLE' || 'host' in error.facts);
+}
+
 /** Whether a host that fails so may come right by itself. */
 export function mayPass(error: unknown): error is IdGenError & { code: 'STORE_UNAVAILABLE' | 'CLOCK_SKEW' } {
   return error instanceof IdGenError && (error.code === 'STORE_UNAVAILABLE' || error.code === 'CLOCK_SKEW');

@@ -16,8 +16,10 @@ export interface Fields {
   ask(name: string, update?: Update): Promise<string[]>;
   /** The same, but it fails unless a server answers. */
   require(name: string, update?: Update): Promise<string[]>;
-  /** Only reads, and does not try a server again. */
+  /** Reads as `require` does, but tries no server again. */
   glance(name: string): Promise<string[]>;
+  /** How many calls of `ask` no server has answered. */
+  readonly misses: number;
 }
 
 /** Reads a field on one server, or updates it. Resolves to its value now. */
@@ -40,6 +42,7 @@ export async function fieldOn(
 
 /** What goes to every server of the `redis` list at once. The list may be empty. */
 export class Servers implements Fields {
+  misses = 0;
   /** When the first of the requests was sent that the first server has failed in a row. */
   private failingSince = Infinity;
 
@@ -72,22 +75,26 @@ export class Servers implements Fields {
   }
 
   async ask(name: string, update?: Update): Promise<string[]> {
-    return (await this.field(name, update)).filter((value) => typeof value === 'string');
-  }
-
-  async require(name: string, update?: Update): Promise<string[]> {
-    const replies = await this.field(name, update);
-    const values = replies.filter((value) => typeof value === 'string');
-    if (values.length === 0) throw errorOf(replies.filter((reply) => reply instanceof IdGenError));
+    const values = (await this.field(name, update)).filter((value) => typeof value === 'string');
+    if (values.length === 0) this.misses++;
     return values;
   }
 
-  async glance(name: string): Promise<string[]> {
-    const replies = await this.onEach((server) => fieldOn(server, this.namespace, name));
-    return replies.filter((value) => typeof value === 'string');
+  require(name: string, update?: Update): Promise<string[]> {
+    return this.field(name, update).then(atLeastOne);
+  }
+
+  glance(name: string): Promise<string[]> {
+    return this.onEach((server) => fieldOn(server, this.namespace, name)).then(atLeastOne);
   }
 
   private field(name: string, update: Update | undefined): Promise<(string | IdGenError)[]> {
     return this.onEachPatiently((server) => fieldOn(server, this.namespace, name, update));
   }
+}
+
+function atLeastOne(replies: (string | IdGenError)[]): string[] {
+  const values = replies.filter((value) => typeof value === 'string');
+  if (values.length === 0) throw errorOf(replies.filter((reply) => reply instanceof IdGenError));
+  return values;
 }

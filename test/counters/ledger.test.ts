@@ -248,6 +248,50 @@ describe('a new ledger', () => {
     await expect(deploy(at('old server', ledger))).rejects.toEqual(ANOTHER_LEDGER);
   });
 
+  /** An app whose Redis can be kept from it. */
+  async function behindProxy({ deploy, redis }: Awaited<ReturnType<typeof site>>, options: object) {
+    const proxy = await TcpProxy.start(redis.port);
+    atEnd(() => proxy.stop());
+    const app = await deploy({ ...options, redis: proxy.route(redis.url) });
+    const cutOff = async () => {
+      const letThrough = proxy.hold();
+      proxy.cut();
+      await until('the app has noticed', async () => !(await app.ids.health()).hosts[0].up);
+      return letThrough;
+    };
+    return { ...app, cutOff };
+  }
+
+  it('that is a copy is noticed at once by an app that was cut off from Redis as it took over', async () => {
+    const place = await site({ generators });
+    const old = await behindProxy(place, at('old server', place.ledger));
+    await old.ids.next('t');
+    await place.deploy(at('new server', testLedger(new Map(place.ledger.rows))));
+    const letThrough = await old.cutOff();
+    // The app looks at the copy's name as soon as Redis is back. Its call must not get ahead of that.
+    place.ledger.before = (name) => name.includes('"name"') && sleep(400);
+    const call = old.ids.next('t').catch((error) => error);
+    await sleep(20).then(letThrough);
+    expect(await call).toEqual(ANOTHER_LEDGER);
+  });
+
+  it('that is a copy takes a tag over before its first number, also if Redis was away at its first call', async () => {
+    const place = await site({ default: counter, timeoutMs: 9000 });
+    const old = await place.deploy(at('old server', place.ledger));
+    await old.ids.next('t');
+    const copy = await behindProxy(place, at('new server', testLedger(new Map(place.ledger.rows))));
+    const letThrough = await copy.cutOff();
+    const call = copy.ids.nextNumber('t');
+    let last = 0;
+    const callUntilRefused = async () => {
+      for (;;) last = await sleep(20).then(() => old.ids.nextNumber('t'));
+    };
+    const ofOld = callUntilRefused().catch((error) => error);
+    // After a third of the timeout, the app stops waiting for Redis to bind the tag.
+    await sleep(3300).then(letThrough);
+    expect([await ofOld, await call]).toEqual([ANOTHER_LEDGER, last + 1]);
+  });
+
   it('that is only another server of the same database refuses no app', async () => {
     const { deploy, ledger } = await site({ generators });
     const apps = [await deploy(at('primary', ledger)), await deploy(at('promoted replica', ledger))];
