@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { jest } from '@jest/globals';
 import { Types } from 'mongoose';
 import { GeneratedId, type IdGenService } from 'nestjs-idgen';
@@ -62,6 +63,21 @@ describe('assign', () => {
     const order = new Base();
     const seen = await Promise.all(times(2, async () => (await ids.assign(order)).id));
     expect(seen).toEqual([order.id, order.id]);
+    const other = new Order();
+    await Promise.all(times(2, () => ids.assign(other)));
+    expect(other.ticket).toBe(1);
+  });
+
+  it('fails only once every gapless call has ended, so that none comes after the rollback', async () => {
+    const events: string[] = [];
+    jest.spyOn(ids, 'describe').mockReturnValue({ gapless: true } as any);
+    jest
+      .spyOn(ids, 'nextMany')
+      .mockRejectedValueOnce(new Error('failed'))
+      .mockImplementationOnce(() => setImmediate().then(() => (events.push('drawn'), ['1'])));
+    const assigned = ids.assign([new Invoice('a'), new Invoice('b')], undefined, { transaction: {} });
+    await assigned.catch(({ message }) => events.push(message));
+    expect(events).toEqual(['drawn', 'failed']);
   });
 
   it('counts in the scope of each object', async () => {

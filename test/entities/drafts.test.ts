@@ -1,6 +1,7 @@
 import { GeneratedId } from 'nestjs-idgen';
 import { Column, Entity, ManyToOne, PrimaryGeneratedColumn } from 'typeorm';
-import { decidingOf } from '../../lib/entities/drafts.js';
+import { decidingOf, isFinal } from '../../lib/entities/drafts.js';
+import { UnstoredNumbers } from '../../lib/entities/unstored.js';
 import { connect, memoryIds } from './typeorm-databases.js';
 
 let ids;
@@ -40,9 +41,17 @@ describe('assign', () => {
 describe('the columns that when may read', () => {
   const ALL = ['a', 'b', 'c'];
   const outside = (row) => row.a;
-  class Row {
+  class Base {
+    inherited() {
+      return outside(this);
+    }
+  }
+  class Row extends Base {
     a;
     b;
+    inherited() {
+      return this.b && super.inherited();
+    }
     get both() {
       return this.first() && this.b;
     }
@@ -65,6 +74,8 @@ describe('the columns that when may read', () => {
     [(row) => row[ALL[0]], ALL],
     [(row) => ({ ...row }).a, ALL],
     [(row) => row.leaks(), ALL],
+    [(row) => row.inherited(), ALL],
+    [new Function('return function (r) { return r.b && arguments[0].a; }')(), ALL],
     [(row) => row.unheardOf, ALL],
     [({ a, ...rest }) => a && rest.b, ALL],
     [(...rows) => rows[0].a, ALL],
@@ -73,6 +84,27 @@ describe('the columns that when may read', () => {
     const field: any = { property: 'number', when };
     expect(ALL.filter((name) => decidingOf(field, shape, [name]))).toEqual(expected);
   });
+});
+
+it('refuses a when function that has read something unknown, even if it caught the error', () => {
+  function when(row) {
+    try {
+      return row.isFinal;
+    } catch {
+      return false;
+    }
+  }
+  expect(() => isFinal({ when } as any, {}, (_, value) => value)).toThrow(
+    /reads isFinal, which is not known/,
+  );
+});
+
+it("does not take another tag's stored number for one that was drawn", () => {
+  const unstored = new UnstoredNumbers();
+  const [bill, quote] = ['bill', 'quote'].map((tag): any => ({ tag, property: 'number' }));
+  unstored.drawn(bill, '1');
+  unstored.stored([{ object: { number: '1' }, field: quote }]);
+  expect(() => unstored.checkCommit()).toThrow(/would leave a gap/);
 });
 
 describe('TypeORM', () => {

@@ -156,6 +156,13 @@ describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
     ]);
   });
 
+  it("waits for a class's hook, though the flush writes another class first", async () => {
+    const em = await forkOf(Paper, Receipt, Bill, Tag);
+    const bill = Object.assign(new Bill(), { sku: 'moved', branch: 'ber' });
+    await em.persist([new Paper(), bill, new Tag()]).flush();
+    expect(bill.invoice).toBe('INV-MUC-001');
+  });
+
   it('numbers again after a failed flush', async () => {
     const em = await forkOf(Bill);
     await em.insert(Bill, { sku: 'a', branch: 'ber' });
@@ -321,6 +328,11 @@ describe('SQLite', () => {
     const em = await seeded(await open([Parent, Child]));
     // One version of the driver rounds the key, and another refuses to.
     await expect(read(em)).rejects.toThrow(/rounds it|too large/);
+  });
+
+  it('maps no rounded key', async () => {
+    const em = await seeded(await open([Parent, Child]));
+    expect(() => em.map(Parent, { id: Number(BIG) })).toThrow(/rounds it/);
   });
 
   it('refuses an auto-increment column', async () => {

@@ -291,6 +291,11 @@ function draftTests(open, url) {
     ])
       await expect(transaction(write)).rejects.toThrow(/could make a draft final. Change the entities/);
     await expect(orm.em.fork().nativeUpdate(Draft, id, { number: null })).rejects.toThrow(/change a number/);
+    const loose = orm.em.fork();
+    (await load({ id }, loose)).status = 'final';
+    orm.config.set('implicitTransactions', false);
+    const flushed = loose.flush().finally(() => orm.config.set('implicitTransactions', true));
+    await expect(flushed).rejects.toThrow(/Flush in a transaction/);
     await orm.em.fork().nativeUpdate(Draft, id, { note: 'free' });
     await orm.em.fork().upsert(Draft, { id, branch: 'other' });
     expect(await load({ id })).toMatchObject({ note: 'free', branch: 'other', number: null });

@@ -276,6 +276,16 @@ describe('drafts', () => {
     expect(stored).toEqual({ ...draft, status: 'final', number: 'saved-001' });
   });
 
+  it('updates the document that it has numbered, where a filter matches several', async () => {
+    const filter = { branch: { $in: ['first', 'second'] } };
+    for (const branch of filter.branch.$in) await Drafts.create({ branch });
+    await transaction((session) =>
+      Drafts.updateOne(filter, { status: 'final' }, { session, hint: { $natural: -1 } }),
+    );
+    const finals = await Drafts.find({ ...filter, status: 'final' }).lean();
+    expect(finals.map(({ branch, number }) => number.replace(branch, ''))).toEqual(['-001']);
+  });
+
   it('refuses what it cannot fill, and lets other fields be updated', async () => {
     const { _id } = await Drafts.create({ branch: 'many' });
     const [filter, final] = [{ _id }, { $set: { status: 'final' } }];
@@ -288,6 +298,12 @@ describe('drafts', () => {
       await expect(transaction(write)).rejects.toThrow(/could make a draft final. Use save/);
     await expect(Drafts.replaceOne(filter, { branch: 'many' })).rejects.toThrow(/change a number/);
     await expect(Drafts.updateOne(filter, final)).rejects.toThrow(/transaction is open/);
+    const idle = connection
+      .getClient()
+      .withSession((session) => Drafts.updateOne(filter, final, { session }).exec());
+    await expect(idle).rejects.toThrow(/must lock its document/);
+    const moved = transaction((session) => update(filter, { $max: { number: 'z' } }, session));
+    await expect(moved).rejects.toThrow(/never changes/);
     const sum = transaction((session) => update(filter, { ...final, $inc: { total: 1 } }, session));
     await expect(sum).rejects.toThrow(/total, which MongoDB works out/);
     await Drafts.updateMany(filter, { note: 'free' });

@@ -107,6 +107,8 @@ it('gives each operation its own IDs, and leaves a shared update as it was', asy
   const update = { $set: { branch } };
   await Orders.bulkWrite(times(3, (i) => ({ updateOne: { filter: { sku: `s${i}` }, update, upsert } })));
   expect(await stored()).toEqual([FILLED, FILLED, FILLED]);
+  // Mongoose makes no copy here.
+  await Orders.collection.updateOne({ sku: 'direct' }, update, { upsert });
   expect(Object.keys(update)).toEqual(['$set']);
 });
 

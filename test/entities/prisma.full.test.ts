@@ -269,6 +269,17 @@ describe.each([
       expect(await update(where, { note: 'b' }, prisma)).toMatchObject({ pattern: '', number: null });
     });
 
+    it('takes no number where the condition holds only in an old snapshot', async () => {
+      const { id } = await add({ branch: 'a' });
+      await transaction(async (tx) => {
+        await load({ id }, tx);
+        await update({ id }, { note: 'newer' }, prisma);
+        const missed = tx.draft.update({ where: { id, AND: { note: null } }, data: { status: 'final' } });
+        await expect(missed).rejects.toThrow(/another transaction has changed note|No record was found/);
+      });
+      expect(await ids.peek('bill', { scope: 'a' })).toBe('a-001');
+    });
+
     it('takes no number for an update whose condition fails', async () => {
       const { id } = await add({ branch: 'a' });
       await transaction(async (tx) => {

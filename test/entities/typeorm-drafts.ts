@@ -126,6 +126,24 @@ export function describeDrafts(type: string, urlOf: (type: string) => string) {
       expect(await numbers()).toEqual(upTo(branch, 1));
     });
 
+    it('puts no empty value over a number that its transaction has stored meanwhile', async () => {
+      const { id } = await add();
+      const afterQuery = ({ query, queryRunner }) =>
+        /FOR (NO KEY )?UPDATE/.test(query)
+          ? queryRunner.query(`UPDATE draft SET number = '${branch}' WHERE id = ${id}`)
+          : undefined;
+      db.subscribers.push({ afterQuery });
+      await drafts.save({ id, number: null }, { listeners: false }).finally(() => db.subscribers.pop());
+      expect(await numbers()).toEqual([branch]);
+    });
+
+    it('refuses a draft that becomes final while its save runs', async () => {
+      const draft = Object.assign(await add(), { note: branch });
+      db.subscribers.push({ beforeQuery: ({ query }) => void (query.startsWith('INSERT') && final(draft)) });
+      const saved = drafts.save([draft, { branch }]).finally(() => db.subscribers.pop());
+      await expect(saved).rejects.toThrow(/became final after its listeners/);
+    });
+
     it('reads the row past an old snapshot', async () => {
       const [first, second] = [await add(), await add({ total: 0 })];
       await db.transaction(async (manager) => {

@@ -123,6 +123,13 @@ it('refuses inserts that it cannot fill', async () => {
   await expect(insert().execute()).rejects.toThrow(/Item.ticket: an insert from a SELECT/);
 });
 
+it("refuses TypeORM 0.3's onConflict() where it may overwrite an ID", async () => {
+  const insert = (await connect(ids, options)).createQueryBuilder().insert().into(Item).values({ sku: 'a' });
+  // As that method does.
+  Object.assign(insert.expressionMap, { onConflict: '(sku) DO UPDATE SET ticket = excluded.ticket' });
+  await expect(insert.execute()).rejects.toThrow(/may overwrite it/);
+});
+
 it('lets scope call methods, also those that read private fields', async () => {
   @Entity()
   class Letter {
@@ -138,6 +145,20 @@ it('lets scope call methods, also those that read private fields', async () => {
   }
   const db = await connect(ids, { ...options, entities: [Letter] });
   expect((await db.manager.save(new Letter())).id).toBe('INV-north.7.-001');
+});
+
+it("takes an ID's text for text, though it is all digits", async () => {
+  @Entity()
+  class Parcel {
+    @PrimaryColumn('bigint') @GeneratedId('parcel') id: string;
+  }
+  const own = await memoryIds({ parcel: { encoding: 'base32' } });
+  const db = await connect(own, { ...options, entities: [Parcel] });
+  await db.manager.insert(Parcel, { id: '1234567890123' });
+  expect(await db.query('SELECT CAST(id AS text) AS id FROM parcel')).toEqual([
+    { id: own.decode('1234567890123', 'parcel') },
+  ]);
+  await own.close();
 });
 
 it('numbers a row by the day that its date column stores, in any zone', async () => {

@@ -49,10 +49,12 @@ describe.each(['postgres', 'mariadb', 'mysql'] as const)('write paths with the %
   it('keeps the key when the conflict is on another column than the named one', async () => {
     const orders = app.get(DataSource).getRepository(Order);
     const { id } = await orders.save({ sku: 'a' });
-    const row: any = { sku: 'a', note: 'changed' };
-    await orders.upsert(row, ['id']);
-    expect(await orders.find()).toMatchObject([{ id, note: 'changed' }]);
-    expect(row.id).toBeUndefined();
+    for (const named of [['id'], ['id', 'ticket']]) {
+      const row: any = { sku: 'a', note: named.join() };
+      await orders.upsert(row, named);
+      expect(await orders.find()).toMatchObject([{ id, note: named.join() }]);
+      expect(row.id).toBeUndefined();
+    }
   });
 });
 
