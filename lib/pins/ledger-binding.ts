@@ -21,8 +21,10 @@ const countedField = (tag: string): string => `pin:counted:${tag}`;
 export const VERIFY_MS = 500;
 /** A try that takes longer reads its mark, and verifies the binding, once more. */
 export const SLOW_TRY_MS = 1000;
+/** A mark that a silent connection has swallowed is sent again within this time, under the default `timeoutMs`. */
+const RESEND_MS = 2500;
 /** By then, the apps of the old ledger have noticed a move, and their last marks have arrived. */
-const MOVE_MS = VERIFY_MS + SLOW_TRY_MS + 500;
+const MOVE_MS = VERIFY_MS + SLOW_TRY_MS + RESEND_MS;
 
 /**
  * How this app's ledger stands to the one that Redis names: it is the `same`; it is a `copy` of it in another place,

@@ -5,7 +5,7 @@ import { TcpProxy } from '../../scripts/servers/proxy.js';
 import { times } from '../contract/stores.js';
 import { atEnd, redisServer, refusal } from '../redis/server.js';
 import { sleep, until } from '../support/wait.js';
-import { logged, rowOf, site, testLedger } from './support.js';
+import { hang, logged, rowOf, site, testLedger } from './support.js';
 
 const counter = { strategy: 'counter' };
 const generators = { t: counter };
@@ -259,7 +259,7 @@ describe('a new ledger', () => {
       await until('the app has noticed', async () => !(await app.ids.health()).hosts[0].up);
       return letThrough;
     };
-    return { ...app, cutOff };
+    return { ...app, proxy, cutOff };
   }
 
   it('that is a copy is noticed at once by an app that was cut off from Redis as it took over', async () => {
@@ -273,6 +273,24 @@ describe('a new ledger', () => {
     const call = old.ids.next('t').catch((error) => error);
     await sleep(20).then(letThrough);
     expect(await call).toEqual(ANOTHER_LEDGER);
+  });
+
+  it("that is a copy waits for the original's last mark, which a silent connection has swallowed", async () => {
+    const place = await site({ generators });
+    const old = await behindProxy(place, at('old server', place.ledger));
+    await old.ids.next('t');
+    const copy = testLedger(new Map(place.ledger.rows));
+    const [reserving, reserved] = [hang(), hang()];
+    place.ledger.before = (name) => name === rowOf('t') && (reserving.end(), reserved.over);
+    const last = old.ids.next('t');
+    await reserving.over;
+    const booting = place.deploy(at('new server', copy));
+    await sleep(600);
+    old.proxy.silence();
+    reserved.end();
+    // On a busy machine the try is slow, and is then refused.
+    const ofOld = await last.catch(() => 'refused');
+    expect(await (await booting).ids.next('t')).not.toBe(ofOld);
   });
 
   it('that is a copy takes a tag over before its first number, also if Redis was away at its first call', async () => {
