@@ -16,7 +16,7 @@ const OTHERS = {
 
 export type PrismaVersion = keyof typeof VERSIONS;
 
-async function install(version: PrismaVersion): Promise<string> {
+export async function installPrisma(version: PrismaVersion): Promise<string> {
   const folder = join(HOME, `prisma-${VERSIONS[version]}`);
   if (existsSync(folder)) return folder;
   await mkdir(HOME, { recursive: true });
@@ -40,7 +40,7 @@ export async function generatePrisma(
   models: string,
   providers: string[],
 ): Promise<string> {
-  const modules = join(await install(version), 'node_modules');
+  const modules = join(await installPrisma(version), 'node_modules');
   const prisma = join(modules, 'prisma/build/index.js');
   const cwd = await mkdtemp(join(tmpdir(), 'idgen-prisma-'));
   await symlink(modules, join(cwd, 'node_modules'));

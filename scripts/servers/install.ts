@@ -1,8 +1,11 @@
 // Gets the programs ahead of Jest, so that no install runs inside a test's time limit. --full gets them all.
+import { installPrisma } from '../prisma.js';
 import { findProgram } from './find.js';
 import { PROGRAMS, type ProgramName } from './programs.js';
 
-const names = process.argv.includes('--full') ? Object.keys(PROGRAMS) : ['redis'];
+const isFull = process.argv.includes('--full');
+// Only the tests of the peers use the lowest Node, and they have time to get it.
+const names = isFull ? Object.keys(PROGRAMS).filter((name) => name !== 'node-lowest') : ['redis'];
 
 for (const name of names) {
   try {
@@ -12,3 +15,4 @@ for (const name of names) {
     process.exitCode = 1;
   }
 }
+if (isFull) for (const version of [6, 7] as const) console.log(`prisma: ${await installPrisma(version)}`);

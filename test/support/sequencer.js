@@ -1,14 +1,29 @@
 // Jest begins with the largest files. A short file that takes long would then run last, with one core idle.
 import Sequencer from '@jest/test-sequencer';
 
-const SLOW =
-  /test\/(faults|model|sample-app|cli)\/|floods|ledger\/(prisma|transactions)|docs\/examples|package\/manifest/;
+/** Parts of the paths of files that take long, the longest first. */
+const SLOW = [
+  'ledger/transactions',
+  'faults/single',
+  'sample-app/start',
+  'counters/floods',
+  'ledger/prisma',
+  'package/manifest',
+  'test/faults/',
+  'test/model/',
+  'test/sample-app/',
+  'test/cli/',
+  'docs/examples',
+];
+
+const rank = ({ path }) => SLOW.findIndex((part) => path.includes(part));
 
 export default class extends Sequencer {
   /** Slow files take turns with the others: many start processes of their own, so they must not all run at once. */
   sort(tests) {
     const sorted = super.sort(tests);
-    const [slow, others] = [true, false].map((kind) => sorted.filter(({ path }) => SLOW.test(path) === kind));
+    const slow = sorted.filter((test) => rank(test) >= 0).sort((a, b) => rank(a) - rank(b));
+    const others = sorted.filter((test) => rank(test) < 0);
     return sorted.flatMap((_, at) => [slow[at], others[at]]).filter(Boolean);
   }
 }
