@@ -35,6 +35,8 @@ export default {
   // Most tests wait for servers more than they compute.
   maxWorkers: 6,
   workerIdleMemoryLimit: '1GB',
+  // A worker with a large heap takes longer to end than Jest's half second, and Jest would call that a leak.
+  workerGracefulExitTimeout: 10_000,
   projects: [
     { ...shared, displayName: 'quick', testRegex: '(?<!\\.full|\\.peers)\\.test\\.ts$' },
     { ...shared, displayName: 'full', testRegex: '\\.full\\.test\\.ts$' },

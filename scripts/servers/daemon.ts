@@ -14,6 +14,7 @@ export const LOOPBACK = '127.0.0.1';
 
 const START_TIMEOUT_MS = 120_000;
 const CLUSTER_BUS_OFFSET = 10_000;
+const PORTS = 1000;
 
 /** Reads the pid of each new server, and acts when its input closes: that is, when this process is gone. */
 const WATCHDOG = `
@@ -42,10 +43,16 @@ function canListen(port: number): Promise<boolean> {
   });
 }
 
-/** Below the range of outgoing connections, so that none takes the port while its server restarts. */
+/** Each Jest worker has its own ports, and all lie below those of outgoing connections. */
+const FIRST_PORT = 12_000 + (Number(process.env.JEST_WORKER_ID ?? 0) % 10) * PORTS;
+const recentPorts: number[] = [];
+
+/** Nothing else in this run takes the port before its server starts, or while it restarts. */
 export async function freePort(): Promise<number> {
   for (;;) {
-    const port = randomInt(12_000, 22_000);
+    const port = FIRST_PORT + randomInt(PORTS);
+    if (recentPorts.includes(port)) continue;
+    if (recentPorts.push(port) > PORTS / 2) recentPorts.shift();
     if ((await canListen(port)) && (await canListen(port + CLUSTER_BUS_OFFSET))) return port;
   }
 }
