@@ -340,6 +340,39 @@ describe('SQLite', () => {
     expect(() => fillGeneratedIds(orm, ids)).toThrow(/Serial.id: .*autoincrement: false/);
   });
 
+  it('refuses a field of an embeddable, and a draft whose number cannot be empty', async () => {
+    @decorators.Embeddable()
+    class Stamp {
+      @Property() @GeneratedId() code: string;
+    }
+    @Entity()
+    class Letter {
+      @PrimaryKey() id: number;
+      @decorators.Embedded(() => Stamp) stamp: Stamp;
+    }
+    @Entity()
+    class Strict {
+      @PrimaryKey() id: number;
+      @Property() @GeneratedId('ticket', { when: () => true }) ticket: string;
+    }
+    const fill = async (...entities) => fillGeneratedIds(await open(entities), ids);
+    await expect(fill(Letter, Stamp)).rejects.toThrow(/embeddable are not filled/);
+    await expect(fill(Strict)).rejects.toThrow(/nullable/);
+  });
+
+  it('refuses a scope whose stored value only SQL knows', async () => {
+    class UpperInSql extends UpperCase {
+      convertToDatabaseValueSQL = (value) => `upper(${value})`;
+    }
+    @Entity()
+    class Note {
+      @PrimaryKey() @GeneratedId('invoice', { scope: (note) => note.branch }) number: string;
+      @Property({ type: UpperInSql }) branch: string;
+    }
+    const { em } = fillGeneratedIds(await open([Note]), ids);
+    await expect(em.fork().insert(Note, { branch: 'a' })).rejects.toThrow(/leaves the stored value to SQL/);
+  });
+
   it('refuses a MikroORM that lacks a method which it wraps', async () => {
     const orm = await open([Link]);
     orm.em.getDriver().nativeInsertMany = undefined;

@@ -183,7 +183,12 @@ it('leaves the given schema without hooks', async () => {
   await expect(new Bare({ branch }).validate()).rejects.toThrow(/invoice.*required/);
 });
 
+class LateKey {
+  @GeneratedId('order', { when: () => true }) _id: string;
+}
+
 it.each([
+  [{ _id: String }, LateKey, /with when, .* not its _id/],
   [{ invoice: String }, Order, /Order._id: the schema stores it as ObjectId/],
   [{ _id: String }, Order, /Order.invoice: the schema has no such path/],
   [{ _id: Number }, Line, /Line._id: the schema stores it as Number/],

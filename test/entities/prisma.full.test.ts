@@ -440,6 +440,14 @@ describe.each([
         /waste/,
       ],
       [
+        'a create under the create of an upsert',
+        () =>
+          prisma.$transaction((tx) =>
+            tx.order.upsert({ where, create: { ...where, bills: { create: data } }, update: {} }),
+          ),
+        /waste/,
+      ],
+      [
         'a create under an upsert',
         () =>
           prisma.$transaction((tx) =>
@@ -471,6 +479,7 @@ describe.each([
     [{ Order: { id: { fill: 'no' } } }, /true or false/],
     [{ Order: 'random' }, /cannot hold/],
     [{ Counted: 'ticket' }, /dbgenerated/],
+    [{ Draft: { status: { tag: 'ticket', when: () => true } } }, /optional and have no default/],
   ])('refuses %j at boot', (models: any, message) => {
     expect(() => client.$extends(generatedIds(ids, models))).toThrow(message);
   });
