@@ -15,6 +15,7 @@ const MAX_SCOPES = 1000;
 /** A period's marks are kept this long after its end: as far back as providers restore a database. */
 const KEPT_MS = 35 * 86_400_000;
 const RESEND_MS = 250;
+const TRIES_AT_SHUTDOWN = 5;
 const MAX_UNSENT = 100_000;
 
 export function marksKey(namespace: string, tag: string, period: string): string {
@@ -85,11 +86,16 @@ export class HighWaterMarks {
     for (const error of errors) if (error) throw error;
   }
 
+  /** At shutdown. No other app knows this one's last numbers, so a connection that fails gets a second to come back. */
   async finish(): Promise<void> {
-    this.resend();
-    // The marks of the last calls are sent when this turn of the event loop ends.
-    await new Promise((resolve) => process.nextTick(resolve));
-    await Promise.all(this.sending);
+    for (let tries = 1; ; tries++) {
+      this.resend();
+      // The marks of the last calls are sent when this turn of the event loop ends.
+      await new Promise((resolve) => process.nextTick(resolve));
+      await Promise.all(this.sending);
+      if (this.unsent.size === 0 || tries === TRIES_AT_SHUTDOWN) break;
+      await this.clock.sleep(RESEND_MS);
+    }
     this.cancelResend?.();
   }
 

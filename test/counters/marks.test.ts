@@ -327,3 +327,15 @@ it('keeps its marks in format 3, and leaves a later format alone', async () => {
   await expect(ids.next('t')).rejects.toEqual(refusal('STATE_MISMATCH', /later release/));
   expect(await redis.admin.hgetall(MARKS)).toEqual({ format: '4', '"a"': '9007199254740994' });
 });
+
+it('sends its last mark again at shutdown, if a silent connection has swallowed it', async () => {
+  const { deploy, ledger, redis } = await site({ generators, timeoutMs: 1500 });
+  const proxy = await TcpProxy.start(redis.port);
+  atEnd(() => proxy.stop());
+  const app = await deploy({ redis: proxy.route(redis.url) });
+  await app.ids.next('t');
+  ledger.before = (name) => name === rowOf('t') && proxy.silence();
+  expect(await app.ids.next('t')).toBe('2');
+  await app.close();
+  expect(await redis.admin.hget(MARKS, '""')).toBe('2');
+});
