@@ -3,7 +3,7 @@ import type { Format } from '../id/format.js';
 import type { Layout } from '../id/layout.js';
 import type { Id } from '../id/run.js';
 import type { Scheme } from '../id/scheme.js';
-import { OpaqueScopes } from '../counters/opaque-scopes.js';
+import { OpaqueScopes } from '../counters/scopes.js';
 import { LruCache } from '../plumbing/lru-cache.js';
 import { declarationOf, type Declarations } from './settings.js';
 import { TIME_RULE, toTimeMs } from '../options/layout.js';

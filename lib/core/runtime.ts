@@ -45,8 +45,7 @@ export class Runtime {
         settings.counts && stores.ledger?.open(),
       ] as const;
       const [setUp] = await keepAlive(Promise.all(connecting));
-      runtime = new Runtime(settings, stores, setUp);
-      runtime.safeguards.homes.binding.onlyChecks = onlyReads;
+      runtime = new Runtime(settings, stores, setUp, onlyReads);
       await keepAlive(runtime.boot(preload));
       return runtime;
     } catch (error) {
@@ -60,21 +59,29 @@ export class Runtime {
     readonly settings: Settings,
     readonly stores: Stores,
     private readonly setUp: SetUp,
+    onlyReads = false,
   ) {
-    const { monitor, retryPolicy, clock, servers } = stores;
+    const { monitor, retryPolicy, clock, servers, fields, ledger } = stores;
     this.monitor = monitor;
     this.inspector = new Inspector(settings);
     const pending = (this.pending = new PendingCalls(settings.timeoutMs, settings.maxPendingCalls, monitor));
-    const safeguards = (this.safeguards = new Safeguards(guardedOf(settings), stores));
+    const safeguards = new Safeguards(
+      guardedOf(settings),
+      onlyReads,
+      fields,
+      ledger,
+      clock,
+      retryPolicy,
+      monitor,
+    );
+    this.safeguards = safeguards;
     const marks = (this.marks = new HighWaterMarks(servers, clock, monitor));
     this.timed = new TimedIds(settings.layout, setUp.hosts, safeguards.pins, clock, pending, retryPolicy);
     const counting = new Counting(
-      {
-        ledgerOf: (kind) => stores.ledgerOf(kind),
-        marks,
-        needsRedis: setUp.countersNeedRedis,
-        time: setUp.time,
-      },
+      (kind) => stores.ledgerOf(kind),
+      marks,
+      setUp.countersNeedRedis,
+      setUp.time,
       safeguards,
       this.inspector.opaqueScopes,
       clock,

@@ -4,21 +4,27 @@ import type { Tag } from '../generators/generator.js';
 import type { Id, IdType, Run } from '../id/run.js';
 import { dayRow, firstRow } from '../ledger/counter-row.js';
 import { type Call, wrongArgument } from '../options/call.js';
+import type { Clock } from '../plumbing/clock.js';
 import type { Deadline } from '../plumbing/deadline.js';
 import { dayAfter, type Draw, type GaplessDraws } from './gapless-draws.js';
-import { CountingGenerator, formatterAt } from './generator.js';
+import { CountingGenerator, type DatedCounter, formatterAt } from './generator.js';
 import type { Moment } from './periods.js';
-import type { DatedCounter, TagCounters } from './tag-counters.js';
+import type { ScopeRule } from './scopes.js';
+import type { TagCounters } from './tag-counters.js';
+import type { TagSeries } from './tag-series.js';
 
-/** The generator of a `gapless` tag. Its calls wait in no batcher. A number can roll back, so it raises no mark. */
+/** The generator of a `gapless` tag. Its calls wait in no batcher. */
 export class GaplessGenerator extends CountingGenerator {
   constructor(
     tag: Tag,
+    clock: Clock,
     counters: TagCounters,
+    series: TagSeries,
+    scopeRule: ScopeRule,
     private readonly draws: GaplessDraws,
-    private readonly isChronological: boolean,
+    private readonly isChronological = false,
   ) {
-    super(tag, counters);
+    super(tag, clock, counters, series, scopeRule);
   }
 
   override take(as: IdType, count: number | undefined, call: Call): Promise<Id | Id[]> {
@@ -37,9 +43,9 @@ export class GaplessGenerator extends CountingGenerator {
       counter,
       count: count ?? 1,
       floor: 0n,
-      unpinned: () => this.counters.unpinned(call),
+      unpinned: () => this.series.unpinned(call),
       day: this.dayOf(moment, call.date !== undefined),
-      mayRefuse: this.counters.seriesOf(call)?.mayRefuse ?? false,
+      mayRefuse: this.series.of(call)?.mayRefuse ?? false,
       print(run: Run, day): Id | Id[] {
         const dated = formatterAt(momentOn(day, moment), formatter);
         return count === undefined
@@ -47,7 +53,7 @@ export class GaplessGenerator extends CountingGenerator {
           : Array.from({ length: count }, (_, at) => dated.format(run, at));
       },
     }));
-    const issued = this.counters.setup.pending.monitor.issuedBy(strategy.name);
+    const issued = this.counters.pending.monitor.issuedBy(strategy.name);
     return drawn.then((ids) => ((issued.count += count ?? 1), ids));
   }
 
@@ -61,7 +67,7 @@ export class GaplessGenerator extends CountingGenerator {
         counter,
         count: 0,
         floor: used,
-        unpinned: () => this.counters.unpinned(call),
+        unpinned: () => this.series.unpinned(call),
         day: this.raisedDayOf(moment, call),
         mayRefuse: false,
         print: () => undefined,
@@ -76,7 +82,7 @@ export class GaplessGenerator extends CountingGenerator {
     call: Call,
     deadline: Deadline,
   ): Promise<Moment | undefined> {
-    const [{ ledger }, day] = [counter.setup, this.dayOf(moment, call.date !== undefined)];
+    const [{ ledger }, day] = [this.counters, this.dayOf(moment, call.date !== undefined)];
     if (!day) return moment;
     return momentOn(
       dayAfter(await ledger.read(dayRow(ledger.namespace, counter.name), deadline), day),
@@ -90,8 +96,8 @@ export class GaplessGenerator extends CountingGenerator {
     call: Call,
     deadline: Deadline,
   ): Promise<void> {
-    const { name, row, rule, setup } = dated.counter;
-    const [{ ledger }, { first }] = [setup, rule];
+    const { name, row, rule } = dated.counter;
+    const [{ ledger }, { first }] = [this.counters, rule];
     const begins = first && used >= first && (await ledger.read(row, deadline)) === 0n;
     await super.raiseAt(dated, used, call, deadline);
     if (begins) await ledger.raise(firstRow(ledger.namespace, name), first, deadline);
@@ -100,11 +106,11 @@ export class GaplessGenerator extends CountingGenerator {
   }
 
   private draw<Result>(call: Call, drawAt: (dated: DatedCounter) => Draw<Result>): Promise<Result> {
-    const { counters } = this;
-    const find = (): Draw<Result> => drawAt(counters.counterFor(call));
+    const { series } = this;
+    const find = (): Draw<Result> => drawAt(this.counterFor(call));
     const draw =
-      call.date === undefined && counters.needsClock(call) ? counters.syncClock(call).then(find) : find();
-    return counters.setup.pending.during(this.draws.draw(call.transaction, draw));
+      call.date === undefined && series.needsClock(call) ? series.syncClock(call).then(find) : find();
+    return this.counters.pending.during(this.draws.draw(call.transaction, draw));
   }
 
   /** Old invoices can be imported in any order. Without their date, nothing is known of their day. */

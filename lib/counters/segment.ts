@@ -5,10 +5,13 @@ import { IdGenError, isTransient, quote, reasonOf } from '../errors.js';
 import type { CounterControls } from '../generators/controls.js';
 import { BatchedGenerator, type Tag } from '../generators/generator.js';
 import { Run } from '../id/run.js';
+import type { LedgerClient } from '../ledger/client.js';
 import { max } from '../ledger/counter-row.js';
+import type { Home } from '../pins/homes.js';
+import type { Clock } from '../plumbing/clock.js';
 import type { Deadline } from '../plumbing/deadline.js';
-import { control, Counter, type CounterSetup } from './counter.js';
 import { listCounters } from './stored-counters.js';
+import type { CounterSupplier } from './supplier.js';
 import type { TagCounters } from './tag-counters.js';
 
 const MAX_GROWTH = 8;
@@ -22,36 +25,41 @@ const RETRY_MS = 200;
 const REMIND_MS = 1000;
 
 export class SegmentGenerator extends BatchedGenerator {
+  private readonly ranges: Ranges;
+
   constructor(
     tag: Tag,
+    clock: Clock,
     private readonly counters: TagCounters,
-    private readonly ranges = new Ranges(counters.setup),
+    private readonly source: CounterSupplier,
   ) {
-    super(tag, counters.setup.clock, new Batcher(ranges, counters.setup.pending, tag.strategy.name));
+    const ranges = new Ranges(source, counters.ledger, counters.home, clock);
+    super(tag, clock, new Batcher(ranges, counters.pending, tag.strategy.name));
+    this.ranges = ranges;
   }
 
   override controls(): CounterControls {
     const { counters, ranges } = this;
-    const { setup } = counters;
+    const { counter } = this.source;
     return {
       peek: (call) => {
         const formatter = this.formatterFor('string', call);
-        return control(setup, async (deadline) => {
-          const next = ranges.peek() ?? (await ranges.counter.peek(deadline));
+        return counters.control(async (deadline) => {
+          const next = ranges.peek() ?? (await counter.peek(deadline));
           return String(formatter.format(new Run(next, 1, 1), 0));
         });
       },
       raise: (used, call) => {
         this.checkOptions(call);
-        return control(setup, async (deadline) => {
-          await ranges.counter.raise(used, deadline);
+        return counters.control(async (deadline) => {
+          await counter.raise(used, deadline);
           ranges.skipTo(used);
           return { everywhere: false };
         });
       },
       list: (page, call) => {
         this.checkOptions(call);
-        return listCounters(counters, page, call);
+        return listCounters(counters, page);
       },
     };
   }
@@ -92,15 +100,18 @@ class Ranges implements MemorySupplier {
   private raisedTo = 0n;
   private readonly size: RangeSize;
   private cancelReminder: (() => void) | undefined = undefined;
-  readonly counter: Counter;
 
-  constructor(private readonly setup: CounterSetup) {
+  constructor(
+    private readonly source: CounterSupplier,
+    private readonly ledger: LedgerClient,
+    private readonly home: Home,
+    private readonly clock: Clock,
+  ) {
     this.size = new RangeSize(
       MIN_RANGE,
-      setup.ledger.store === 'redis' ? MAX_REDIS_RANGE : MAX_RANGE,
+      ledger.store === 'redis' ? MAX_REDIS_RANGE : MAX_RANGE,
       RANGE_LASTS_MS,
     );
-    this.counter = new Counter(setup, '', '');
   }
 
   /** The next number, if it is in memory. */
@@ -117,14 +128,14 @@ class Ranges implements MemorySupplier {
 
   /** Two services may each have a `segment` as their default. The second boots, and only its calls with no tag are refused. */
   open(): Promise<void> {
-    const { safeguards, tag, home, ledger } = this.setup;
+    const { home, ledger } = this;
     return this.startRefill(0).done.catch((error: unknown) => {
-      if (!home.isRefused || safeguards.isDeclared(tag) || ledger.store === 'redis') throw error;
+      if (!home.refusal || home.isDeclared || ledger.store === 'redis') throw error;
     });
   }
 
   async finish(): Promise<void> {
-    if (!this.setup.ledger.lastError && this.counter.seen > 0n) await this.remind();
+    if (!this.ledger.lastError && this.source.counter.seen > 0n) await this.remind();
   }
 
   close(): void {
@@ -137,24 +148,24 @@ class Ranges implements MemorySupplier {
 
   require(): Run {
     const isExhausted = this.lastError instanceof IdGenError && this.lastError.code === 'COUNTER_EXHAUSTED';
-    if (isExhausted || (this.lastError && this.setup.home.isRefused)) throw this.lastError;
+    if (isExhausted || (this.lastError && this.home.refusal)) throw this.lastError;
     const lastError = this.whyLate() ?? this.lastError;
     throw new IdGenError(
       'NOT_READY',
-      `The segment ${quote(this.setup.tag)} has no numbers in memory, and is fetching more. nextSync cannot wait for them: ` +
+      `The segment ${quote(this.home.tag)} has no numbers in memory, and is fetching more. nextSync cannot wait for them: ` +
         `let the event loop turn, or use next(). ${lastError ? reasonOf(lastError) : ''}`.trim(),
-      { tag: this.setup.tag },
+      { tag: this.home.tag },
     );
   }
 
   whyLate(): IdGenError | undefined {
-    return this.refill?.deadline.lastError ?? this.counter.whyLate();
+    return this.refill?.deadline.lastError ?? this.source.whyLate();
   }
 
   async supply(count: number): Promise<readonly Run[]> {
     if (this.run.used === this.run.count && !this.spare) {
       // A refill that began earlier gives up earlier. The batcher then asks again.
-      const mayOutlast = this.refill !== undefined && this.setup.ledger.retryPolicy.retries > 0;
+      const mayOutlast = this.refill !== undefined && this.ledger.retryPolicy.retries > 0;
       const refill = this.refill ?? this.startRefill(count);
       await refill.done.catch((error: unknown) => {
         if (!mayOutlast || !isTransient(error)) throw error;
@@ -166,18 +177,18 @@ class Ranges implements MemorySupplier {
 
   private advance(): Run | undefined {
     if (this.run.used === this.run.count && this.spare) [this.run, this.spare] = [this.spare, undefined];
-    this.cancelReminder ??= this.setup.clock.later(REMIND_MS, this.onReminder);
+    this.cancelReminder ??= this.clock.later(REMIND_MS, this.onReminder);
     this.quietUntil = Math.ceil(this.run.count / 10);
     if (this.run.used < this.quietUntil) return this.run;
-    const mayRefill = !this.spare && !this.refill && this.setup.clock.monotonicMs() >= this.retryAt;
+    const mayRefill = !this.spare && !this.refill && this.clock.monotonicMs() >= this.retryAt;
     if (mayRefill) this.startRefill(0);
     if (this.spare || this.refill) this.quietUntil = this.run.count;
     return this.run.used < this.run.count ? this.run : undefined;
   }
 
   private startRefill(wanted: number): { done: Promise<void>; deadline: Deadline } {
-    const { clock } = this.setup;
-    const deadline = this.setup.ledger.retryPolicy.deadline();
+    const { clock } = this;
+    const deadline = this.ledger.retryPolicy.deadline();
     const done = this.size
       .take(clock.monotonicMs(), wanted, (count) => this.fetch(count, deadline))
       .then(
@@ -198,18 +209,18 @@ class Ranges implements MemorySupplier {
 
   /** The next call sets a new reminder, so they end when the calls do. */
   private readonly onReminder = (): void => {
-    if (this.setup.ledger.retryPolicy.closed) return;
+    if (this.ledger.retryPolicy.closed) return;
     void this.remind().then(() => ([this.cancelReminder, this.quietUntil] = [undefined, 0]));
   };
 
   /** A restored ledger would give this range to another process, and with no Redis, only this one knows of it. */
   private remind(): Promise<void> {
-    return this.counter.remind(this.setup.ledger.retryPolicy.deadline(REMIND_MS)).catch(() => undefined);
+    return this.source.remind(this.ledger.retryPolicy.deadline(REMIND_MS)).catch(() => undefined);
   }
 
   private async fetch(count: number, deadline: Deadline): Promise<Run> {
     for (;;) {
-      const [run] = await this.counter.supply(count, deadline);
+      const [run] = await this.source.supply(count, deadline);
       if (run) return run;
     }
   }

@@ -6,17 +6,22 @@ import type { LedgerRow } from '../ledger/ledger.js';
 import type { Call, Page } from '../options/call.js';
 import { invalid } from '../options/values.js';
 import { otherSpellings } from '../pins/migrations/counters.js';
+import type { ScopePins } from '../pins/scope-pins.js';
 import { Audit } from './audit.js';
-import { control, Counter } from './counter.js';
 import type { Series } from './series.js';
 import type { TagCounters } from './tag-counters.js';
+import type { TagSeries } from './tag-series.js';
 
 const spellingsOf = (scope: string): string[] => [scope.normalize(), ...otherSpellings(scope)];
 
-export function listCounters(counters: TagCounters, page: Page, call: Call): Promise<CountersPage> {
-  const { setup } = counters;
-  const [{ ledger, tag }, { scope }] = [setup, call];
-  return control(setup, async (deadline) => {
+export function listCounters(
+  counters: TagCounters,
+  page: Page,
+  scope?: string,
+  series?: Series,
+): Promise<CountersPage> {
+  const { ledger, tag } = counters;
+  return counters.control(async (deadline) => {
     needDatabase(counters, 'counters');
     const rows =
       scope === undefined
@@ -24,10 +29,9 @@ export function listCounters(counters: TagCounters, page: Page, call: Call): Pro
         : (await rowsOf(counters, scope))
             .filter(({ name }) => byteOrder(name, page.after ?? '') > 0)
             .slice(0, page.limit);
-    const rule = counters.seriesOf(call)?.rule;
     const entries = rows.map(async ({ name }): Promise<CounterEntry> => {
       const { scope, period } = readCounterRow(name);
-      return { scope, period, next: String(await new Counter(setup, scope, period, rule).peek(deadline)) };
+      return { scope, period, next: String(await counters.create(scope, period, series).peek(deadline)) };
     });
     return {
       counters: await Promise.all(entries),
@@ -40,16 +44,17 @@ export function listCounters(counters: TagCounters, page: Page, call: Call): Pro
 export async function auditScope(
   counters: TagCounters,
   series: Series,
+  patterns: ScopePins,
   numbers: Numbers,
   call: Call,
   from: unknown,
 ): Promise<AuditReport> {
-  const { ledger, tag, rule } = counters.setup;
+  const { ledger, tag, rule } = counters;
   const scope = (call.scope ?? '').normalize();
   const period = call.date === undefined ? undefined : (series.periods?.of(call, 0).period ?? '');
   /** By period, the highest number that the ledger has reached. */
   const readHighs = (): Promise<Map<string, bigint>> =>
-    control(counters.setup, async () => {
+    counters.control(async () => {
       needDatabase(counters, 'audit');
       const rows = (await rowsOf(counters, call.scope ?? '')).sort((a, b) => Number(a.high - b.high));
       const highs = new Map(rows.map(({ name, high }) => [readCounterRow(name).period, high]));
@@ -57,7 +62,7 @@ export async function auditScope(
     });
 
   const before = await readHighs();
-  const audit = new Audit(series, await counters.pinsOf(call).all(), scope, before);
+  const audit = new Audit(series, await patterns.all(), scope, before);
   const first = from === undefined ? undefined : audit.readFrom(from);
   await audit.addAll(numbers);
   const [after, firstRows] = await Promise.all([
@@ -75,10 +80,10 @@ export async function auditScope(
 }
 
 /** Redis comes first: only the ledger's rows show which periods it has, so a call that fails can be made again. */
-export function forgetScope(counters: TagCounters, scope: string): Promise<void> {
-  const { ledger, tag, erase } = counters.setup;
+export function forgetScope(counters: TagCounters, series: TagSeries, scope: string): Promise<void> {
+  const { ledger, tag, marks } = counters;
   const [{ namespace }, spellings] = [ledger, spellingsOf(scope)];
-  return control(counters.setup, async (deadline) => {
+  return counters.control(async (deadline) => {
     if (ledger.store === 'ledger' && !ledger.ledger.delete)
       throw invalid('ledger', 'has no method delete, which forget needs');
     const rows = ledger.store === 'ledger' ? await rowsOf(counters, scope) : [];
@@ -87,7 +92,8 @@ export function forgetScope(counters: TagCounters, scope: string): Promise<void>
       ...rows.map(({ name }) => readCounterRow(name)),
     ];
     counters.evict(spellings);
-    await erase(names);
+    series.evict(spellings);
+    await marks.erase(names);
     const prefixes = [
       ...spellings.map((scope) => prefixOf(namespace, tag, scope)),
       prefixOf(namespace, [tag, scope.normalize()]),
@@ -97,13 +103,13 @@ export function forgetScope(counters: TagCounters, scope: string): Promise<void>
 }
 
 /** In byte order. */
-async function rowsOf({ setup: { ledger, tag } }: TagCounters, scope: string): Promise<LedgerRow[]> {
+async function rowsOf({ ledger, tag }: TagCounters, scope: string): Promise<LedgerRow[]> {
   const prefixes = spellingsOf(scope).map((scope) => prefixOf(ledger.namespace, tag, scope));
   return (await Promise.all(prefixes.sort(byteOrder).map((prefix) => ledger.listAll(prefix)))).flat();
 }
 
-function needDatabase({ setup }: TagCounters, method: string): void {
-  if (setup.ledger.store === 'ledger') return;
+function needDatabase({ ledger }: TagCounters, method: string): void {
+  if (ledger.store === 'ledger') return;
   const message = `${method} needs a ledger that can list its rows, such as sqlLedger. ledger: 'redis' cannot.`;
   throw new IdGenError('INVALID_OPTIONS', message, { option: 'ledger' });
 }

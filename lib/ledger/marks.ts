@@ -36,17 +36,10 @@ export class HighWaterMarks {
   private hasWarned = false;
 
   constructor(
-    private readonly servers: Servers,
+    readonly servers: Servers,
     private readonly clock: Clock,
     private readonly monitor: Monitor,
   ) {}
-
-  /** Gives `undefined` where there is no Redis. With `isOptional`, the counter goes on while no Redis is up. */
-  of({ tag, scope, period }: CounterName, periodMs: number, isOptional: boolean): HighWaterMark | undefined {
-    if (this.servers.list.length === 0) return undefined;
-    const key = marksKey(this.servers.namespace, tag, period);
-    return new HighWaterMark(this, key, JSON.stringify(scope), periodMs && periodMs + KEPT_MS, isOptional);
-  }
 
   exchange(mark: HighWaterMark): Promise<bigint | IdGenError> {
     return this.gatherer.add(mark, mark.key);
@@ -59,31 +52,6 @@ export class HighWaterMarks {
     this.monitor.log.warn(
       `Counters go on without their high-water marks, so a database that loses commits now could repeat numbers. ${error.message}`,
     );
-  }
-
-  /** Erases the counters' marks on every server, and any keys that `ledger: 'redis'` or an earlier release has for them. */
-  async erase(names: readonly CounterName[], { unit }: CounterKind): Promise<void> {
-    const { servers } = this;
-    const errors = await servers.onEachPatiently(async (server) => {
-      const erase = (name: CounterName): Promise<unknown>[] => [
-        server.run(FORGET, [counterKey(servers.namespace, name, unit)], []),
-        server.run(
-          FORGET,
-          [marksKey(servers.namespace, name.tag, name.period)],
-          [JSON.stringify(name.scope)],
-          0,
-        ),
-      ];
-      await Promise.all(names.flatMap(erase)).catch((error: IdGenError) => {
-        if (error.code !== 'PERMISSION_DENIED') throw error;
-        throw hostError(
-          server,
-          error.code,
-          'refused to erase a scope. For forget, grant the user +del +hdel too.',
-        );
-      });
-    });
-    for (const error of errors) if (error) throw error;
   }
 
   /** At shutdown. No other app knows this one's last numbers, so a connection that fails gets a second to come back. */
@@ -147,6 +115,57 @@ export class HighWaterMarks {
   }
 }
 
+/** Whether a tag's counters fail without their marks, go on without them while Redis is away, or have none. */
+export type MarkRule = 'required' | 'optional' | 'none';
+
+/** The high-water marks of one tag. */
+export class TagMarks {
+  constructor(
+    private readonly all: HighWaterMarks,
+    private readonly kind: CounterKind,
+    private readonly rule: MarkRule,
+  ) {}
+
+  /** Why they hold the tag's calls up, if they do. */
+  whyLate(): IdGenError | undefined {
+    return this.rule === 'required' ? this.all.lastError : undefined;
+  }
+
+  /** Gives `undefined` where there is no Redis. `periodMs` is given where a call's series has other periods than its tag. */
+  of({ tag, scope, period }: CounterName, periodMs = this.kind.periodMs): HighWaterMark | undefined {
+    const { all, rule } = this;
+    if (rule === 'none' || all.servers.list.length === 0) return undefined;
+    const key = marksKey(all.servers.namespace, tag, period);
+    const ttlMs = period && periodMs ? periodMs + KEPT_MS : 0;
+    return new HighWaterMark(all, key, JSON.stringify(scope), ttlMs, rule === 'optional');
+  }
+
+  /** Erases the counters' marks on every server, and any keys that `ledger: 'redis'` or an earlier release has for them. */
+  async erase(names: readonly CounterName[]): Promise<void> {
+    const { servers } = this.all;
+    const errors = await servers.onEachPatiently(async (server) => {
+      const erase = (name: CounterName): Promise<unknown>[] => [
+        server.run(FORGET, [counterKey(servers.namespace, name, this.kind.unit)], []),
+        server.run(
+          FORGET,
+          [marksKey(servers.namespace, name.tag, name.period)],
+          [JSON.stringify(name.scope)],
+          0,
+        ),
+      ];
+      await Promise.all(names.flatMap(erase)).catch((error: IdGenError) => {
+        if (error.code !== 'PERMISSION_DENIED') throw error;
+        throw hostError(
+          server,
+          error.code,
+          'refused to erase a scope. For forget, grant the user +del +hdel too.',
+        );
+      });
+    });
+    for (const error of errors) if (error) throw error;
+  }
+}
+
 /** The highest number of one counter that Redis knows to be in use. */
 export class HighWaterMark {
   used = 0n;
@@ -158,7 +177,7 @@ export class HighWaterMark {
     readonly key: string,
     private readonly field: string,
     readonly ttlMs: number,
-    private readonly isOptional: boolean,
+    readonly isOptional: boolean,
   ) {}
 
   /** Raises it to `seen`, and reads it. Where the counter may go on without it, a failure gives 0. */

@@ -17,7 +17,7 @@ export function fieldsInMemory({ fields }: Namespace): Fields {
     fields.set(name, value);
     return [value];
   };
-  return { ask, require: ask, glance: ask, misses: 0 };
+  return { ask, require: ask, glance: ask };
 }
 
 /** What lua/clock.lua does, for state that cannot be lost. With no loss to prepare for, it borrows time freely. */

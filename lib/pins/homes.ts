@@ -1,153 +1,134 @@
+import { IdGenError, quote } from '../errors.js';
+import { DEFAULT_TAG } from '../options/names.js';
 import type { Clock } from '../plumbing/clock.js';
 import { LruCache } from '../plumbing/lru-cache.js';
-import type { Log } from '../plumbing/monitor.js';
 import { Once } from '../plumbing/once.js';
-import { IdGenError, quote } from '../errors.js';
-import type { LedgerClient } from '../ledger/client.js';
-import { DEFAULT_TAG } from '../options/names.js';
-import type { Fields } from '../redis/servers.js';
-import { LedgerBinding, VERIFY_MS } from './ledger-binding.js';
+import { type LedgerBinding, VERIFY_MS } from './ledger-binding.js';
 import type { Pins } from './pins.js';
 
 const RECENT_TAGS = 10_000;
-/** This field is set in a Redis whose namespace no release before format 3 has used. */
-const NO_OLDER_APPS = 'pin:born';
 
-/** Whether a tag's counters may have numbers under `ledger: 'redis'`, or in the blocks of an earlier release. */
-export type RedisPast = 'never' | 'maybe' | 'certainly';
-
-/** One counting tag's tie to its ledger. */
-export class Home extends Once {
-  past: RedisPast = 'maybe';
-  /** False where Redis was away during the last try to bind it. */
-  isBound = false;
-  /** Set while Redis has the tag for another ledger. */
-  isRefused = false;
+/** One counting tag's tie to this app's ledger. */
+export class Home {
+  /** Whether the tag has counted under `ledger: 'redis'`. It is `undefined` until a Redis has said. */
+  hasCountedInRedis: boolean | undefined = undefined;
+  /** Set from when Redis names another ledger for the tag until it names this one again. */
+  refusal: IdGenError | undefined = undefined;
+  /** False where Redis was away during the last try to bind the tag. */
+  private isBound = false;
   /** The latest check that the ledger has not moved away, and the monotonic time at which it was sent. */
-  verified = { at: -Infinity, done: Promise.resolve(), isDone: true };
+  private verified = { at: -Infinity, done: Promise.resolve(), isDone: true };
 
   constructor(
     readonly tag: string,
-    bind: (home: Home) => Promise<void>,
-  ) {
-    super(() => bind(this));
+    readonly isDeclared: boolean,
+    private readonly binding: LedgerBinding,
+    private readonly pins: Pins,
+    private readonly clock: Clock,
+  ) {}
+
+  /** A tag that this app does not declare may have been declared by a later deploy, with pins that this app has not read. */
+  private readonly opening = new Once(async () => {
+    if (!this.isDeclared) await this.pins.refresh();
+    await this.bind();
+  });
+
+  get isOpen(): boolean {
+    return this.opening.isDone;
   }
+
+  /** Binds the tag before its first number. After a refusal, each call tries again. */
+  open(): Promise<void> {
+    return this.opening.run();
+  }
+
+  /** What a try that begins now must wait for, if anything. It fails while no Redis answers. */
+  verify(): Promise<void> | undefined {
+    const at = this.clock.monotonicMs();
+    if (at > this.verified.at + VERIFY_MS) {
+      const done = this.confirm().then(
+        () => void (verified.isDone = true),
+        (error: unknown) => {
+          verified.at = -Infinity;
+          this.refuse(error);
+        },
+      );
+      const verified = (this.verified = { at, done, isDone: false as boolean });
+    }
+    return this.verified.isDone ? undefined : this.verified.done;
+  }
+
+  /** After Redis may have lost the binding. If another ledger has taken the tag meanwhile, its calls are refused. */
+  async rebind(): Promise<void> {
+    if (!this.isOpen && !this.refusal) return;
+    await this.bind().catch((error: unknown) => {
+      if (!this.refusal) throw error;
+    });
+  }
+
+  private async confirm(): Promise<void> {
+    if ((await this.binding.verify(this.tag)) && this.isBound) return;
+    await this.bind();
+    if (this.isBound) return;
+    throw new IdGenError('STORE_UNAVAILABLE', `Redis has yet to note the ledger of ${quote(this.tag)}.`);
+  }
+
+  private async bind(): Promise<void> {
+    const hasCounted = await this.binding.bind(this.tag, this.isDeclared).catch(this.refuse);
+    this.isBound = hasCounted !== undefined;
+    // Only Redis can lift a refusal. Its silence does not.
+    if (!this.isBound && this.refusal) throw this.refusal;
+    this.refusal = undefined;
+    this.hasCountedInRedis = hasCounted ?? this.hasCountedInRedis;
+  }
+
+  private readonly refuse = (error: unknown): never => {
+    if (error instanceof IdGenError && error.facts.tag === this.tag) {
+      this.refusal = error;
+      this.opening.reset();
+    }
+    throw error;
+  };
 }
 
-/** Ties each tag that counts to this app's ledger: the declared ones at boot, and others at their first call. */
+/** The home of each tag that counts: the declared ones are bound at boot, and others at their first call. */
 export class Homes {
-  readonly binding: LedgerBinding;
-  private readonly declared = new Map<string, Home>();
+  private readonly declared: Map<string, Home>;
   private readonly undeclared = new LruCache<Home>(RECENT_TAGS);
-  /** Whether no earlier release has used the namespace in Redis. Its apps did not note which tags they counted there. */
-  private hasNoOlderApps = false;
 
   constructor(
     tags: readonly string[],
     private readonly defaultCounts: boolean,
+    private readonly binding: LedgerBinding,
     private readonly pins: Pins,
-    private readonly fields: Fields,
-    private readonly ledger: LedgerClient | undefined,
-    clock: Clock,
-    log: Log,
+    private readonly clock: Clock,
   ) {
-    this.binding = new LedgerBinding(fields, ledger?.identity, clock, log);
-    for (const tag of tags) this.declared.set(tag, new Home(tag, (home) => this.bind(home)));
+    this.declared = new Map(tags.map((tag) => [tag, new Home(tag, true, binding, pins, clock)]));
   }
 
   get isAnyRefused(): boolean {
-    return [...this.declared.values()].some(({ isRefused }) => isRefused);
+    return [...this.declared.values()].some(({ refusal }) => refusal);
   }
 
-  /** A tag that this app does not declare may have been declared by a later deploy, with pins that this app has not read. */
   of(tag: string): Home {
-    const bind = (home: Home): Promise<void> => this.pins.refresh().then(() => this.bind(home));
-    return this.declared.get(tag) ?? this.undeclared.get(tag, () => new Home(tag, bind));
+    const create = (): Home => new Home(tag, false, this.binding, this.pins, this.clock);
+    return this.declared.get(tag) ?? this.undeclared.get(tag, create);
   }
 
-  /** Throws what refuses this app, and writes nothing. The first call must come before Redis gets its state. */
+  /** Throws what refuses this app, and writes nothing. */
   async check(): Promise<void> {
-    await this.checkingForOlderApps.run();
     if (this.defaultCounts) await this.binding.checkDefault(DEFAULT_TAG);
     await Promise.all([...this.declared.keys()].map((tag) => this.binding.check(tag)));
   }
 
-  private readonly checkingForOlderApps = new Once(async () => {
-    const [formats, flags] = await Promise.all([this.fields.ask('format'), this.fields.ask(NO_OLDER_APPS)]);
-    this.hasNoOlderApps = formats.length > 0 && formats.every((format, at) => !format || flags[at]);
-  });
-
-  async open(counts: boolean): Promise<void> {
-    const { ledger } = this;
-    // Redis can lose its clock key alone, and then looks new. So the ledger remembers that older apps have been there.
-    if (ledger && counts) {
-      const row = ledger.row('older redis');
-      const hasHosts = (await this.fields.ask(NO_OLDER_APPS)).length > 0;
-      if (await ledger.recall(row)) this.hasNoOlderApps = false;
-      else if (!this.hasNoOlderApps && hasHosts) await ledger.raise(row, 1n);
-    }
-    await this.writeFields();
-    await Promise.all([...this.declared.values()].map((home) => home.run()));
-  }
-
-  /** Puts back what Redis has lost. A tag that another ledger has taken meanwhile is refused from now on. */
-  async recheck(): Promise<void> {
-    await this.writeFields();
-    const homes = [...this.declared.values(), ...this.undeclared.values()];
-    for (const home of homes.filter(({ isDone, isRefused }) => isDone || isRefused)) {
-      await this.bind(home).catch((error: unknown) => {
-        if (!home.isRefused) throw error;
-      });
-    }
-  }
-
-  /** What a try that begins at the monotonic time `at` must wait for, if anything. It fails while no Redis answers. */
-  verify(home: Home, at: number): Promise<void> | undefined {
-    if (at > home.verified.at + VERIFY_MS) {
-      const done = this.confirm(home).then(
-        () => void (verified.isDone = true),
-        (error: unknown) => {
-          verified.at = -Infinity;
-          this.refuse(home, error);
-        },
-      );
-      const verified = (home.verified = { at, done, isDone: false as boolean });
-    }
-    return home.verified.isDone ? undefined : home.verified.done;
-  }
-
-  private async confirm(home: Home): Promise<void> {
-    if ((await this.binding.verify(home.tag)) && home.isBound) return;
-    await this.bind(home);
-    if (home.isBound) return;
-    throw new IdGenError('STORE_UNAVAILABLE', `Redis has yet to note the ledger of ${quote(home.tag)}.`);
-  }
-
-  private async writeFields(): Promise<void> {
+  async open(): Promise<void> {
     if (this.defaultCounts) await this.binding.bindDefault();
-    if (this.hasNoOlderApps) await this.fields.ask(NO_OLDER_APPS, () => '3');
+    await Promise.all([...this.declared.values()].map((home) => home.open()));
   }
 
-  private async bind(home: Home): Promise<void> {
-    const { misses } = this.fields;
-    try {
-      if (!this.declared.has(home.tag)) await this.binding.checkDefault(home.tag);
-      const hasCounted = await this.binding.bind(home.tag);
-      if (hasCounted !== undefined)
-        home.past = hasCounted ? 'certainly' : this.hasNoOlderApps ? 'never' : 'maybe';
-      home.isRefused = false;
-      home.isBound = this.fields.misses === misses;
-    } catch (error) {
-      this.refuse(home, error);
-    }
-  }
-
-  /** After a refusal, each call tries to bind the tag again. */
-  private refuse(home: Home, error: unknown): never {
-    if (error instanceof IdGenError && error.facts.tag === home.tag) {
-      home.isRefused = true;
-      home.reset();
-    }
-    throw error;
+  /** Puts back what Redis has lost. */
+  async recheck(): Promise<void> {
+    if (this.defaultCounts) await this.binding.bindDefault();
+    for (const home of [...this.declared.values(), ...this.undeclared.values()]) await home.rebind();
   }
 }

@@ -4,6 +4,7 @@ import type { Log } from '../plumbing/monitor.js';
 import { IdGenError, quote } from '../errors.js';
 import type { LedgerIdentity } from '../ledger/identity.js';
 import { DEFAULT_TAG } from '../options/names.js';
+import { unlessRedisFailed } from '../redis/failures.js';
 import type { Fields } from '../redis/servers.js';
 
 const ledgerField = (tag: string): string => `pin:ledger:${tag}`;
@@ -32,26 +33,31 @@ const MOVE_MS = VERIFY_MS + SLOW_TRY_MS + RESEND_MS;
  */
 type Relation = 'same' | 'copy' | 'new';
 
-/** Has Redis remember which ledger each tag counts in. Two ledgers for one tag would each give the same numbers. */
+/**
+ * Has Redis remember which ledger each tag counts in. Two ledgers for one tag would each give the same numbers.
+ * Each step of a check or a binding needs an answer, so one that Redis leaves halfway counts as not made.
+ */
 export class LedgerBinding {
-  /** For a command that issues nothing. On a restored backup, it must not take the tag from the ledger in use. */
-  onlyChecks = false;
-
-  /** `identity` is left out for `ledger: 'redis'`. */
+  /**
+   * `identity` is left out for `ledger: 'redis'`. `onlyChecks` is for a command that issues nothing: on a restored
+   * backup, it must not take the tag from the ledger in use.
+   */
   constructor(
     private readonly fields: Fields,
     private readonly identity: LedgerIdentity | undefined,
+    private readonly onlyChecks: boolean,
     private readonly clock: Clock,
     private readonly log: Log,
   ) {}
 
-  /** Refuses a tag that counts in another ledger, and writes nothing. Gives what each host names, or `''`. */
-  async check(tag: string): Promise<Map<string, Relation | undefined>> {
-    const relations = new Map<string, Relation | undefined>();
-    for (const name of await this.fields.ask(ledgerField(tag))) {
-      relations.set(name, name ? await this.relationTo(name, tag) : undefined);
-    }
-    return relations;
+  /** Refuses a tag that Redis has for another ledger, and writes nothing. */
+  async check(tag: string): Promise<void> {
+    await this.relationsOf(tag).catch(unlessRedisFailed);
+  }
+
+  /** The same for the tags of the option `default`. */
+  async checkDefault(tag: string): Promise<void> {
+    if (!this.identity) await this.leaveToDefault(tag).catch(unlessRedisFailed);
   }
 
   /**
@@ -65,40 +71,25 @@ export class LedgerBinding {
   }
 
   /**
-   * Resolves to whether the tag has counted under `ledger: 'redis'`, or to `undefined` if no host says.
+   * Resolves to whether the tag has counted under `ledger: 'redis'`. An app with a database gets `undefined` if Redis is away.
    * Each kind of app writes its own field before it reads the other's, so of two that boot together, one sees the other.
    */
-  async bind(tag: string): Promise<boolean | undefined> {
+  async bind(tag: string, isDeclared: boolean): Promise<boolean | undefined> {
     const { fields, identity } = this;
-    if (!identity) {
-      await fields.require(countedField(tag), () => '1');
-      await this.check(tag);
-      return true;
+    if (identity) {
+      await identity.open();
+      return this.bindToDatabase(tag, identity).catch(unlessRedisFailed);
     }
-    await identity.open();
-    if (this.onlyChecks) await this.check(tag);
-    else while (!(await this.claim(tag, identity)));
-    const [counted, moving] = await Promise.all([
-      fields.ask(countedField(tag)),
-      fields.ask(movingField(tag)),
-    ]);
-    if (moving.some(Boolean)) {
-      await keepAlive(this.clock.sleep(MOVE_MS));
-      await fields.ask(movingField(tag), (stored) => (moving.includes(stored) ? '' : stored));
-    }
-    return counted.length > 0 ? counted.includes('1') : undefined;
+    if (!isDeclared) await this.leaveToDefault(tag);
+    await fields.require(countedField(tag), () => '1');
+    await this.relationsOf(tag);
+    return true;
   }
 
   /** For an app whose `default` counts. Two services may each have one, if both count in a database. */
   async bindDefault(): Promise<void> {
     const { identity } = this;
     if (identity) await this.fields.ask(DEFAULT_FIELD, (stored) => stored || identity.name);
-  }
-
-  /** Refuses `ledger: 'redis'` a tag that is not declared, where another app's `default` counts in a database. */
-  async checkDefault(tag: string): Promise<void> {
-    const name = this.identity ? undefined : (await this.fields.ask(DEFAULT_FIELD)).find(Boolean);
-    if (name) throw this.refusal(tag, name);
   }
 
   /** The names of the ledgers that Redis has for the tag. */
@@ -111,12 +102,34 @@ export class LedgerBinding {
     for (const field of fieldsOf(tag)) await this.fields.ask(field, () => '');
   }
 
+  /** Refuses `ledger: 'redis'` a tag that is not declared, where another app's `default` counts in a database. */
+  private async leaveToDefault(tag: string): Promise<void> {
+    const name = (await this.fields.require(DEFAULT_FIELD)).find(Boolean);
+    if (name) throw this.refusal(tag, name);
+  }
+
+  private async bindToDatabase(tag: string, identity: LedgerIdentity): Promise<boolean> {
+    const { fields } = this;
+    if (this.onlyChecks) await this.relationsOf(tag);
+    else while (!(await this.claim(tag, identity)));
+    const [counted, moving] = await Promise.all([
+      fields.require(countedField(tag)),
+      fields.require(movingField(tag)),
+    ]);
+    if (moving.some(Boolean)) {
+      await keepAlive(this.clock.sleep(MOVE_MS));
+      await fields.require(movingField(tag), (stored) => (moving.includes(stored) ? '' : stored));
+    }
+    return counted.includes('1');
+  }
+
   /** Resolves to false if another app was quicker. */
   private async claim(tag: string, identity: LedgerIdentity): Promise<boolean> {
     const { fields } = this;
-    const [relations, place] = await Promise.all([this.check(tag), identity.place()]);
+    const relations = await this.relationsOf(tag);
+    const place = await identity.place();
     const notePlace = (name: string): Promise<unknown> =>
-      fields.ask(placeField(name), (stored) => stored || place);
+      fields.require(placeField(name), (stored) => stored || place);
     const kinds = new Set(relations.values());
     await Promise.all([...relations].map(([name, relation]) => relation === 'same' && notePlace(name)));
     if ([...kinds].every((kind) => kind === 'same')) return true;
@@ -129,7 +142,7 @@ export class LedgerBinding {
     if (kinds.has('copy')) await fields.require(movingField(tag), () => own);
     const isStale = (name: string): boolean =>
       !name || (relations.has(name) && relations.get(name) !== 'same');
-    const names = await fields.ask(ledgerField(tag), (stored) => (isStale(stored) ? own : stored));
+    const names = await fields.require(ledgerField(tag), (stored) => (isStale(stored) ? own : stored));
     if (kinds.has('new')) {
       this.log.warn(
         `The ledger of ${quote(tag)} was made anew, or replaced by a copy of another. Its counters go on above the ` +
@@ -139,13 +152,22 @@ export class LedgerBinding {
     return names.every((name) => name === own || relations.get(name) === 'same');
   }
 
+  /** By the name that each server has for the tag, which is `''` where it has none. Throws for another ledger. */
+  private async relationsOf(tag: string): Promise<Map<string, Relation | undefined>> {
+    const relations = new Map<string, Relation | undefined>();
+    for (const name of await this.fields.require(ledgerField(tag))) {
+      relations.set(name, name ? await this.relationTo(name, tag) : undefined);
+    }
+    return relations;
+  }
+
   private async relationTo(name: string, tag: string): Promise<Relation> {
     const { identity, fields } = this;
     if (!identity) throw this.refusal(tag, name);
     const [isOwn, place, places] = await Promise.all([
       identity.has(name),
       identity.place(),
-      fields.ask(placeField(name)),
+      fields.require(placeField(name)),
     ]);
     const isHere = place !== '' && places.includes(place);
     if (isOwn) return isHere || !place || !places.some(Boolean) ? 'same' : 'copy';

@@ -55,7 +55,7 @@ export class Monitor {
     return this.failed(copy);
   }
 
-  /** Called whenever the Redis that serves may lack what an earlier one was told. */
+  /** Called whenever Redis or the ledger may lack what it was told. */
   onStateLoss = (): void => undefined;
 
   fenced(): void {

@@ -65,8 +65,10 @@ export function hostError(
   return new IdGenError(code, `Redis host ${host} (${address}) ${problem}`, { host, address, ...facts });
 }
 
-export function isRedisFailure(error: unknown): boolean {
-  return error instanceof IdGenError && (error.code === 'STORE_UNAVAILABLE' || 'host' in error.facts);
+/** For the `catch` of work that may be left undone while Redis is away. It throws any other error. */
+export function unlessRedisFailed(error: unknown): undefined {
+  if (error instanceof IdGenError && (error.code === 'STORE_UNAVAILABLE' || 'host' in error.facts)) return;
+  throw error;
 }
 
 /** Whether a host that fails so may come right by itself. */

@@ -18,8 +18,6 @@ export interface Fields {
   require(name: string, update?: Update): Promise<string[]>;
   /** Reads as `require` does, but tries no server again. */
   glance(name: string): Promise<string[]>;
-  /** How many calls of `ask` no server has answered. */
-  readonly misses: number;
 }
 
 /** Reads a field on one server, or updates it. Resolves to its value now. */
@@ -42,7 +40,6 @@ export async function fieldOn(
 
 /** What goes to every server of the `redis` list at once. The list may be empty. */
 export class Servers implements Fields {
-  misses = 0;
   /** When the first of the requests was sent that the first server has failed in a row. */
   private failingSince = Infinity;
 
@@ -75,9 +72,7 @@ export class Servers implements Fields {
   }
 
   async ask(name: string, update?: Update): Promise<string[]> {
-    const values = (await this.field(name, update)).filter((value) => typeof value === 'string');
-    if (values.length === 0) this.misses++;
-    return values;
+    return (await this.field(name, update)).filter((value) => typeof value === 'string');
   }
 
   require(name: string, update?: Update): Promise<string[]> {

@@ -198,6 +198,20 @@ describe('two services with a ledger each', () => {
     expect(await second.ids.next('t')).toBe('1');
   });
 
+  it.each([
+    ['segment', { default: { strategy: 'segment' } }],
+    ['counter with the fallback', { default: counter, fallback: 'ledger' }],
+    ['gapless counter', { default: { ...counter, gapless: true } }],
+  ])('stay refused while Redis is away: a %s', async (_, options) => {
+    const { deploy, redis } = await site({ ...options, timeoutMs: 900 });
+    const a = await deploy({ fallback: undefined });
+    const b = await deploy({ ledger: testLedger() });
+    expect(await a.ids.next('t', { transaction })).toBe('1');
+    await expect(b.ids.next('t', { transaction })).rejects.toEqual(ANOTHER_LEDGER);
+    await redis.stop();
+    await expect(b.ids.next('t', { transaction })).rejects.toEqual(ANOTHER_LEDGER);
+  });
+
   it('are told to take a keyPrefix each, and that works', async () => {
     const { deploy, redis } = await site({ generators });
     const worker = (keyPrefix?: string) =>

@@ -1,5 +1,34 @@
+// Which scopes a call may give.
 import { IdGenError, quote } from '../errors.js';
 import type { IdFormat } from '../generators/format.js';
+import type { Tag } from '../generators/generator.js';
+import { type Call, wrongArgument } from '../options/call.js';
+import { NOT_ASCII } from '../pins/migrations/counters.js';
+
+/** Unicode can spell `é` in two ways, and both are one scope. */
+export function composed(scope: string): string {
+  return NOT_ASCII.test(scope) ? scope.normalize() : scope;
+}
+
+/** A scope that is missing by mistake would draw from the unscoped counter, and repeat a number of the real one. */
+export class ScopeRule {
+  constructor(
+    private readonly tag: Tag,
+    private readonly isRequired: boolean,
+    private readonly opaque: OpaqueScopes,
+  ) {}
+
+  check({ scope, lacksScope }: Call): void {
+    const { name, format } = this.tag;
+    if (lacksScope) throw wrongArgument('scope', 'text or a whole number, or be left out', undefined);
+    if (scope !== undefined) return this.opaque.check(scope, format);
+    if (!this.isRequired && !format.showsScope) return;
+    const reason = this.isRequired ? 'has requireScope' : 'has a pattern that shows {scope}';
+    throw new IdGenError('INVALID_ARGUMENT', `The tag ${quote(name)} ${reason}. Call it with { scope }.`, {
+      argument: 'scope',
+    });
+  }
+}
 
 /**
  * An opaque ID's text changes with the key. As a scope it would then name a new counter, which would print the old
