@@ -32,6 +32,8 @@ const MOVE_MS = VERIFY_MS + SLOW_TRY_MS + RESEND_MS;
  * or a replica of it; or it is a `new` one in its place. Any other is refused.
  */
 type Relation = 'same' | 'copy' | 'new';
+/** By the name that each server has for a tag, which is `''` where it has none. */
+type Relations = Map<string, Relation | undefined>;
 
 /**
  * Has Redis remember which ledger each tag counts in. Two ledgers for one tag would each give the same numbers.
@@ -110,13 +112,18 @@ export class LedgerBinding {
 
   private async bindToDatabase(tag: string, identity: LedgerIdentity): Promise<boolean> {
     const { fields } = this;
-    if (this.onlyChecks) await this.relationsOf(tag);
-    else while (!(await this.claim(tag, identity)));
+    // Another app can end the flag of a move early, if this one pauses before it claims. So a mover waits in any case.
+    let isMover = false;
+    for (let isDone = false; !isDone;) {
+      const relations = await this.relationsOf(tag);
+      isMover ||= [...relations.values()].includes('copy');
+      isDone = this.onlyChecks || (await this.claim(tag, identity, relations));
+    }
     const [counted, moving] = await Promise.all([
       fields.require(countedField(tag)),
       fields.require(movingField(tag)),
     ]);
-    if (moving.some(Boolean)) {
+    if (!this.onlyChecks && (isMover || moving.some(Boolean))) {
       await keepAlive(this.clock.sleep(MOVE_MS));
       await fields.require(movingField(tag), (stored) => (moving.includes(stored) ? '' : stored));
     }
@@ -124,9 +131,8 @@ export class LedgerBinding {
   }
 
   /** Resolves to false if another app was quicker. */
-  private async claim(tag: string, identity: LedgerIdentity): Promise<boolean> {
+  private async claim(tag: string, identity: LedgerIdentity, relations: Relations): Promise<boolean> {
     const { fields } = this;
-    const relations = await this.relationsOf(tag);
     const place = await identity.place();
     const notePlace = (name: string): Promise<unknown> =>
       fields.require(placeField(name), (stored) => stored || place);
@@ -152,9 +158,9 @@ export class LedgerBinding {
     return names.every((name) => name === own || relations.get(name) === 'same');
   }
 
-  /** By the name that each server has for the tag, which is `''` where it has none. Throws for another ledger. */
-  private async relationsOf(tag: string): Promise<Map<string, Relation | undefined>> {
-    const relations = new Map<string, Relation | undefined>();
+  /** Throws for another ledger. */
+  private async relationsOf(tag: string): Promise<Relations> {
+    const relations: Relations = new Map();
     for (const name of await this.fields.require(ledgerField(tag))) {
       relations.set(name, name ? await this.relationTo(name, tag) : undefined);
     }

@@ -6,7 +6,7 @@ import { type Claim, clash, isSamePin, type Pin, type Setting } from './pin.js';
 import type { Pins } from './pins.js';
 
 /** A scope's patterns are compared with each new one, so their number is bounded. */
-export const MAX_SCOPE_PATTERNS = 200;
+const MAX_SCOPE_PATTERNS = 200;
 /** So many are looked through one by one. */
 const FIRST_PATTERNS = 8;
 

@@ -307,6 +307,30 @@ describe('a new ledger', () => {
     expect(await (await booting).ids.next('t')).not.toBe(ofOld);
   });
 
+  it('that is a copy waits for the original, also if the flag of its move was ended while it paused', async () => {
+    const { deploy, ledger, redis } = await site({ generators });
+    const old = await deploy(at('old server', ledger));
+    await old.ids.next('t');
+    const copy = testLedger(new Map(ledger.rows));
+    const [reserving, reserved] = [hang(), hang()];
+    ledger.before = (name) => name === rowOf('t') && (reserving.end(), reserved.over);
+    const proxy = await TcpProxy.start(redis.port);
+    atEnd(() => proxy.stop());
+    // As an app of the original does that boots during the pause.
+    proxy.onRequest = (request) => {
+      if (!/pin:ledger:t\r\n./.test(String(request))) return;
+      void redis.admin.hset('idgen:clock', 'pin:moving:t', '').then(proxy.hold());
+    };
+    const last = old.ids.next('t').catch(() => 'refused');
+    await reserving.over;
+    const first = deploy({ ...at('new server', copy), redis: proxy.route(redis.url) }).then(({ ids }) =>
+      ids.next('t'),
+    );
+    await Promise.race([first, sleep(800)]);
+    reserved.end();
+    expect(await first).not.toBe(await last);
+  });
+
   it('that is a copy takes a tag over before its first number, also if Redis was away at its first call', async () => {
     const place = await site({ default: counter, timeoutMs: 9000 });
     const old = await place.deploy(at('old server', place.ledger));
