@@ -35,3 +35,18 @@ export function internalsOf(orm: string): Internals {
   };
   return { unsupported, replace };
 }
+
+const HOOKED = Symbol.for('nestjs-idgen:hooked');
+
+/** All connections of a process share the ORM's classes, so their methods are replaced only the first time. */
+export function hookOnce(owner: object, hook: (owner: object) => void): void {
+  if (Object.hasOwn(owner, HOOKED)) return;
+  hook(owner);
+  Object.defineProperty(owner, HOOKED, { value: true });
+}
+
+/** The prototype of the first class that declares the method. Subclasses, and the object itself, may override it. */
+export function baseOf(object: object, method: string): object {
+  const parent: object | null = Object.getPrototypeOf(object);
+  return parent && method in parent ? baseOf(parent, method) : object;
+}

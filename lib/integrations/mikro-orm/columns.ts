@@ -3,10 +3,8 @@ import {
   type Dictionary,
   type EntityMetadata,
   type EntityProperty,
-  helper,
   type MikroORM,
   type Type,
-  Utils,
   UuidType,
 } from '@mikro-orm/core';
 import {
@@ -19,8 +17,9 @@ import {
 } from '../../entities/columns.js';
 import { generatedField, misuse } from '../../entities/generated-id.decorator.js';
 import type { IdService } from '../../entities/source.js';
-import { type Convert, entitiesOf, hookConversions, hookResults, type Rows } from './internals.js';
-import { type Mark, marksOf } from './marks.js';
+import { hookConversions } from './conversions.js';
+import { entitiesOf, hookResults } from './internals.js';
+import { keysBehind, type Mark, marksOf } from './marks.js';
 import { CompositeType, ExactType, IdColumnType, PivotType, TextType } from './types.js';
 
 /** A column of a table, with the type that shows its text if it has one. */
@@ -60,26 +59,13 @@ export function mapColumns(orm: MikroORM, source: IdService): void {
   }
   if (labels.size > 0) hookResults(orm, (rows) => checkRows(rows, labels));
   if (!columns.some(({ type }) => type)) return;
-  hookConversions(orm, toStored);
+  hookConversions(orm);
   const onQuery = orm.config.get('onQuery');
   const platform = orm.em.getPlatform();
   orm.config.set('onQuery', (sql: string, params: unknown[]) => {
     if (!sql.startsWith('insert')) refuseTexts(platform.formatQuery(sql, params), columns);
     return onQuery(sql, params);
   });
-}
-
-/** MikroORM writes the key of a composite relation as it is given. */
-export function withStoredRelations(rows: Rows, meta: EntityMetadata | undefined): Rows {
-  const names = meta?.relations
-    .filter(({ customType }) => customType instanceof CompositeType)
-    .map(({ name }) => name);
-  if (!meta || !names?.length) return rows;
-  const convert = (row: Dictionary): Dictionary => {
-    const keys = Object.entries(row).filter(([name, key]) => names.includes(name) && key);
-    return { ...row, ...(toStored(Object.fromEntries(keys), meta, 'key') as Dictionary) };
-  };
-  return Array.isArray(rows) ? rows.map(convert) : convert(rows);
 }
 
 /** The properties that have an `IdColumnType`. */
@@ -116,46 +102,6 @@ function typeFor(mark: Mark, source: IdService): Type<unknown, unknown> | undefi
   if (!isDeclared && !replaceable.includes(declared.constructor)) return undefined;
   const type = isText ? new TextType(source, mark, sqlTypeOf(mark)) : new ExactType(mark);
   return Object.assign(type, { platform: declared.platform, meta: declared.meta, prop });
-}
-
-/** The scalar properties whose values the columns of a property hold: itself, or the keys that it refers to. */
-function keysBehind(prop: EntityProperty): EntityProperty[] {
-  if (prop.kind === 'scalar') return [prop];
-  const target: EntityMetadata | undefined = prop.targetMeta;
-  return target && prop.kind !== 'embedded' ? target.getPrimaryProps().flatMap(keysBehind) : [];
-}
-
-/** Converts a condition on an entity, or its key. */
-function toStored(value: unknown, meta: EntityMetadata, kind: Parameters<Convert>[2]): unknown {
-  const convert = (
-    value: unknown,
-    properties: Dictionary<EntityProperty | undefined>,
-    keys: EntityProperty[],
-  ): unknown => {
-    if (Array.isArray(value)) {
-      const isKey = keys.length > 1 && value.every((part) => typeof part !== 'object');
-      return value.map((part, at) => convert(part, properties, isKey ? keys.slice(at, at + 1) : keys));
-    }
-    if (!Utils.isPlainObject(value)) {
-      const type = keys[0]?.customType;
-      if (!(type instanceof TextType) || typeof value === 'object') return value;
-      return kind === 'text'
-        ? type.convertToDatabaseValue(value)
-        : type.toStored(value, kind === 'condition');
-    }
-    const entries = Object.entries(value as Dictionary).map(([name, part]): [string, unknown] => {
-      if (name.startsWith('$')) return [name, convert(part, properties, keys)];
-      // A composite key has the names of its parts, joined.
-      const props = Utils.splitPrimaryKeys(name).flatMap((each) => properties[each] ?? []);
-      // The dataloader compares a column of a pivot table with an entity.
-      if (!props[0]) return [name, Utils.isEntity(part) ? helper(part).getPrimaryKey(true) : part];
-      const inner = props[0].embeddedProps ?? props[0].targetMeta?.properties ?? {};
-      return [name, convert(part, inner, props.flatMap(keysBehind))];
-    });
-    // A raw fragment may be a key, as a symbol.
-    return { ...value, ...Object.fromEntries(entries) };
-  };
-  return convert(value, meta.properties, meta.getPrimaryProps().flatMap(keysBehind));
 }
 
 /**

@@ -1,9 +1,9 @@
-// All that this folder needs of MikroORM beyond its public API. `fillGeneratedIds` fails if any of it has changed.
+// What filling needs of MikroORM beyond its public API. `conversions.ts` has what showing an ID's text needs.
+// `fillGeneratedIds` fails if any of it has changed.
 import {
   type ChangeSet,
   ChangeSetType,
   type Dictionary,
-  EntityManager,
   type EntityMetadata,
   type EntityProperty,
   EventType,
@@ -13,10 +13,11 @@ import {
   type QueryResult,
   RawQueryFragment,
   type UnitOfWork,
-  Utils,
 } from '@mikro-orm/core';
-import { internalsOf } from '../../entities/internals.js';
+import { baseOf, hookOnce, internalsOf } from '../../entities/internals.js';
 import { UnstoredNumbers } from '../../entities/unstored.js';
+
+const CHECKS = Symbol.for('nestjs-idgen:builder-checks');
 
 export type Rows = Dictionary | Dictionary[];
 export type Change = ChangeSet<object>;
@@ -38,6 +39,11 @@ export type Update = [entity: string, where: unknown, rows: Rows, options?: Opti
 export type Write<Args extends unknown[]> = (...args: Args) => Promise<QueryResult>;
 
 interface Builder {
+  driver: { [CHECKS]?: (entity: string) => BuilderChecks | undefined };
+  mainAlias: { entityName: string };
+  insert(rows: Rows): Builder;
+  onConflict(field: string): Builder;
+  merge(): Builder;
   withSchema(schema: string | undefined): Builder;
   select(fields: string): Builder;
   where(condition: object): Builder;
@@ -54,7 +60,7 @@ export function isSqlDriver(driver: object): driver is SqlDriver {
   return 'createQueryBuilder' in driver;
 }
 
-const { replace, unsupported } = internalsOf('MikroORM');
+export const { replace, unsupported } = internalsOf('MikroORM');
 
 /** MikroORM 6 lists its entities in an object, and 7 in a map. */
 export function entitiesOf(orm: MikroORM): EntityMetadata[] {
@@ -170,135 +176,52 @@ export interface BuilderChecks {
   insert(rows: Rows): void;
   /** The data of `update()`, or the data or the fields of `merge()`. */
   update(changes: object): void;
-  /** `merge()` with no list of fields, after `onConflict(matched)`. */
+  /** `merge()` with no list of fields, after `onConflict()` with these columns. */
   mergeAll(matched: unknown[]): void;
 }
 
-/** The query builder has no hooks. `probe` is an entity to try this with. */
+/** The query builder has no hooks. `probe` is an entity to try ours with. */
 export function hookQueryBuilders(
   orm: MikroORM,
   probe: EntityMetadata,
   checksFor: (meta: EntityMetadata) => BuilderChecks | undefined,
 ): void {
+  const driver: object = orm.em.getDriver();
   // MongoDB has none.
-  if (!isSqlDriver(orm.em.getDriver())) return;
-  let isHooked = false;
-  replace(orm.em.getDriver(), 'createQueryBuilder', (create, args: [string]): object => {
-    isHooked = true;
-    const builder = create(...args);
-    const meta = orm.getMetadata().find(args[0]);
-    const checks = meta && checksFor(meta);
-    if (!checks) return builder;
-    let matched: unknown[] = [];
-    replace(builder, 'insert', (run, [rows]: [Rows]) => {
-      checks.insert(rows);
-      return run(rows);
-    });
-    replace(builder, 'onConflict', (run, [fields]: [unknown]) => {
-      matched = [fields].flat();
-      return run(fields);
-    });
-    replace(builder, 'merge', (run, [fields]: [unknown]) => {
-      if (!fields || (Array.isArray(fields) && fields.length === 0)) checks.mergeAll(matched);
-      else checks.update(fields);
-      return run(fields);
-    });
-    replace(builder, 'update', (run, args: [object]) => {
-      checks.update(args[0]);
-      return run(...args);
-    });
-    return builder;
-  });
-  (orm.em.fork() as unknown as { createQueryBuilder(entity: unknown): object }).createQueryBuilder(
-    probe.class,
-  );
-  if (!isHooked) throw unsupported('makes query builders without its driver');
-}
-
-/**
- * Converts the IDs in a condition or a key. `text` takes only an ID's text. `key` and `condition` leave what has been
- * converted already, and a `condition` may be converted again.
- */
-export type Convert = (value: unknown, meta: EntityMetadata, kind: 'text' | 'key' | 'condition') => unknown;
-
-/** The places where MikroORM sends an ID, or loads one, without asking its custom type. */
-export function hookConversions(orm: MikroORM, convert: Convert): void {
-  const driver = orm.em.getDriver();
-
-  // After an upsert, it may look its rows up, and convert neither the condition nor what it finds.
-  // Nor does it convert the composite keys of the rows that it populates.
-  const lookedUp = new WeakSet<object>();
-  type Find = [entity: string, where: unknown, options?: Dictionary];
-  replace(driver, 'find', async (find, [entity, where, options]: Find): Promise<object[]> => {
-    const meta = orm.getMetadata().find(entity);
-    if (!meta) return find(entity, where, options);
-    const isLookup = options?.convertCustomTypes === true && options.connectionType === 'write';
-    // MikroORM 7 does not convert `populateWhere` for a join.
-    if (options && Utils.isPlainObject(options.populateWhere))
-      options = { ...options, populateWhere: convert(options.populateWhere, meta, 'condition') };
-    const rows = await find(entity, convert(where, meta, 'condition'), options);
-    if (isLookup && !options?.populate) for (const row of rows) lookedUp.add(row);
-    return rows;
-  });
-  replace(orm.em.getHydrator(), 'hydrate', (hydrate, args: unknown[]) => {
-    // The third argument is the row, and the seventh says whether to convert it.
-    if (lookedUp.has(args[2] as object)) args[6] = true;
-    return hydrate(...args);
-  });
   if (!isSqlDriver(driver)) return;
+  const builder = driver.createQueryBuilder(probe.class, undefined, 'write', false);
+  hookOnce(baseOf(builder, 'merge'), hookBuilders);
 
-  // The rows of a pivot table, when `insert` or `nativeUpdate` is given a list of keys.
-  type Pivot = [
-    meta: EntityMetadata | undefined,
-    key: unknown,
-    lists: Dictionary<unknown[]>,
-    clear: boolean,
-    options?: Options,
-  ];
-  replace(driver, 'processManyToMany', (run, [meta, key, lists, clear, options]: Pivot) => {
-    if (!meta || Object.keys(lists).length === 0) return run(meta, key, lists, clear, options);
-    const stored = convert(lists, meta, options?.convertCustomTypes === false ? 'key' : 'text') as Dictionary<
-      unknown[]
-    >;
-    return run(meta, convert(key, meta, 'key'), stored, clear, options);
-  });
+  const seen: unknown[] = [];
+  const note = (value: unknown): void => void seen.push(value);
+  Reflect.set(driver, CHECKS, () => ({ insert: note, update: note, mergeAll: note }));
+  builder.insert({}).onConflict('probe column').merge();
+  if (JSON.stringify(seen) !== '[{},["probe column"]]') throw unsupported('has another query builder');
 
-  // The rows of a pivot table, by their owners. Its callers give and look up an owner's key in either form.
-  const isSix = Utils.getORMVersion().startsWith('6.');
-  type Load = [prop: EntityProperty, owners: unknown[][], ...rest: unknown[]];
-  replace(driver, 'loadFromPivotTable', async (run, [prop, owners, ...rest]: Load): Promise<Dictionary> => {
-    const owner = orm.getMetadata().get(prop.pivotEntity).relations[prop.owner ? 0 : 1]?.targetMeta;
-    const stored = owner ? (convert(owners, owner, 'key') as unknown[][]) : owners;
-    const rows = await run(prop, isSix ? stored : owners, ...rest);
-    const hashOf = (key: unknown[] = []): string => Utils.getPrimaryKeyHash(key as string[]);
-    for (const [at, key] of stored.entries()) rows[hashOf(key)] ??= rows[hashOf(owners[at])];
-    return rows;
-  });
-
-  // MikroORM 7 converts the condition of a cursor itself, and takes bigints in the keys of its cache.
-  if (!isSix) return;
-  hookCacheKeys();
-  replace(driver, 'processCursorOptions', (run, args: [EntityMetadata]): { where: unknown } => {
-    const cursor = run(...args);
-    return { ...cursor, where: convert(cursor.where, args[0], 'text') };
+  Reflect.set(driver, CHECKS, (entity: string) => {
+    const meta = orm.getMetadata().find(entity);
+    return meta && checksFor(meta);
   });
 }
 
-let hasCacheHook = false;
-
-/** The result cache makes its keys with JSON.stringify, which fails on the bigints of a converted condition. */
-function hookCacheKeys(): void {
-  if (hasCacheHook) return;
-  type Args = [entity: unknown, cache: unknown, key: unknown, ...rest: unknown[]];
-  replace(EntityManager.prototype, 'tryCache', (run, args: Args, em: EntityManager) => {
-    if (args[1] ?? em.config.get('resultCache').global) {
-      args[2] = JSON.parse(
-        JSON.stringify(args[2], (_, part: unknown) => (typeof part === 'bigint' ? String(part) : part)),
-      );
-    }
+/** The methods are replaced on the class, so that a builder's clones are checked too. */
+function hookBuilders(builders: object): void {
+  const checksOf = ({ driver, mainAlias }: Builder): BuilderChecks | undefined =>
+    driver?.[CHECKS]?.(mainAlias.entityName);
+  // `insert()` and `update()` both begin here.
+  replace(builders, 'init', (run, args: [type: string, data: Rows], builder: Builder) => {
+    if (args[0] === 'INSERT') checksOf(builder)?.insert(args[1]);
+    if (args[0] === 'UPDATE') checksOf(builder)?.update(args[1]);
     return run(...args);
   });
-  hasCacheHook = true;
+  replace(builders, 'merge', (run, [fields]: [object?], builder: Builder) => {
+    // As MikroORM 6 and 7 keep it.
+    const conflicts: { fields: unknown }[] | undefined =
+      Reflect.get(builder, '_onConflict') ?? Reflect.get(builder, 'state')?.onConflict;
+    if (fields && !(Array.isArray(fields) && fields.length === 0)) checksOf(builder)?.update(fields);
+    else checksOf(builder)?.mergeAll([conflicts?.at(-1)?.fields].flat());
+    return run(fields);
+  });
 }
 
 /** The query builder and raw SQL give rows that no type converts. */

@@ -117,3 +117,10 @@ function asStored(
   };
   return new Proxy(Object.create(Object.getPrototypeOf(object) as object | null) as object, { get });
 }
+
+/** The scalar properties whose values the columns of a property hold: itself, or the keys that it refers to. */
+export function keysBehind(prop: EntityProperty): EntityProperty[] {
+  if (prop.kind === 'scalar') return [prop];
+  const target: EntityMetadata | undefined = prop.targetMeta;
+  return target && prop.kind !== 'embedded' ? target.getPrimaryProps().flatMap(keysBehind) : [];
+}

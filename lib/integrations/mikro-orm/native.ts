@@ -13,7 +13,7 @@ import { refusal } from '../../entities/generated-id.decorator.js';
 import type { IdService } from '../../entities/source.js';
 import { IdGenError } from '../../errors.js';
 import type { CheckTable } from './collations.js';
-import { withStoredRelations } from './columns.js';
+import { withStoredRelations } from './conversions.js';
 import { checkUpdate, cleared } from './drafts.js';
 import {
   type BuilderChecks,
@@ -193,7 +193,7 @@ export function builderChecksFor(orm: MikroORM, meta: EntityMetadata): BuilderCh
       for (const one of classesOf(orm, meta)) checkUpdate(one, keys);
     },
     mergeAll(matched) {
-      const lost = marks.find(({ property }) => !matched.includes(property));
+      const lost = marks.find(({ prop }) => !matched.includes(prop.fieldNames[0]));
       if (lost) throw refusal(lost, 'merge() would overwrite the stored one. List the fields to merge.');
     },
   };

@@ -6,6 +6,8 @@ import { execute, onStatement } from './insert.js';
 import { type Hooks, installHooks, watchInitialisation } from './internals.js';
 import { type LateService, Link } from './link.js';
 import { cellsIn, hasIdColumns, tableOf } from './marks.js';
+import { copyOperators } from './operators.js';
+import { relationQuery, watchRelationIds } from './own-parameters.js';
 
 /**
  * Makes a DataSource fill marked columns, initialised or not. A second call only replaces the service. One that
@@ -52,6 +54,9 @@ function hooksFor(link: Link): Hooks {
       onStatement(link, builder);
       return storeParameters(builder, link);
     },
+    where: copyOperators,
+    relationQuery: (...args) => relationQuery(link.dataSource, ...args),
+    relationIds: watchRelationIds,
     async select(builder, run) {
       if (!link.service.now()) await link.waitToRead(builder);
       const rows = await run();

@@ -20,8 +20,10 @@ import {
 } from '../../entities/generated-id.decorator.js';
 import type { IdService } from '../../entities/source.js';
 import type { IdTag } from '../../options/tags.js';
-import { type Builder, type Column, hookComparisons, mapOperands } from './internals.js';
+import { type Builder, type Column, hookComparisons } from './internals.js';
+import type { Link } from './link.js';
 import { declarationOf, isMySql, type Mark, marksOf } from './marks.js';
+import { mapOperands } from './operators.js';
 
 /** A view's column has no type. It is taken to hold the number or the UUID. */
 const IN_VIEW = 'number';
@@ -60,12 +62,10 @@ export class IdColumn implements ValueTransformer {
   constructor(
     readonly column: Column,
     readonly mark: Mark,
-    private readonly service: () => IdService | undefined,
-    private readonly notReady: () => never,
-    private readonly dataSource: DataSource,
+    private readonly link: Link,
   ) {
     this.field = mark.field;
-    this.sqlType = sqlTypeOf(dataSource, mark.column);
+    this.sqlType = sqlTypeOf(link.dataSource, mark.column);
     this.holdsText = columnKindOf(this.sqlType) === 'text';
     const declaration = declarationOf(column);
     if (declaration && declaration !== column.transformer) {
@@ -89,7 +89,7 @@ export class IdColumn implements ValueTransformer {
   /** Whether the column stores the number or the UUID of the text that the entity shows. */
   showsText(): boolean {
     if (this.storesAsGiven) return false;
-    const ids = this.ids();
+    const { ids } = this.link;
     if (this.known?.ids !== ids) {
       const tag = ids.describe(this.field.tag);
       const sqlType =
@@ -120,9 +120,9 @@ export class IdColumn implements ValueTransformer {
 
   /** Refuses a text column that would take two IDs for one. Gives false if its table does not exist yet. */
   async checkCollation(runner?: QueryRunner): Promise<boolean> {
-    const { column, dataSource, field, sqlType } = this;
-    if (column !== this.mark.column || !needsCase(field, this.ids().describe(field.tag), sqlType))
-      return true;
+    const { column, field, sqlType } = this;
+    const { dataSource, ids } = this.link;
+    if (column !== this.mark.column || !needsCase(field, ids.describe(field.tag), sqlType)) return true;
     const { database, tableName, tablePath } = column.entityMetadata;
     // MySQL and SQL Server ignore case by default, so only they can say what is in force.
     let found: { name: string | null }[] = [{ name: column.collation ?? sqlType }];
@@ -144,7 +144,7 @@ export class IdColumn implements ValueTransformer {
     const { column, sqlType } = this;
     const bits = BITS[sqlType];
     const length = sqlType.includes('char') ? Number(column.length || 255) : undefined;
-    if ((!bits && !length) || !isMySql(this.dataSource) || typeof value === 'function') return;
+    if ((!bits && !length) || !isMySql(this.link.dataSource) || typeof value === 'function') return;
     const stored = String(column.getEntityValue(column.createValueMap(value), true));
     const isTooLarge = bits && Number(stored) >= 2 ** (column.unsigned ? bits : bits - 1);
     if (isTooLarge || (length && stored.length > length && [...stored].length > length)) {
@@ -169,10 +169,10 @@ export class IdColumn implements ValueTransformer {
     // `save` looks for a row with an empty key, and MySQL would find the key 0.
     if (value === '') return this.storesAsGiven ? value : null;
     const text = String(value);
-    if (this.field.as !== 'string' || (!this.service() && STORED_FORM.test(text))) return value;
+    if (this.field.as !== 'string' || (!this.link.service.now() && STORED_FORM.test(text))) return value;
     if (!this.showsText()) return value;
-    if (!isStoredForm(this.ids(), this.field, text)) return this.ids().decode(text, this.field.tag);
-    if (isUntrusted) refuseBareNumber(this.ids(), this.field);
+    if (!isStoredForm(this.link.ids, this.field, text)) return this.link.ids.decode(text, this.field.tag);
+    if (isUntrusted) refuseBareNumber(this.link.ids, this.field);
     return value;
   }
 
@@ -184,27 +184,25 @@ export class IdColumn implements ValueTransformer {
     exact(this.field.label, stored);
     if (typeof stored !== 'string' && typeof stored !== 'number' && typeof stored !== 'bigint') return stored;
     if (this.hasOwnTransformer) return stored;
-    if (!this.service()) this.wasLoadedEarly = true;
+    if (!this.link.service.now()) this.wasLoadedEarly = true;
     else if (this.field.as === 'string' && this.showsText()) {
       const text = String(stored);
-      return isStoredForm(this.ids(), this.field, text) ? this.ids().encode(text, this.field.tag) : text;
+      return isStoredForm(this.link.ids, this.field, text)
+        ? this.link.ids.encode(text, this.field.tag)
+        : text;
     }
     return this.hasKeysType ? exact(this.field.label, CONVERT[this.field.as](stored)) : stored;
   }
 
   /** One ID may have several texts: under an older key, or in lower case. `save` asks once for each pair of rows. */
   private usualSpelling(entity: object, text: string): string {
-    if (text === '' || !this.service() || !this.showsText()) return text;
+    if (text === '' || !this.link.service.now() || !this.showsText()) return text;
     let known = this.spellings.get(entity);
     if (known?.text !== text) {
       known = { text, usual: String(this.from(this.store(text, true))) };
       this.spellings.set(entity, known);
     }
     return known.usual;
-  }
-
-  private ids(): IdService {
-    return this.service() ?? this.notReady();
   }
 }
 
@@ -222,11 +220,8 @@ function sqlTypeOf({ driver, options }: DataSource, column: Column): string {
   return typeof column.type === 'string' ? column.type : driver.normalizeType(column);
 }
 
-export function idColumnsOf(
-  dataSource: DataSource,
-  service: () => IdService | undefined,
-  notReady: () => never,
-): IdColumn[] {
+export function idColumnsOf(link: Link): IdColumn[] {
+  const { dataSource } = link;
   const marks = new Map<Column, Mark>(
     dataSource.entityMetadatas.flatMap(marksOf).map((mark) => [mark.column, mark]),
   );
@@ -248,7 +243,7 @@ export function idColumnsOf(
     if (!mark) return [];
     // Other columns stay updatable, so that old rows can be given a number.
     if (column.isPrimary && generated.has(column) && column === key) column.isUpdate = false;
-    return IdColumn.of(column) ?? new IdColumn(column, mark, service, notReady, dataSource);
+    return IdColumn.of(column) ?? new IdColumn(column, mark, link);
   });
 }
 

@@ -4,8 +4,9 @@
 import type { ObjectLiteral } from 'typeorm';
 import { BETWEEN_CONDITIONS, isTextOf, unconverted, wordsOf } from '../../entities/columns.js';
 import type { IdColumn } from './columns.js';
-import { type Builder, isOwnParameter, OWN_PARAMETER } from './internals.js';
+import type { Builder } from './internals.js';
 import type { Link } from './link.js';
+import { isOwnParameter, OWN_PARAMETER } from './own-parameters.js';
 
 const NAME = '["`[]?([\\w$]+)["`\\]]?';
 const PARAMETER = ':(?:\\.\\.\\.)?[\\w.]+';

@@ -6,12 +6,12 @@ import {
   type Column,
   type Insert,
   insertedColumnsOf,
-  OWN_PARAMETER,
   rawConflictOf,
   runnerOf,
   unsupported,
 } from './internals.js';
 import { type Cell, isMySql, type Table } from './marks.js';
+import { OWN_PARAMETER } from './own-parameters.js';
 import { ROWS_PER_QUERY } from './stored-rows.js';
 
 /** Whether the statement may skip a row, or update a stored one. */

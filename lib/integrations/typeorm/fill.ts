@@ -78,13 +78,17 @@ export async function fillCells(link: Link, runner: QueryRunner | undefined, cel
   const [gapless] = gaplessOf(link.ids, empty);
   for (const cell of empty)
     if (cell.field.date) cell.dayOf = (date) => storedDay(link.dataSource, cell, date);
-  if (!gapless && !empty.some(({ field }) => field.when)) return fillFields(link.ids, empty);
-  if (!runner?.isTransactionActive) {
-    if (!gapless) return fillFields(link.ids, empty);
-    throw refusal(gapless.field, 'its tag is gapless, and this write has no transaction. Start one.');
+  // A rollback must take these numbers off their objects again.
+  if (runner?.isTransactionActive && (gapless || empty.some(({ field }) => field.when))) {
+    link.subscribe();
+    return fillFields(link.ids, empty, {
+      transaction: runner,
+      unstored: link.transactions.unstoredIn(runner),
+    });
   }
-  link.subscribe();
-  return fillFields(link.ids, empty, { transaction: runner, unstored: link.transactions.unstoredIn(runner) });
+  if (gapless)
+    throw refusal(gapless.field, 'its tag is gapless, and this write has no transaction. Start one.');
+  return fillFields(link.ids, empty);
 }
 
 /** A `save` of rows that may be stored drafts runs in a transaction, and locks them before any counter. */

@@ -1,11 +1,11 @@
-// All that this folder needs of TypeORM beyond its public API. `installHooks` fails if any of it has changed.
+// The methods of TypeORM that this folder replaces, and the private fields of builders that it reads. `installHooks`
+// fails if they have changed.
 // TypeORM is an optional peer of the main entry, so the folder imports its types only.
 import type {
   DataSource,
   EntityManager,
   EntityMetadata,
   EntityTarget,
-  FindOperator,
   InsertQueryBuilder,
   InsertResult,
   ObjectLiteral,
@@ -13,9 +13,10 @@ import type {
   QueryRunner,
   SaveOptions,
 } from 'typeorm';
-import { internalsOf } from '../../entities/internals.js';
+import { baseOf, hookOnce, internalsOf } from '../../entities/internals.js';
 
 export type Column = EntityMetadata['columns'][number];
+export type Relation = EntityMetadata['relations'][number];
 export type Builder = QueryBuilder<ObjectLiteral>;
 export type Insert = InsertQueryBuilder<ObjectLiteral>;
 export type Row = [metadata: EntityMetadata, entity: ObjectLiteral];
@@ -50,13 +51,19 @@ export interface Hooks {
   beforeMongoInsert(rows: Row[]): Promise<void>;
   /** Any builder makes its statement. Gives the SQL and its named parameters. */
   statement(builder: Builder): [string, ObjectLiteral];
+  /** Gives the `where` for TypeORM to convert. */
+  where(where: unknown): unknown;
+  /** Gives the builder in which TypeORM will load a relation. It brings one only for `relationLoadStrategy: 'query'`. */
+  relationQuery(relation: Relation, runner?: QueryRunner, builder?: Builder): Builder;
+  /** A select has listed the relations whose IDs it will load, each by a query of its own. */
+  relationIds(builder: Builder): void;
+  /** Any select is about to read its raw rows. */
   select(builder: Builder, run: () => Promise<ObjectLiteral[]>): Promise<ObjectLiteral[]>;
   /** TypeORM copies what RETURNING gives to the objects, through no transformer. */
   returned(metadata: EntityMetadata, row: ObjectLiteral): ObjectLiteral;
 }
 
 const HOOKS = Symbol.for('nestjs-idgen:hooks');
-const HOOKED = Symbol.for('nestjs-idgen:hooked');
 
 export const { replace, unsupported } = internalsOf('TypeORM');
 
@@ -86,39 +93,23 @@ export function watchInitialisation(
 export function installHooks(dataSource: DataSource, hooks: Hooks): void {
   Object.defineProperty(dataSource, HOOKS, { value: hooks, configurable: true });
   const runner = dataSource.createQueryRunner();
-  once(Object.getPrototypeOf(runner.broadcaster), hookListeners);
+  hookOnce(Object.getPrototypeOf(runner.broadcaster), hookListeners);
   // It has not connected, so there is nothing to fail or to wait for.
   void runner.release();
   if (dataSource.options.type === 'mongodb')
-    return once(Object.getPrototypeOf(dataSource.manager), hookMongo);
+    return hookOnce(Object.getPrototypeOf(dataSource.manager), hookMongo);
   const select = dataSource.createQueryBuilder();
   const selects: object = Object.getPrototypeOf(select);
   const inserts: object = Object.getPrototypeOf(select.insert());
-  if (!Object.hasOwn(inserts, HOOKED)) checkBuilder(dataSource);
-  once(inserts, hookInserts);
-  once(selects, hookSelects);
-  once(Object.getPrototypeOf(selects), hookBuilders);
-  once(ownerOf(dataSource.manager, 'save'), hookSave);
-  once(dataSource.relationLoader, hookRelationLoader);
-  once(dataSource.driver, (driver) =>
-    replace(
-      driver,
-      'createGeneratedMap',
-      (run, [metadata, row, ...rest]: [EntityMetadata, unknown, ...unknown[]]) =>
-        run(metadata, typeof row === 'object' && row ? hooks.returned(metadata, row) : row, ...rest),
-    ),
-  );
-}
-
-function once(owner: object, hook: (owner: object) => void): void {
-  if (Object.hasOwn(owner, HOOKED)) return;
-  hook(owner);
-  Object.defineProperty(owner, HOOKED, { value: true });
-}
-
-function ownerOf(object: object, method: string): object {
-  const parent: object | null = Object.getPrototypeOf(object);
-  return parent && method in parent ? ownerOf(parent, method) : object;
+  hookOnce(inserts, () => {
+    checkBuilder(dataSource);
+    hookInserts(inserts);
+  });
+  hookOnce(selects, hookSelects);
+  hookOnce(Object.getPrototypeOf(selects), hookBuilders);
+  hookOnce(baseOf(dataSource.manager, 'save'), hookSave);
+  hookOnce(dataSource.relationLoader, (loader) => hookRelationLoader(loader, hooks));
+  hookOnce(dataSource.driver, (driver) => hookDriver(driver, hooks));
 }
 
 /** TypeORM 0.3 calls the DataSource `connection`. */
@@ -236,7 +227,7 @@ export function checkInsertHook(builder: Insert): void {
 }
 
 function hookSelects(selects: object): void {
-  replace(selects, 'buildWhere', copyOperators);
+  replace(selects, 'buildWhere', aroundWhere);
   replace(
     selects,
     'loadRawResults',
@@ -244,58 +235,31 @@ function hookSelects(selects: object): void {
       hooksOf(builder)?.select(builder, () => run(...args)) ?? run(...args),
   );
   replace(selects, 'executeEntitiesAndRawResults', (run, args, builder: Builder) => {
-    if (isLoadingRelation) noteOwnParameters(builder);
-    // By the time that it returns its promise, it has listed the relations whose IDs it will load.
+    // It has made that list by the time that it returns its promise.
     const result = run(...args);
-    if (hooksOf(builder)) watchRelationIds(builder);
+    hooksOf(builder)?.relationIds(builder);
     return result;
   });
 }
 
-/** TypeORM starts the names of most of its own parameters so. Those of its queries for relations look like an app's. */
-export const OWN_PARAMETER = 'orm_';
-const ownParameters = new WeakMap<Builder, ObjectLiteral>();
-let isLoadingRelation = false;
-
-/** Whether TypeORM set this parameter itself, from a loaded row or through a transformer. */
-export function isOwnParameter(builder: Builder, name: string, value: unknown): boolean {
-  return name.startsWith(OWN_PARAMETER) || ownParameters.get(builder)?.[name] === value;
+function hookRelationLoader(loader: object, hooks: Hooks): void {
+  type Args = [Relation, unknown, QueryRunner | undefined, Builder | undefined, ...unknown[]];
+  replace(loader, 'load', (run, [relation, entities, runner, builder, ...rest]: Args) =>
+    run(relation, entities, runner, hooks.relationQuery(relation, runner, builder), ...rest),
+  );
 }
 
-function noteOwnParameters(builder: Builder): void {
-  ownParameters.set(builder, { ...builder.expressionMap.parameters });
-}
-
-/** It builds its query and starts it before it returns. */
-function hookRelationLoader(loader: object): void {
-  replace(loader, 'load', (run, args) => {
-    isLoadingRelation = true;
-    try {
-      return run(...args);
-    } finally {
-      isLoadingRelation = false;
-    }
-  });
-}
-
-/** TypeORM shows each query for a relation's IDs to a function that may add the app's conditions. */
-function watchRelationIds({ expressionMap }: Builder): void {
-  // TypeORM 0.3 counts relations in the same way.
-  const counts: typeof expressionMap.relationIdAttributes =
-    Reflect.get(expressionMap, 'relationCountAttributes') ?? [];
-  for (const attribute of [...expressionMap.relationIdAttributes, ...counts]) {
-    const { relation, queryBuilderFactory: addConditions } = attribute;
-    // These need no query.
-    if (relation.isManyToOne || relation.isOneToOneOwner) continue;
-    attribute.queryBuilderFactory = (query) => {
-      noteOwnParameters(query);
-      return addConditions?.(query) ?? query;
-    };
-  }
+function hookDriver(driver: object, hooks: Hooks): void {
+  replace(
+    driver,
+    'createGeneratedMap',
+    (run, [metadata, row, ...rest]: [EntityMetadata, unknown, ...unknown[]]) =>
+      run(metadata, typeof row === 'object' && row ? hooks.returned(metadata, row) : row, ...rest),
+  );
 }
 
 function hookBuilders(builders: object): void {
-  replace(builders, 'getWhereCondition', copyOperators);
+  replace(builders, 'getWhereCondition', aroundWhere);
   replace(builders, 'getQueryAndParameters', (run: () => [string, unknown[]], _, builder: Builder) => {
     const hooks = hooksOf(builder);
     if (!hooks) return run();
@@ -306,44 +270,13 @@ function hookBuilders(builders: object): void {
   });
 }
 
-/** TypeORM converts an operator's values in place, and apps use one `where` for several queries and columns. */
-function copyOperators(
+/** Finds and builders each have a method of their own that turns a `where` into SQL. */
+function aroundWhere(
   run: (...args: unknown[]) => unknown,
   [where, ...rest]: unknown[],
   builder: Builder,
 ): unknown {
-  return run(hooksOf(builder) ? withOwnOperators(where) : where, ...rest);
-}
-
-function withOwnOperators(where: unknown): unknown {
-  if (isOperator(where)) return mapOperands(where, (operand) => operand);
-  if (Array.isArray(where)) return where.map(withOwnOperators);
-  if (typeof where !== 'object' || where === null) return where;
-  // An entity may refer to itself, and holds its operators at the top.
-  const isPlain = where.constructor?.name === 'Object';
-  const entries = Object.entries(where).filter(([, value]) => isPlain || isOperator(value));
-  const changed = entries
-    .map(([key, value]) => [key, withOwnOperators(value)] as const)
-    .filter(([key, value]) => value !== Reflect.get(where, key));
-  if (changed.length === 0) return where;
-  return Object.assign(Object.create(Object.getPrototypeOf(where)), where, Object.fromEntries(changed));
-}
-
-function isOperator(value: unknown): value is FindOperator<unknown> {
-  if (typeof value !== 'object' || value === null) return false;
-  const kind: unknown = Reflect.get(value, '@instanceof');
-  return kind === Symbol.for('FindOperator') || kind === Symbol.for('EqualOperator');
-}
-
-/** Converts a value, or each value in an array or in an operator such as `In`. The original is left as it is. */
-export function mapOperands(value: unknown, convert: (operand: unknown) => unknown): unknown {
-  if (Array.isArray(value)) return value.map((each) => mapOperands(each, convert));
-  if (!isOperator(value)) return convert(value);
-  if (!Object.hasOwn(value, '_value')) throw unsupported('has other find operators');
-  const copy = Object.assign(Object.create(Object.getPrototypeOf(value)), value);
-  // `Raw` holds SQL, not a value.
-  if (value['_type'] === 'raw') return Object.assign(copy, { transformValue: () => {} });
-  return Object.assign(copy, { _value: mapOperands(value['_value'], convert) });
+  return run(hooksOf(builder)?.where(where) ?? where, ...rest);
 }
 
 /** TypeORM compares keys in two places where it calls no transformer. */

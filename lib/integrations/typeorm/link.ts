@@ -40,14 +40,16 @@ export class Link {
   }
 
   get ids(): IdService {
-    return this.service.now() ?? notReady();
+    const ids = this.service.now();
+    if (!ids) throw notMade();
+    return ids;
   }
 
   /** Reads the entities anew. Each `initialize()` replaces them, and the subscribers too. */
   prepare(): void {
     this.isChecked = false;
     this.hasWhen = this.dataSource.entityMetadatas.some(hasWhen);
-    this.columns = idColumnsOf(this.dataSource, () => this.service.now(), notReady);
+    this.columns = idColumnsOf(this);
     this.subscribe();
   }
 
@@ -118,10 +120,6 @@ class Transactions implements EntitySubscriberInterface {
     this.innermost.set(runner, ended?.outer);
     return ended;
   }
-}
-
-function notReady(): never {
-  throw notMade();
 }
 
 function notMade(): IdGenError {
