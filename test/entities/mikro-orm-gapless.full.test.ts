@@ -1,10 +1,11 @@
 import { setTimeout } from 'node:timers/promises';
+import { jest } from '@jest/globals';
 import { BigIntType } from '@mikro-orm/core';
 import { GeneratedId } from 'nestjs-idgen/core';
 import { fillGeneratedIds } from 'nestjs-idgen/mikro-orm';
 import { billOptions, draftIds, itKeepsDrafts, quoteOptions, upTo } from './drafts.js';
 import { gaplessIds, statementsOf, watchedLedger } from './gapless.js';
-import { decorators, useDatabase } from './mikro-orm.js';
+import { clear, decorators, useDatabase } from './mikro-orm.js';
 import { failure, times } from './support.js';
 
 const { BeforeCreate, Entity, PrimaryKey, Property } = decorators;
@@ -81,14 +82,21 @@ describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
 
 function insertTests(open, url) {
   let ids, orm;
-  beforeEach(async () => {
+  let year = 2025;
+  beforeAll(async () => {
     const bare = await open([Numbered, Bill, Refund, Moved, Debit, Credit]);
     ids = await gaplessIds(url());
     orm = fillGeneratedIds(bare, ids);
   });
-  afterEach(() => ids.close());
+  // Each test counts in a year of its own.
+  beforeEach(() => {
+    year--;
+    return clear(orm, 'bill', 'refund', 'debit', 'credit');
+  });
+  afterEach(() => jest.restoreAllMocks());
+  afterAll(() => ids.close());
 
-  const row = (sku, branch = 'a') => ({ sku, branch, day: '2025-03-01' });
+  const row = (sku, branch = 'a') => ({ sku, branch, day: `${year}-03-01` });
   const bill = (sku, branch?, type = Bill) => Object.assign(new type(), row(sku, branch));
   const flush = (entities, em = orm.em.fork()) => em.persist(entities).flush();
   const stored = async () =>
@@ -96,7 +104,7 @@ function insertTests(open, url) {
       ({ invoice }) => invoice,
     );
   const upTo = (count, branch = 'a') =>
-    times(count, (i) => `2025-${branch}-${String(i + 1).padStart(3, '0')}`);
+    times(count, (i) => `${year}-${branch}-${String(i + 1).padStart(3, '0')}`);
 
   it('takes the number of a failed flush back, from the entity too', async () => {
     await flush(bill('a'));
@@ -131,7 +139,7 @@ function insertTests(open, url) {
       expect(first.invoice).toBeUndefined();
       em.clear();
       await em.transactional((inner) => flush(second, inner));
-      expect(second.invoice).toBe('2025-a-001');
+      expect(second.invoice).toBe(`${year}-a-001`);
     });
     expect([second.invoice, await stored()]).toEqual([undefined, []]);
   });
@@ -164,8 +172,11 @@ function insertTests(open, url) {
     ['insert', (em) => em.insert(Bill, row('a'))],
   ])('takes no lock until the keys of a %s have come', async (_, write) => {
     const { nextMany } = ids;
-    ids.nextMany = (tag, ...rest) =>
-      tag ? nextMany.call(ids, tag, ...rest) : setTimeout(50).then(() => Promise.reject(new Error('down')));
+    jest
+      .spyOn(ids, 'nextMany')
+      .mockImplementation((tag, ...rest) =>
+        tag ? nextMany.call(ids, tag, ...rest) : setTimeout(50).then(() => Promise.reject(new Error('down'))),
+      );
     const failed = () => expect(orm.em.fork().transactional(write)).rejects.toThrow('down');
     expect(await statementsOf(failed)).toEqual([]);
   });

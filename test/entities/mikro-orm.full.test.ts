@@ -2,7 +2,7 @@ import { BigIntType, Collection, raw } from '@mikro-orm/core';
 import { GeneratedId } from 'nestjs-idgen';
 import { fillGeneratedIds } from 'nestjs-idgen/mikro-orm';
 import { startRedis } from '../../scripts/servers/index.js';
-import { decorators, useDatabase } from './mikro-orm.js';
+import { clear, decorators, useDatabase } from './mikro-orm.js';
 import { boot, failure, ID, idGenModule, times } from './support.js';
 
 const { Entity, ManyToMany, ManyToOne, OneToMany, PrimaryKey, Property } = decorators;
@@ -46,10 +46,10 @@ afterAll(async () => {
 });
 
 describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
-  const { open, clear } = useDatabase(database);
+  const { open } = useDatabase(database);
   beforeAll(async () => void (orm = fillGeneratedIds(await open([Keyed, Label, Order, Line, Badge]), ids)));
   beforeEach(async () => {
-    await clear(orm);
+    await clear(orm, 'line', 'orders_labels', 'orders', 'label', 'badge');
     em = orm.em.fork();
   });
 
@@ -172,6 +172,9 @@ describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
     expect(() => em.qb(Order).insert({ sku: 'a', id: '7' })).toThrow(/Order.ticket: the query builder/);
     const [row] = await ids.assign([{ sku: 'a' }], Order);
     expect(() => em.qb(Order).insert(row).onConflict('sku').merge()).toThrow(/overwrite/);
+    expect(() => em.qb(Order).insert(row).onConflict('sku').clone().merge([])).toThrow(/overwrite/);
+    expect(() => em.qb(Order).clone().insert({ sku: 'a' })).toThrow(/id: the query builder/);
+    await em.qb(Label).insert({ id: '7' }).onConflict('id').merge().execute();
     await em.qb(Order).insert(row).onConflict('sku').merge(['note']).execute();
     expect(await stored()).toEqual([FILLED]);
   });

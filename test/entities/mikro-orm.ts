@@ -33,5 +33,12 @@ export function useDatabase(name: keyof typeof DATABASES) {
     await schema(orm, 'create');
     return orm;
   }
-  return { open, url: () => server.url, clear: (orm) => orm.schema[isSix ? 'clearDatabase' : 'clear']() };
+  return { open, url: () => server.url };
+}
+
+/** Empties tables, in the order given. It is much quicker than MikroORM's truncation. */
+export function clear(orm, ...tables: string[]) {
+  return orm.em.fork().transactional(async (em) => {
+    for (const table of tables) await em.execute(`DELETE FROM ${table}`);
+  });
 }

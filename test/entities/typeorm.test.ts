@@ -142,9 +142,13 @@ describe('wiring', () => {
           },
         }),
       );
-    await startWith({});
-    expect(read).toEqual([{ id }, { id }]);
-    await expect(startWith({ prefix: 's_' })).rejects.toMatchObject(
+    // Side by side, because each waits two seconds for the options.
+    const [, refused] = await Promise.all([
+      startWith({}),
+      startWith({ prefix: 's_' }).catch((error) => error),
+    ]);
+    expect(read).toEqual(times(4, () => ({ id })));
+    expect(refused).toMatchObject(
       failure('INVALID_OPTIONS', /Setting.id: it was read before IdGenModule had its options/),
     );
   });
