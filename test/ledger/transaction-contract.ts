@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { afterEach, beforeEach, expect, test } from '@jest/globals';
+import { afterEach, beforeAll, beforeEach, expect, test } from '@jest/globals';
 import { memoryStore } from 'nestjs-idgen/memory';
 import type { SqlLedger } from 'nestjs-idgen/sql';
 import { bootApp, type BootedApp } from '../support/app.js';
@@ -26,6 +26,8 @@ export function useTransactions(kind: (typeof ALL_DATABASES)[number]) {
       'proof',
     );
 
+  // By default, PostgreSQL waits a second before it looks for a deadlock.
+  if (kind.name === 'PostgreSQL') beforeAll(() => db.run(`ALTER ROLE ALL SET deadlock_timeout = '20ms'`));
   beforeEach(async () => {
     // On PostgreSQL, the administrator's boot makes the function that draws a single number.
     await db.ledger(db.server.url).open();

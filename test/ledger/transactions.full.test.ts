@@ -1,4 +1,5 @@
 import { describe, expect, jest, test } from '@jest/globals';
+import { transactionHost } from '../entities/nestjs-cls.js';
 import { sleep, until } from '../support/wait.js';
 import { READ } from './contract.js';
 import { ALL_DATABASES, PASSWORD } from './databases.js';
@@ -20,6 +21,31 @@ describe.each(ALL_DATABASES)('reserveIn on $name', (kind) => {
 
   test.each([undefined, null, 'tx', {}])('refuses %j', async (value) => {
     await expectFailure(() => draw(value, 'a'), 'INVALID_ARGUMENT', PASSWORD);
+  });
+
+  test("says what is wrong with a pool, and with Knex's or Sequelize's ended transaction", async () => {
+    const refusalOf = async (value: unknown) =>
+      (await expectFailure(() => draw(value, 'a'), 'INVALID_ARGUMENT', PASSWORD)).message;
+    const [withCallbacks, withPromises] = (await connect()).outside;
+    for (const pool of [withCallbacks, withPromises])
+      expect(await refusalOf(pool)).toContain('This is a pool');
+    for (const library of [LIBRARIES.Knex, LIBRARIES.Sequelize]) {
+      const { ended } = await (await connect(library)).transact(async (ended) => ({ ended }));
+      expect(await refusalOf(ended)).toContain('its transaction has ended');
+    }
+  });
+
+  test("serves Drizzle's transactions through the one object that nestjs-cls injects", async () => {
+    const { transact, outside } = await connect(LIBRARIES.Drizzle, 2);
+    const { host, transaction, close } = await transactionHost(outside[0], async (connectionToken) => ({
+      connectionToken,
+      optionsFactory: (db: unknown) => ({
+        wrapWithTransaction: (_: unknown, work, setTx) => transact((tx) => (setTx(tx), work())),
+        getFallbackInstance: () => db,
+      }),
+    }));
+    const drawn = Promise.all([1, 2, 3, 4].map(() => host.withTransaction(() => draw(transaction, 'a'))));
+    expect((await drawn.finally(close)).flat().toSorted()).toEqual([1n, 2n, 3n, 4n]);
   });
 
   test("refuses Drizzle's ended transaction while another one has its connection", async () => {
@@ -63,6 +89,17 @@ describe.each(ALL_DATABASES)('reserveIn on $name', (kind) => {
       const { ended } = await transact(async (ended) => ({ ended }));
       await transact((first) => draw(first, 'a'));
       await transact(() => expectFailure(() => draw(ended, 'a'), 'INVALID_ARGUMENT', PASSWORD));
+    });
+
+    test('serves those that were still waiting for the pool, and refuses them once they have ended', async () => {
+      const { transact } = await connect(fresh, 1);
+      const all = await Promise.all(
+        [1, 2, 3].map(() => transact(async (tx) => ({ tx, highs: await draw(tx, 'a') }))),
+      );
+      expect(all.map(({ highs }) => highs)).toEqual([[1n], [2n], [3n]]);
+      await transact(async () => {
+        for (const { tx } of all) await expectFailure(() => draw(tx, 'a'), 'INVALID_ARGUMENT', PASSWORD);
+      });
     });
 
     test('serves an open one and its savepoint, and refuses each once it has ended', async () => {

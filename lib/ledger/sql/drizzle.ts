@@ -1,5 +1,7 @@
 // Drizzle's `tx` does not say that it has ended. It goes on sending statements to the connection that it had, which a
 // pool may have lent to another transaction. So from the first gapless call on, Drizzle's transactions are followed.
+// The callback of a new transaction is wrapped, on any driver. That is too late for the older ones, which the app had
+// asked for by then. Those show only in their BEGIN, COMMIT and ROLLBACK, which Drizzle itself sends on pg and mysql2.
 import { IdGenError } from '../../errors.js';
 
 type Work = (transaction: Transaction) => unknown;
@@ -15,9 +17,9 @@ const watchedClasses = new WeakSet<object>();
 const ended = new WeakSet<Transaction>();
 /** The transactions that were seen to begin. A savepoint has the transaction around it. */
 const begun = new WeakMap<Transaction, { outer?: Transaction }>();
-/** The connections on which a transaction was seen to begin or to end. No older one can be open there. */
+/** The connections on which a transaction was seen to begin or to end. One that began unseen cannot be open there. */
 const renewed = new WeakSet<object>();
-/** For each other connection, the older transactions that were taken to be open. */
+/** For each other connection, the transactions that began unseen, and were taken to be open. */
 const assumedOpen = new WeakMap<object, Set<Transaction>>();
 
 export function isDrizzleOpen(given: object): boolean {
@@ -54,26 +56,31 @@ function watchCallbacks(prototype: object, isNested: boolean): void {
   });
 }
 
-/**
- * A transaction that began before the first gapless call shows only its end, as a statement. If another one commits
- * in its place, it had ended already, and its number would be a gap. That commit fails, and Drizzle rolls back.
- */
 function watchStatements(prototype: Transaction): void {
   const { execute } = prototype;
   prototype.execute = function (this: Transaction, ...args) {
-    const sql = String(args[0]?.queryChunks?.[0]?.value);
-    const connection = connectionOf(this);
-    const assumed = assumedOpen.get(connection);
-    if (this.nestedIndex && new RegExp(`^(release|rollback to) savepoint sp${this.nestedIndex}$`).test(sql)) {
-      ended.add(this);
-      assumed?.delete(this);
-    } else if (/^(begin|start transaction\b.*|commit|rollback)$/.test(sql)) {
-      renewed.add(connection);
-      assumedOpen.delete(connection);
-      if (sql === 'commit' && [...(assumed ?? [])].some((other) => other !== this)) throw drawnInAnother();
-    }
+    noteStatement(this, String(args[0]?.queryChunks?.[0]?.value));
     return execute.apply(this, args);
   };
+}
+
+function noteStatement(transaction: Transaction, sql: string): void {
+  const { nestedIndex } = transaction;
+  const connection = connectionOf(transaction);
+  const assumed = assumedOpen.get(connection);
+  if (nestedIndex && new RegExp(`^(release|rollback to) savepoint sp${nestedIndex}$`).test(sql)) {
+    ended.add(transaction);
+    assumed?.delete(transaction);
+    return;
+  }
+  // An older transaction begins this late if it has waited for the pool.
+  if (/^(begin$|start transaction\b)/.test(sql)) begun.set(transaction, {});
+  else if (sql === 'commit' || sql === 'rollback') ended.add(transaction);
+  else return;
+  renewed.add(connection);
+  assumedOpen.delete(connection);
+  // One that was taken to be open had ended, and drew its number in this one. Drizzle answers the error with a rollback.
+  if (sql === 'commit' && [...(assumed ?? [])].some((other) => other !== transaction)) throw drawnInAnother();
 }
 
 /** mysql2 wraps a connection anew each time that it lends it. */

@@ -141,7 +141,7 @@ const ADAPTERS: Record<string, Adapter> = {
     if (!has(transaction, 'execute', 'select', 'transaction')) return undefined;
     if (!has(transaction, 'rollback'))
       refuse("This is Drizzle's database; pass what transaction() gives its callback");
-    // Gives the transaction itself, also through a proxy such as that of nestjs-cls.
+    // The proxy of nestjs-cls is one object for all transactions. Its `valueOf` gives the one that it stands for now.
     const own: object = transaction.valueOf();
     return adapt(
       (sql) => transaction.execute(sql),
