@@ -16,7 +16,7 @@ export interface Preparable {
 }
 
 /** SQL text, or the same with a faster form for a connection that can keep a statement prepared. */
-export type SqlScript = string | { text(): string; form: Preparable; values: string[] };
+export type SqlScript = string | { text(): string; prepared: Preparable; values: string[] };
 
 export interface Connection {
   readonly socket: Socket;
@@ -49,7 +49,7 @@ export interface Description {
   table?: 'safe' | 'unsafe';
   /** Present if the empty routine stands that is made with the table, under the table's name. */
   routine?: string;
-  /** The traits that a dialect's own `statements` ask for. */
+  /** Other findings of a dialect's `describe`, for its own `statements`. */
   [trait: string]: string | undefined;
 }
 
@@ -112,7 +112,10 @@ export interface Statements {
   delete(nameHexes: readonly string[]): string;
   /** A durable transaction, whatever the server's defaults, that gives a cell for each entry. */
   write(entries: readonly Entry[], lockWaitMs: number): SqlScript;
-  /** As `write`, in a caller's transaction. Writes and gives no cell unless `condition` holds and the proof's row exists. */
+  /**
+   * As `write`, in a caller's transaction. The proof is a row that only this ledger holds. If it is missing there, or
+   * `condition` does not hold, nothing is written and no cell is given.
+   */
   writeIn(entries: readonly Entry[], proofHex: string | undefined, condition: string): string[];
   /** A condition that holds only inside a transaction. Undefined where one statement cannot tell. */
   inTransaction(transaction: CallersTransaction): string | undefined;

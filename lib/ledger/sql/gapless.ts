@@ -27,7 +27,7 @@ interface Dependencies {
   writer: Writer;
 }
 
-/** What `join` gives. */
+/** A caller's transaction, and how to recognise it after a wait. */
 class Joined {
   constructor(
     readonly transaction: CallersTransaction,

@@ -8,7 +8,7 @@ import type { SqlSettings } from './settings.js';
 const quoted = (table: string): string => table.replace(/\w+/g, '`$&`');
 const bytes = (hex: string): string => `X'${hex}'`;
 
-/** The entries as a table. `fresh` is the mark that a new row gets. */
+/** The entries as a table. `fresh` is the `high` that a new row gets. */
 function wanted(entries: readonly Entry[]): string {
   const rows = entries.map(({ nameHex, floor, size }, place) =>
     place === 0
@@ -127,8 +127,7 @@ export const mysql: Dialect = {
 
   now: `SELECT ${NOW}`,
 
-  describe({ table, disposable }) {
-    const [name, schema] = table.split('.').reverse();
+  describe({ table, tableName: name, tableSchema: schema, disposable }) {
     const database = schema ? `'${schema}'` : 'DATABASE()';
     const where = `table_schema = ${database} AND table_name = '${name}'`;
     // Without the key, an upsert here would add rows in silence. PostgreSQL refuses it.

@@ -41,15 +41,15 @@ class PostgresConnection implements Connection {
   /** Settings and prepared statements belong to a session, so there are none behind a pooler. */
   async query(script: SqlScript): Promise<string[]> {
     if (typeof script === 'string') return this.#run(script);
-    const { form, values, text } = script;
-    if (form === this.#prepared) {
-      const query = { name: 'idgen', text: form.statement, values, rowMode: 'array' as const };
+    const { prepared, values, text } = script;
+    if (prepared === this.#prepared) {
+      const query = { name: 'idgen', text: prepared.statement, values, rowMode: 'array' as const };
       return firstColumn(await this.#client.query(query));
     }
     if (this.#prepared || this.isPooled !== false) return this.#run(text());
-    const settings = Object.entries(form.settings).map(([key, value]) => `SET ${key} = '${value}'`);
+    const settings = Object.entries(prepared.settings).map(([key, value]) => `SET ${key} = '${value}'`);
     const cells = await this.#run([text(), ...settings].join(';'));
-    this.#prepared = form;
+    this.#prepared = prepared;
     return cells;
   }
 

@@ -70,6 +70,9 @@ function upsert(table: string, entries: readonly Entry[], rows = newRows(entries
     : `WITH raised AS (${insert} RETURNING name, high, format) SELECT ${CELL} FROM raised ORDER BY name`;
 }
 
+/** It leaves room for a hash of 8 characters: PostgreSQL cuts a name at 63. */
+const drawPrefix = (tableName: string): string => `${tableName.slice(0, 49)}_draw_`;
+
 /**
  * A function that raises one row in a caller's transaction. PostgreSQL keeps its plan in each session, also behind a
  * pooler, and would plan the same statement anew for each call. It gives '' if the proof's row is missing.
@@ -80,7 +83,7 @@ function drawFunction(table: string, tableName: string): { name: string; definit
   const definition = `(bytea, numeric, numeric, bytea) RETURNS text LANGUAGE plpgsql AS $$ DECLARE cell text; BEGIN
     ${raise(table, row, '$3')} RETURNING ${CELL} INTO cell; RETURN coalesce(cell, ''); END $$`;
   const hash = createHash('sha256').update(definition).digest('hex');
-  return { name: `${tableName.slice(0, 49)}_draw_${hash.slice(0, 8)}`, definition };
+  return { name: drawPrefix(tableName) + hash.slice(0, 8), definition };
 }
 
 /** A script is one transaction. All settings end with it, so a transaction pooler may sit in between. */
@@ -89,8 +92,8 @@ function begin(timeoutMs: number, lockWait: number | 'DEFAULT' = 'DEFAULT'): str
     SET LOCAL lock_timeout = ${lockWait}`;
 }
 
-function describe({ table, timeoutMs, disposable }: SqlSettings, urlSchema: string | undefined): string {
-  const [name, schema] = table.split('.').reverse();
+function describe(settings: SqlSettings, urlSchema: string | undefined): string {
+  const { tableName: name, tableSchema: schema, timeoutMs, disposable } = settings;
   const first = schema ?? urlSchema;
   // A table that is already on the search path stays in use when the URL names a schema.
   const path = `ARRAY[${first ? `'${first}'` : ''}]::name[] ${schema ? '' : '|| current_schemas(false)'}`;
@@ -117,7 +120,7 @@ function describe({ table, timeoutMs, disposable }: SqlSettings, urlSchema: stri
         CASE ledger.relpersistence WHEN 'p' THEN 'table=safe' WHEN 'u' THEN 'table=unsafe' END,
         CASE WHEN has_schema_privilege(ledger.namespace, 'CREATE') THEN 'creates=' END,
         (SELECT 'functions=' || string_agg(proname, ' ') FROM pg_proc WHERE pronamespace = ledger.namespace
-          AND starts_with(proname, '${name?.slice(0, 49)}_draw_') AND has_function_privilege('public', oid, 'EXECUTE')),
+          AND starts_with(proname, '${drawPrefix(name)}') AND has_function_privilege('public', oid, 'EXECUTE')),
         'routine=' || ledger.proname], NULL)::text, true);
     END $$;
     SELECT unnest(current_setting('nestjs_idgen.found')::text[]);
@@ -149,9 +152,7 @@ export const postgres: Dialect = {
   now: `SELECT ${NOW}`,
   describe,
 
-  statements(settings, { schema, creates, functions, coarse, pglite }) {
-    const { timeoutMs } = settings;
-    const name = settings.table.replace(/.*\./, '');
+  statements({ tableName: name, timeoutMs }, { schema, creates, functions, coarse, pglite }) {
     // With its schema, so that a caller's transaction reaches it whatever its search path.
     const inSchema = (object: string): string => `${schema ? `${schema}.` : ''}"${object}"`;
     const table = inSchema(name);
@@ -197,12 +198,13 @@ export const postgres: Dialect = {
         const text = (): string =>
           `${begin(timeoutMs, lockWaitMs)}; SET LOCAL synchronous_commit = on; ${upsert(table, entries)}`;
         const [entry] = entries;
-        // PGlite's one session is the app's too. In a batch, the time for planning is shared.
+        // Only the usual write of one row is prepared: a batch shares the time for planning among its rows.
+        // On PGlite nothing is, because the app uses the same session.
         if (!entry || entries.length > 1 || lockWaitMs !== BATCH_WAIT_MS || pglite !== undefined)
           return text();
         return {
           text,
-          form: oneRow,
+          prepared: oneRow,
           values: [entry.nameHex, `${entry.floor + entry.size}`, `${entry.size}`],
         };
       },

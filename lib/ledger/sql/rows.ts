@@ -19,7 +19,7 @@ export const fromHex = (hex: string): string => Buffer.from(hex, 'hex').toString
 
 const inRange = (value: unknown): boolean => typeof value === 'bigint' && value >= 0n && value < NUMBER_LIMIT;
 
-export function toEntry(name: string, { floor, size }: Reservation): Entry {
+export function checkReservation(name: string, { floor, size }: Reservation): void {
   if (Buffer.byteLength(name) > MAX_NAME_BYTES || !inRange(floor) || !inRange(size)) {
     throw new IdGenError(
       'INVALID_ARGUMENT',
@@ -27,7 +27,11 @@ export function toEntry(name: string, { floor, size }: Reservation): Entry {
         `from 0 and below 10^20. Got ${quote(name)}, floor ${quote(floor)} and size ${quote(size)}.`,
     );
   }
-  return { nameHex: toHex(name), floor, size };
+}
+
+export function toEntry(name: string, reservation: Reservation): Entry {
+  checkReservation(name, reservation);
+  return { nameHex: toHex(name), floor: reservation.floor, size: reservation.size };
 }
 
 /** One step for several reservations of a row: the highest floor, and the sum of the sizes. */
@@ -35,7 +39,10 @@ export function merge(all: readonly Reservation[]): Reservation {
   return all.reduce((sum, one) => ({ floor: max(sum.floor, one.floor), size: sum.size + one.size }));
 }
 
-/** What each gets of the merged step's `high`. One with the highest floor comes first, so no other floor has an effect. */
+/**
+ * The `high` that each reservation would have got by itself, given that of the merged step. If the row was raised to a
+ * floor, the reservation with that floor counts as the first, and the others follow in their order.
+ */
 export function shareOut(high: bigint, all: readonly Reservation[]): bigint[] {
   const { floor, size } = merge(all);
   const start = high - size;

@@ -18,7 +18,10 @@ export interface SqlLedgerOptions {
 export interface SqlSettings {
   /** Asked for each new connection. */
   database(): Promise<Database>;
+  /** As the app wrote it: `tableName`, with `tableSchema` and a dot before it if there is one. */
   table: string;
+  tableName: string;
+  tableSchema: string | undefined;
   timeoutMs: number;
   disposable: boolean;
 }
@@ -50,7 +53,8 @@ async function askForUrl(source: () => unknown): Promise<unknown> {
 export function readSettings(url: SqlLedgerUrl, options: unknown): SqlSettings {
   const given = read(OPTIONS, options ?? {}, 'sqlLedger');
   const { table = 'idgen_ledger', timeoutMs = 3000, disposable = false } = given;
-  const settings = { table, timeoutMs, disposable };
+  const [tableName = table, tableSchema] = table.split('.').reverse();
+  const settings = { table, tableName, tableSchema, timeoutMs, disposable };
   if (typeof url === 'function') return { ...settings, database: async () => readUrl(await askForUrl(url)) };
   const database = readUrl(url);
   return { ...settings, database: async () => database };

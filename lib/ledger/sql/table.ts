@@ -40,7 +40,7 @@ export class LedgerTable {
   /** Connects only when a row is locked. */
   readonly #spare: Session;
   readonly #opening = new Once(() => this.#prepare());
-  #parts?: OpenTable;
+  #opened?: OpenTable;
   #latest?: Promise<Described | undefined>;
   #hasToldTime = false;
 
@@ -62,7 +62,7 @@ export class LedgerTable {
 
   async reserve(name: string, reservation: Reservation): Promise<bigint> {
     const entry = toEntry(name, reservation);
-    const { reader, writer } = this.#parts ?? (await this.open());
+    const { reader, writer } = this.#opened ?? (await this.open());
     if (entry.size === 0n) {
       const high = (await reader.read(entry.nameHex)) ?? 0n;
       if (high >= entry.floor) return high;
@@ -70,6 +70,7 @@ export class LedgerTable {
     return writer.write(entry, this.#settings.timeoutMs);
   }
 
+  /** An open table is not awaited: the first statement must be sent before the caller can roll back. */
   reserveIn(
     transaction: unknown,
     reservations: readonly NamedReservation[],
@@ -77,11 +78,11 @@ export class LedgerTable {
   ): Promise<bigint[]> {
     const draw = ({ gapless }: OpenTable): Promise<bigint[]> =>
       gapless.reserve(transaction, reservations, proof);
-    return this.#parts ? draw(this.#parts) : this.open().then(draw);
+    return this.#opened ? draw(this.#opened) : this.open().then(draw);
   }
 
   async join(transaction: unknown): Promise<unknown> {
-    const { gapless } = this.#parts ?? (await this.open());
+    const { gapless } = this.#opened ?? (await this.open());
     return gapless.join(transaction);
   }
 
@@ -91,7 +92,7 @@ export class LedgerTable {
   }
 
   async listIn(transaction: unknown, prefix: string, page: LedgerPage): Promise<LedgerRow[]> {
-    const { gapless } = this.#parts ?? (await this.open());
+    const { gapless } = this.#opened ?? (await this.open());
     return gapless.list(transaction, prefix, page);
   }
 
@@ -128,7 +129,7 @@ export class LedgerTable {
     const { description } = (await this.#fresh()) ?? (await this.#describe());
     const { cluster, database, schema } = description;
     const server = cluster || (description.server ?? this.#main.address);
-    const place = JSON.stringify([server, database, schema, this.#settings.table.split('.').at(-1)]);
+    const place = JSON.stringify([server, database, schema, this.#settings.tableName]);
     return createHash('sha256').update(place).digest('hex').slice(0, 32);
   }
 
@@ -159,7 +160,7 @@ export class LedgerTable {
   }
 
   async #inspect(): Promise<Inspected> {
-    const { table, disposable } = this.#settings;
+    const { tableName, disposable } = this.#settings;
     const { dialect, description } = await this.#describe();
     const sql = dialect.statements(this.#settings, description);
     if (description.table === 'unsafe') {
@@ -168,14 +169,15 @@ export class LedgerTable {
     // Tools that drop unknown tables leave routines alone.
     if (!description.table && description.routine !== undefined && !disposable) {
       const reason = 'the table has been dropped, as a schema tool may do to a table that it does not know';
-      throw this.#main.error('STATE_MISMATCH', reason, afterDrop(table, description, sql));
+      throw this.#main.error('STATE_MISMATCH', reason, afterDrop(tableName, description, sql));
     }
     return { dialect, description, sql };
   }
 
   /** Resolves to whether anything was missing. */
   async #createMissing({ description, sql }: Inspected): Promise<boolean> {
-    const [{ disposable }, main] = [this.#settings, this.#main];
+    const { disposable } = this.#settings;
+    const main = this.#main;
     const lacksRoutine = description.routine === undefined && !disposable;
     if (!description.table) {
       // A user who can make the table but not its routine could not tell a first boot from a dropped table.
@@ -190,7 +192,8 @@ export class LedgerTable {
   }
 
   async #prepare(): Promise<OpenTable> {
-    const [{ table, disposable }, main, spare] = [this.#settings, this.#main, this.#spare];
+    const { table, disposable } = this.#settings;
+    const [main, spare] = [this.#main, this.#spare];
     // Looking first spares the user the right to create: IF NOT EXISTS needs it even when the table exists.
     const found = await this.#inspect();
     if (disposable) main.remake = spare.remake = found.sql.create;
@@ -199,12 +202,11 @@ export class LedgerTable {
     const reader = new Reader(main, sql);
     const writer = new Writer(main, spare, sql);
     const gapless = new Gapless({ table, disposable, dialect, sql, reader, writer });
-    return (this.#parts = { sql, reader, writer, gapless });
+    return (this.#opened = { sql, reader, writer, gapless });
   }
 }
 
-function afterDrop(table: string, { schema }: Description, { dropRoutine }: Statements): string {
-  const name = table.replace(/.*\./, '');
+function afterDrop(name: string, { schema }: Description, { dropRoutine }: Statements): string {
   const forPrisma = schema ? `${schema.replaceAll('"', '')}.${name}` : name;
   return `${RESTORE_TABLE} If there is none, run ${dropRoutine}, and raise each counter above its last number before \
 the apps take calls. Then have the tool spare the table:

@@ -1,5 +1,6 @@
 import { IdGenError } from '../../errors.js';
 import { Gatherer } from '../../plumbing/gather.js';
+import { getOrAdd } from '../../plumbing/lru-cache.js';
 import { BATCH_WAIT_MS, type Statements } from './dialect.js';
 import { BATCH_HEX_LENGTH, byName, readCell, type Entry, merge, shareOut, weightOf } from './rows.js';
 import { isLocked, type Session } from './session.js';
@@ -9,142 +10,188 @@ const SEARCH_WAIT_MS = 10;
 /** The rows that are known to be locked share this wait in each round. */
 const ROUND_WAIT_MS = 250;
 
-interface PendingWrite extends Entry {
+interface Write extends Entry {
   /** The `performance.now()` after which it no longer waits for a locked row. */
   giveUpAt: number;
-  resolve(high: bigint): void;
-  reject(error: unknown): void;
 }
 
-/** All the waiters for one row, as one reservation. */
-interface RowWrite extends Entry {
-  waiters: PendingWrite[];
-}
+/** A write's new `high`. It is a promise if this write must wait or fails, while the others of its batch go on. */
+type Answer = bigint | Promise<bigint>;
 
-function addWaiter(jobs: Map<string, RowWrite>, waiter: PendingWrite): void {
-  const { nameHex, floor, size } = waiter;
-  const job = jobs.get(nameHex);
-  if (!job) return void jobs.set(nameHex, { nameHex, floor, size, waiters: [waiter] });
-  job.waiters.push(waiter);
-  Object.assign(job, merge([job, waiter]));
-}
-
-/** In the order in which their rows are locked. */
-function jobsOf(waiters: readonly PendingWrite[]): RowWrite[] {
-  const jobs = new Map<string, RowWrite>();
-  for (const waiter of waiters) addWaiter(jobs, waiter);
-  return [...jobs.values()].sort(byName);
-}
-
-function settle({ nameHex, waiters }: RowWrite, cell: string | undefined): void {
-  const high = readCell(nameHex, cell);
-  if (high instanceof IdGenError) waiters.forEach(({ reject }) => reject(high));
-  else shareOut(high, waiters).forEach((share, at) => waiters[at]?.resolve(share));
-}
-
-function rejectAll(jobs: Iterable<RowWrite>, error: unknown): void {
-  for (const { waiters } of jobs) for (const { reject } of waiters) reject(error);
-}
-
-/**
- * Raises rows. Waiting reservations share one statement and one write to disk.
- *
- * A batch that meets a locked row moves to a second connection. There it is halved until the locked rows stand
- * alone, and those are tried in turn. So a long transaction holds up only the rows that it has locked.
- */
+/** Raises rows. Waiting writes share one statement and one write to disk. */
 export class Writer {
-  /** Each waiter is answered by itself, as some of a batch may have to wait for a lock. */
-  readonly #batches = new Gatherer<PendingWrite, void>(
-    (take) => this.#sendBatch(take).then(() => []),
+  readonly #batches = new Gatherer<Write, Answer>(
+    (take) => this.#writeBatch(take),
     BATCH_HEX_LENGTH,
     ({ nameHex }) => weightOf(nameHex),
   );
+  readonly #lockedRows: LockedRows;
+
+  constructor(
+    private readonly main: Session,
+    spare: Session,
+    private readonly sql: Statements,
+  ) {
+    this.#lockedRows = new LockedRows(spare, sql, (write) => this.#add(write));
+  }
+
+  /** `patienceMs` is how long to go on trying while another transaction holds the row. */
+  write({ nameHex, floor, size }: Entry, patienceMs: number): Promise<bigint> {
+    const write = { nameHex, floor, size, giveUpAt: performance.now() + patienceMs };
+    return this.#lockedRows.has(nameHex) ? this.#lockedRows.waitFor(write) : this.#add(write);
+  }
+
+  #add(write: Write): Promise<bigint> {
+    return this.#batches.add(write) as Promise<bigint>;
+  }
+
+  async #writeBatch(take: () => readonly Write[]): Promise<Answer[]> {
+    try {
+      return await send(this.main, this.sql, take, BATCH_WAIT_MS);
+    } catch (error) {
+      if (!isLocked(error)) throw error;
+      return this.#lockedRows.takeOver(take(), error);
+    }
+  }
+}
+
+/** Runs the writes as one statement, and gives their answers in their order. It takes them once the connection is free. */
+async function send(
+  session: Session,
+  sql: Statements,
+  take: () => readonly Write[],
+  lockWaitMs: number,
+): Promise<Answer[]> {
+  let rows: Row<Write>[] = [];
+  const cells = await session.run(() => {
+    rows = rowsOf(take());
+    return sql.write(rows, lockWaitMs);
+  });
+  if (cells.length !== rows.length) {
+    throw session.error('STATE_MISMATCH', 'the table does not hold one row for each name');
+  }
+  const answers = new Map<Write, Answer | undefined>();
+  rows.forEach(({ nameHex, writes }, at) => {
+    const high = readCell(nameHex, cells[at]);
+    const shares =
+      high instanceof IdGenError ? writes.map(() => Promise.reject(high)) : shareOut(high, writes);
+    writes.forEach((write, index) => answers.set(write, shares[index]));
+  });
+  return take().map((write) => answers.get(write) as Answer);
+}
+
+/** All the writes of one row, as one reservation. */
+interface Row<One extends Write> extends Entry {
+  writes: One[];
+}
+
+/** In the order in which the rows are locked. */
+function rowsOf<One extends Write>(all: readonly One[]): Row<One>[] {
+  const byRow = new Map<string, One[]>();
+  for (const write of all) getOrAdd(byRow, write.nameHex, () => []).push(write);
+  const rows = Array.from(byRow, ([nameHex, writes]) => {
+    const { floor, size } = merge(writes);
+    return { nameHex, floor, size, writes };
+  });
+  return rows.sort(byName);
+}
+
+interface Waiter extends Write {
+  resolve(answer: Answer): void;
+  reject(error: unknown): void;
+}
+
+/**
+ * Finishes, on a second connection, the batches that met a locked row. A batch is halved until its locked rows stand
+ * alone, and those are tried in turn. So a long transaction holds up only the rows that it has locked.
+ */
+class LockedRows {
   /** Parts of batches that may hold a locked row. */
-  readonly #suspects: RowWrite[][] = [];
-  readonly #locked = new Map<string, RowWrite>();
+  readonly #suspects: Waiter[][] = [];
+  /** The waiters of each row that is known to be locked. */
+  readonly #locked = new Map<string, Waiter[]>();
   /** The locked row that is being tried. */
   #trying?: string;
   #isRetrying = false;
 
+  /** `sendBack` gives a write to the main connection again. */
   constructor(
-    private readonly main: Session,
     private readonly spare: Session,
     private readonly sql: Statements,
+    private readonly sendBack: (write: Write) => Promise<bigint>,
   ) {}
 
-  /** `patienceMs` is how long to go on trying while another transaction holds the row. */
-  write(entry: Entry, patienceMs: number): Promise<bigint> {
-    return new Promise((resolve, reject) => {
-      const { nameHex, floor, size } = entry;
-      const waiter = { nameHex, floor, size, giveUpAt: performance.now() + patienceMs, resolve, reject };
-      if (nameHex === this.#trying || this.#locked.has(nameHex)) return addWaiter(this.#locked, waiter);
-      void this.#batches.add(waiter);
-    });
+  has(nameHex: string): boolean {
+    return nameHex === this.#trying || this.#locked.has(nameHex);
   }
 
-  /** Sends those who came while a row was being tried back to the main connection, now that the row is free. */
-  #release({ nameHex }: RowWrite): void {
-    for (const waiter of this.#locked.get(nameHex)?.waiters ?? []) void this.#batches.add(waiter);
-    this.#locked.delete(nameHex);
+  /** For a write of a row that it `has`. */
+  waitFor(write: Write): Promise<bigint> {
+    return new Promise((resolve, reject) => this.#addLocked({ ...write, resolve, reject }));
   }
 
-  async #send(session: Session, jobs: () => readonly RowWrite[], lockWaitMs: number): Promise<void> {
-    const cells = await session.run(() => this.sql.write(jobs(), lockWaitMs));
-    if (cells.length !== jobs().length) {
-      throw session.error('STATE_MISMATCH', 'the table does not hold one row for each name');
-    }
-    jobs().forEach((job, index) => settle(job, cells[index]));
+  takeOver(batch: readonly Write[], error: IdGenError): Promise<bigint>[] {
+    const waiters: Waiter[] = [];
+    const answers = batch.map(
+      (write) => new Promise<bigint>((resolve, reject) => waiters.push({ ...write, resolve, reject })),
+    );
+    this.#setAside(waiters, error);
+    if (!this.#isRetrying) void this.#retryAll();
+    return answers;
   }
 
-  async #sendBatch(take: () => readonly PendingWrite[]): Promise<void> {
-    let batch: RowWrite[] | undefined;
-    const jobs = (): RowWrite[] => (batch ??= jobsOf(take()));
-    try {
-      await this.#send(this.main, jobs, BATCH_WAIT_MS);
-    } catch (error) {
-      if (!isLocked(error)) return rejectAll(jobs(), error);
-      this.#setAside(jobs(), error);
-      if (!this.#isRetrying) void this.#retry();
-    }
+  #addLocked(waiter: Waiter): void {
+    getOrAdd(this.#locked, waiter.nameHex, () => []).push(waiter);
   }
 
-  #setAside(batch: readonly RowWrite[], error: IdGenError): void {
-    if (batch.length > 1) {
-      const half = batch.length >> 1;
-      this.#suspects.push(batch.slice(0, half), batch.slice(half));
+  #setAside(waiters: readonly Waiter[], error: IdGenError): void {
+    const rows = rowsOf(waiters).map(({ writes }) => writes);
+    if (rows.length > 1) {
+      const half = rows.length >> 1;
+      this.#suspects.push(rows.slice(0, half).flat(), rows.slice(half).flat());
       return;
     }
     const now = performance.now();
-    for (const waiter of batch.flatMap(({ waiters }) => waiters)) {
-      if (now < waiter.giveUpAt) addWaiter(this.#locked, waiter);
+    for (const waiter of waiters) {
+      if (now < waiter.giveUpAt) this.#addLocked(waiter);
       else waiter.reject(error);
     }
   }
 
   /** The two kinds of work take turns, so that neither starves the other. */
-  async #retry(): Promise<void> {
+  async #retryAll(): Promise<void> {
     this.#isRetrying = true;
     while (this.#suspects.length > 0 || this.#locked.size > 0) {
       const suspects = this.#suspects.shift();
-      if (suspects) await this.#retryBatch(suspects, SEARCH_WAIT_MS);
-      const [job] = this.#locked.values();
-      if (!job) continue;
+      if (suspects) await this.#retry(suspects, SEARCH_WAIT_MS);
+      const [next] = this.#locked;
+      if (!next) continue;
+      const [nameHex, waiters] = next;
       const shareMs = this.#suspects.length > 0 ? 0 : Math.floor(ROUND_WAIT_MS / this.#locked.size);
-      this.#locked.delete((this.#trying = job.nameHex));
-      await this.#retryBatch([job], Math.max(SEARCH_WAIT_MS, shareMs));
+      this.#locked.delete(nameHex);
+      this.#trying = nameHex;
+      await this.#retry(waiters, Math.max(SEARCH_WAIT_MS, shareMs));
       this.#trying = undefined;
     }
     this.#isRetrying = false;
   }
 
-  async #retryBatch(batch: readonly RowWrite[], lockWaitMs: number): Promise<void> {
+  async #retry(waiters: readonly Waiter[], lockWaitMs: number): Promise<void> {
     try {
-      await this.#send(this.spare, () => batch, lockWaitMs);
-      for (const job of batch) this.#release(job);
+      const answers = await send(this.spare, this.sql, () => waiters, lockWaitMs);
+      answers.forEach((answer, at) => waiters[at]?.resolve(answer));
+      for (const { nameHex } of waiters) this.#release(nameHex);
     } catch (error) {
-      if (isLocked(error)) return this.#setAside(batch, error);
-      rejectAll([...batch, ...this.#suspects.splice(0).flat(), ...this.#locked.values()], error);
+      if (isLocked(error)) return this.#setAside(waiters, error);
+      for (const { reject } of [waiters, ...this.#suspects.splice(0), ...this.#locked.values()].flat())
+        reject(error);
       this.#locked.clear();
     }
+  }
+
+  /** The row is free, so the writes that came while it was being tried go back to the main connection. */
+  #release(nameHex: string): void {
+    for (const waiter of this.#locked.get(nameHex) ?? []) waiter.resolve(this.sendBack(waiter));
+    this.#locked.delete(nameHex);
   }
 }
