@@ -173,6 +173,20 @@ it.each<[string, () => any]>([
   expect(await stored()).toEqual([]);
 });
 
+it('gives a stored document no other IDs when its replacement is validated', async () => {
+  await Orders.create({ sku, branch });
+  const [before, filter, replacement] = [await stored(), { sku }, { sku, branch }];
+  for (const write of [
+    () => Orders.replaceOne(filter, replacement, { runValidators: true }),
+    () => Orders.findOneAndReplace(filter, replacement, { runValidators: true }),
+    () => Orders.bulkWrite([{ replaceOne: { filter, replacement } }]),
+    () => Orders.bulkWrite([{ replaceOne: { filter, replacement } }], { middleware: false }),
+    () => Orders.collection.replaceOne(filter, replacement),
+  ])
+    await expect(write()).rejects.toThrow(/a replacement must hold its value/);
+  expect(await stored()).toEqual(before);
+});
+
 it('lets a replacement through that has its IDs', async () => {
   await Orders.replaceOne({ _id: 'mine' }, { invoice: 'too' }, { upsert });
   expect(await stored()).toEqual([{ _id: 'mine', invoice: 'too' }]);

@@ -2,25 +2,26 @@ import type { Document } from 'mongoose';
 import { fetchIds, fillField, needsId, readingOf } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
 import type { Value } from '../../entities/source.js';
+import { Gatherer } from '../../plumbing/gather.js';
 import { expectWrite } from './gapless.js';
 import { type Found, type Marks, valueOf } from './marks.js';
 import type { Shape } from './shape.js';
 
-/** An ID that was drawn by its document's scope, date or the like, and is not stored yet. */
-interface Draw {
+/** An ID that depends on its document's scope, date or the like, and is not stored yet. `reading` is what those were. */
+interface ScopedId {
   ref: Found;
   id: Value;
   reading: string;
 }
 
-const draws = new WeakMap<Document, Draw[]>();
-/** The documents that have draws, by key: the collection is given only a plain copy of each. */
+const scopedIds = new WeakMap<Document, ScopedId[]>();
+/** The documents that have such IDs, by key: the collection is given only a plain copy of each. */
 const byKey = new Map<string, WeakRef<Document>>();
 const collected = new FinalizationRegistry<string>((key) => byKey.get(key)?.deref() ?? byKey.delete(key));
 
 /** Fills a document and its subdocuments. A number whose scope has changed since it was drawn is drawn again. */
 export function fillDocument(marks: Marks, document: Document, shape: Shape): Promise<void> | undefined {
-  const unstored = draws.get(document)?.filter(({ ref }) => isNew(ref.object, document));
+  const unstored = scopedIds.get(document)?.filter(({ ref }) => isNew(ref.object, document));
   for (const { ref } of unstored?.filter(isStale) ?? [])
     Reflect.set(ref.object, ref.field.property, undefined);
   let isLate = shape.variantFor(document).fields.some(({ when }) => when);
@@ -42,10 +43,10 @@ async function fillAndRemember(
   marks: Marks,
   document: Document,
   empty: Found[],
-  unstored: Draw[],
+  unstored: ScopedId[],
 ): Promise<void> {
   const made = unstored.filter(({ ref }) => !needsId(ref));
-  draws.set(document, made);
+  scopedIds.set(document, made);
   const read = empty.map((ref) => ({ ...ref, reading: readingOf(ref) }));
   for (const [ref, id] of await fetchIds(marks.source, read)) {
     if (write(ref, id) && ref.field.readsObject) made.push({ ref, id, reading: ref.reading });
@@ -56,21 +57,18 @@ async function fillAndRemember(
   collected.register(document, key);
 }
 
-const waiting = new WeakMap<Marks, { refs: Found[]; filled: Promise<void> }>();
+const gatherers = new WeakMap<Marks, Gatherer<Found[], void>>();
 
 /** `insertMany` validates each document by itself. Those that ask at the same moment share one call for each tag. */
 function fillWithOthers(marks: Marks, empty: Found[]): Promise<void> {
-  let batch = waiting.get(marks);
-  if (!batch) {
-    const refs: Found[] = [];
-    const filled = Promise.resolve().then(async () => {
-      waiting.delete(marks);
-      for (const [ref, id] of await fetchIds(marks.source, refs)) write(ref, id);
+  const gatherer =
+    gatherers.get(marks) ??
+    new Gatherer<Found[], void>(async (take) => {
+      for (const [ref, id] of await fetchIds(marks.source, take().flat())) write(ref, id);
+      return [];
     });
-    waiting.set(marks, (batch = { refs, filled }));
-  }
-  for (const ref of empty) batch.refs.push(ref);
-  return batch.filled;
+  gatherers.set(marks, gatherer);
+  return gatherer.add(empty);
 }
 
 /** False if a concurrent call has filled the field meanwhile. */
@@ -82,12 +80,12 @@ function write(ref: Found, id: Value): boolean {
 }
 
 /** The last check before a document is sent: a hook may have run after the last fill. */
-export function refuseStaleDraws(id: unknown): void {
+export function refuseStaleIds(id: unknown): void {
   if (byKey.size === 0) return;
   const key = String(id);
   const document = byKey.get(key)?.deref();
   byKey.delete(key);
-  const stale = document && draws.get(document)?.find(isStale);
+  const stale = document && scopedIds.get(document)?.find(isStale);
   if (!stale) return;
   throw refusal(
     stale.ref.field,
@@ -95,7 +93,7 @@ export function refuseStaleDraws(id: unknown): void {
   );
 }
 
-function isStale({ ref, id, reading }: Draw): boolean {
+function isStale({ ref, id, reading }: ScopedId): boolean {
   return valueOf(ref) === id && readingOf(ref) !== reading;
 }
 

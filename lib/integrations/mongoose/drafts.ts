@@ -3,7 +3,7 @@ import type { ClientSession, Document, mongo } from 'mongoose';
 import { changedNumber, checkUnfilled, decidingOf, inTurn, type RowShape } from '../../entities/drafts.js';
 import { fillFields, isEmpty, keepStored, needsId } from '../../entities/fill.js';
 import { type GeneratedField, refusal } from '../../entities/generated-id.decorator.js';
-import { store, Transactions } from './gapless.js';
+import { store, Transaction } from './gapless.js';
 import { type Found, type Marks, refOf, valueOf } from './marks.js';
 import type { Shape } from './shape.js';
 
@@ -37,8 +37,8 @@ function changedBy(update: object, field: GeneratedField): string[] {
   return paths.map((path) => String(path).replace(/\..*/, ''));
 }
 
-/** Refuses a write that is not filled, if it may change a field that decides about a number. No update is a replacement. */
-export function checkUnheld(root: Shape, update: object | undefined): void {
+/** Refuses a write that is not filled, if it may change a field that decides about a number. For a replacement, `update` is undefined. */
+export function checkUnfilledUpdate(root: Shape, update: object | undefined): void {
   for (const [field, shape] of whenFieldsOf(root))
     checkUnfilled(field, shape, update ? changedBy(update, field) : [field.property], ADVICE);
 }
@@ -48,7 +48,7 @@ export function decidedBy(root: Shape, update: object): GeneratedField | undefin
   return whenFieldsOf(root).find(([field, shape]) => decidingOf(field, shape, changedBy(update, field)))?.[0];
 }
 
-export interface HeldUpdate {
+export interface DraftUpdate {
   collection: mongo.Collection;
   filter: Fields;
   /** A copy, which gets the numbers. */
@@ -65,7 +65,7 @@ export function updateDraft(
   marks: Marks,
   root: Shape,
   field: GeneratedField,
-  write: HeldUpdate,
+  write: DraftUpdate,
 ): Promise<unknown> {
   const { collection, filter, update, send } = write;
   const { session, sort, collation, let: variables } = write.options;
@@ -74,8 +74,8 @@ export function updateDraft(
       field,
       'this update must lock its document, so it needs a session whose transaction is open.',
     );
-  const transactions = Transactions.of(session);
-  const { unstored } = transactions;
+  const transaction = Transaction.of(session);
+  const { unstored } = transaction;
 
   async function run(): Promise<unknown> {
     const stored = await collection.findOne(filter, {
@@ -88,7 +88,7 @@ export function updateDraft(
     if (!stored) return send(filter);
     const { _id } = stored;
     const shape = root.variantFor(stored);
-    const documents = transactions.documents.get(marks)?.get(String(_id)) ?? [];
+    const documents = transaction.documents.get(marks)?.get(String(_id)) ?? [];
     const whole = wholeRow(stored, update, documents.at(-1), field);
     const set = (update.$set ??= {});
     const refs = shape.fields.filter(({ when }) => when).map((one) => refOf(set, one, shape, whole));
@@ -115,7 +115,7 @@ export function updateDraft(
     unstored.onRollback(() => valueOf(ref) === id && store(ref, before));
   }
 
-  return transactions.track(inTurn(session, run));
+  return transaction.track(inTurn(session, run));
 }
 
 function checkOperators(update: Update, { field }: Found): void {

@@ -1,65 +1,63 @@
-// Gapless numbers, and those of `when` fields, are drawn as a write is sent, after validation and all hooks. A write that
-// MongoDB refuses ends its transaction, so from there on a number cannot be committed without its document.
+// Gapless fields and those with `when` are "late": they are numbered as a write is sent, after validation and all hooks.
+// A write that MongoDB refuses ends its transaction, so from there on a number cannot be committed without its document.
 import { type ClientSession, Document, type Model, type mongo } from 'mongoose';
 import { fetchIds } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
 import { UnstoredNumbers } from '../../entities/unstored.js';
+import { transactionOf } from '../../ledger/mongo/transaction.js';
 import { getOrAdd } from '../../plumbing/lru-cache.js';
 import { replace, sessionOf, setStored } from './internals.js';
 import { type Found, type Marks, valueOf } from './marks.js';
 import { join, type Shape } from './shape.js';
 
-/** The gapless fields that one inserted object lacks. */
+/** The late fields that one inserted object lacks. */
 export interface Insert {
   sent: object;
   refs: Found[];
 }
 
-const watched = new WeakMap<ClientSession, Transactions>();
+const watched = new WeakSet<ClientSession>();
+const transactions = new WeakMap<object, Transaction>();
 
-/** Follows a session's transactions, one after the other. The driver has no event for their end. */
-export class Transactions {
+/** One transaction of a session: its numbers, and the documents that show them. */
+export class Transaction {
   readonly unstored = new UnstoredNumbers();
   /** For each model, the documents that it is saving, by key: the collection is given only a plain copy of each. */
   readonly documents = new Map<Marks, Map<string, Document[]>>();
   private readonly writes = new Set<Promise<unknown>>();
 
-  constructor(private readonly session: ClientSession) {
-    replace(session, 'abortTransaction', (run, args) => this.end(() => this.abort(() => run(...args))));
-    replace(session, 'commitTransaction', (run, args) => this.end(() => this.commit(() => run(...args))));
-    replace(session, 'startTransaction', (run, args) => {
-      run(...args);
-      // What has not been rolled back by now was committed, or may have been.
-      this.unstored.committed();
-    });
+  private constructor(private readonly session: ClientSession) {}
+
+  /** The session's latest transaction. The driver has no event for its end, so the session's two ways to end are replaced. */
+  static of(session: ClientSession): Transaction {
+    if (!watched.has(session)) {
+      watched.add(session);
+      replace(session, 'abortTransaction', (run, args) => Transaction.of(session).abort(() => run(...args)));
+      replace(session, 'commitTransaction', (run, args) =>
+        Transaction.of(session).commit(() => run(...args)),
+      );
+    }
+    const key = transactionOf(session);
+    if (!transactions.has(key)) transactions.set(key, new Transaction(session));
+    return transactions.get(key) as Transaction;
   }
 
-  static of(session: ClientSession): Transactions {
-    if (!watched.has(session)) watched.set(session, new Transactions(session));
-    return watched.get(session) as Transactions;
-  }
-
-  /** The transaction's end waits for this write. */
+  /** The transaction's end waits for this write, or the driver would send it afterwards, with a number that has gone back. */
   track(write: Promise<unknown>): Promise<unknown> {
     const writing = write.finally(() => this.writes.delete(writing));
     this.writes.add(writing);
     return writing;
   }
 
-  /** Waits for the writes first. The driver would send a late one outside the transaction, with a number that has gone back. */
-  private async end(run: () => Promise<unknown>): Promise<unknown> {
-    while (this.writes.size > 0) await Promise.allSettled(this.writes);
-    this.documents.clear();
-    return run();
-  }
-
   private async abort(run: () => unknown): Promise<unknown> {
+    while (this.writes.size > 0) await Promise.allSettled(this.writes);
     // The driver refuses to abort after a commit, even one whose result is unknown.
     if (this.session.inTransaction()) this.unstored.rolledBack();
     return run();
   }
 
   private async commit(run: () => unknown): Promise<unknown> {
+    while (this.writes.size > 0) await Promise.allSettled(this.writes);
     try {
       this.unstored.checkCommit();
     } catch (error) {
@@ -78,11 +76,11 @@ export class Transactions {
 }
 
 /** Notes a document that may get a number as it is sent, so that it shows the one that is stored. */
-export function expectWrite(marks: Marks, document: Document): void {
+export function expectWrite(marks: Marks, document: Document, given?: ClientSession): void {
   const model = document.constructor as Model<unknown>;
-  const session = model.modelName ? sessionOf(document, model) : undefined;
+  const session = model.modelName ? (given ?? sessionOf(document, model)) : undefined;
   if (!session?.inTransaction()) return;
-  const byKey = getOrAdd(Transactions.of(session).documents, marks, () => new Map<string, Document[]>());
+  const byKey = getOrAdd(Transaction.of(session).documents, marks, () => new Map<string, Document[]>());
   getOrAdd(byKey, String(document._id), () => []).push(document);
 }
 
@@ -101,8 +99,8 @@ export function insertNumbered(
       `${field.when ? 'it has when' : 'its tag is gapless'}, so the write needs a session whose transaction is open.`,
     );
   if (!session?.inTransaction()) throw noTransaction();
-  const transactions = Transactions.of(session);
-  const { unstored, documents } = transactions;
+  const transaction = Transaction.of(session);
+  const { unstored, documents } = transaction;
 
   const pairs = inserts.flatMap(({ sent, refs }) => {
     const noted = documents.get(marks)?.get(String(Reflect.get(sent, '_id'))) ?? [];
@@ -130,7 +128,7 @@ export function insertNumbered(
     unstored.stored(drawn.map(([{ field }, id]) => ({ field, object: { [field.property]: id } })));
     return result;
   };
-  return transactions.track(write());
+  return transaction.track(write());
 }
 
 /** Sets a number that is being stored. No setter runs, `immutable` does not stop it, and the path is not marked as modified. */

@@ -1,12 +1,16 @@
-import { type Document, Model, type Query, type Schema, type SessionOption } from 'mongoose';
+import { Document, Model, type Query, type Schema, type SessionOption } from 'mongoose';
 import type { EntityClass } from '../../entities/assign.js';
+import { isEmpty } from '../../entities/fill.js';
 import type { IdService } from '../../entities/source.js';
 import { IdGenError, quote } from '../../errors.js';
 import { fillDocument } from './documents.js';
+import { expectWrite } from './gapless.js';
 import { ALWAYS, checkInternals, watchCollection } from './internals.js';
 import { Marks, schemasByPrototype } from './marks.js';
 import { type NestedClasses, setClasses, Shape } from './shape.js';
 import { checkReplacement, guardConnection, preparationsOf, type Write } from './writes.js';
+
+type BulkArguments = [{ replaceOne?: Write; insertOne?: Write }[]?, SessionOption?];
 
 /**
  * A copy of the schema whose writes fill the `@GeneratedId()` fields of the class that it was made from.
@@ -50,17 +54,6 @@ export function withGeneratedIds<S extends Schema>(
     });
   }
 
-  // Older versions tell the documents their session too late for them to learn their gapless numbers.
-  schema.static(
-    'bulkSave',
-    async function (this: Model<unknown>, documents: Document[], options?: SessionOption) {
-      const lacksNumber = (document: Document): boolean => marks.lateIn(document, watch(this)).length > 0;
-      if (options?.session)
-        for (const document of documents.filter(lacksNumber)) document.$session(options.session);
-      return Reflect.apply(Model.bulkSave, this, [documents, options]) as unknown;
-    },
-  );
-
   function fill(this: Document): Promise<void> | undefined {
     const model = this.constructor as Model<unknown>;
     // A subdocument has no model.
@@ -78,14 +71,20 @@ export function withGeneratedIds<S extends Schema>(
       upsert,
     });
   }
-  async function checkBulk(this: Model<unknown>, ...args: unknown[]): Promise<void> {
+  // Mongoose 8 gives arguments only to a hook that names one, and the first is then a `next` callback.
+  async function prepareBulk(this: Model<unknown>, first: unknown, ...rest: unknown[]): Promise<void> {
     const root = watch(this);
-    // Mongoose 8 passes a `next` callback first.
-    const operations = (args.find(Array.isArray) ?? []) as { replaceOne?: Write }[];
-    for (const { replaceOne } of operations) if (replaceOne) checkReplacement(root, replaceOne);
+    const [operations, options] = (typeof first === 'function' ? rest : [first, ...rest]) as BulkArguments;
+    for (const { replaceOne, insertOne } of Array.isArray(operations) ? operations : []) {
+      if (replaceOne) checkReplacement(root, replaceOne);
+      // The documents of `bulkSave` pass here. In older versions, their own hooks are not told the session.
+      const document = insertOne?.document;
+      if (document instanceof Document && !isEmpty(document._id) && marks.lateIn(document, root).length > 0)
+        expectWrite(marks, document, options?.session ?? undefined);
+    }
   }
   schema.pre(['replaceOne', 'findOneAndReplace'], Object.assign(checkQuery, ALWAYS));
-  schema.pre('bulkWrite', Object.assign(checkBulk, ALWAYS));
+  schema.pre('bulkWrite', Object.assign(prepareBulk, ALWAYS));
 
   return schema as S;
 }

@@ -3,8 +3,15 @@ import { types } from 'node:util';
 import { type ClientSession, type Connection, Document, type Model, type mongo } from 'mongoose';
 import { emptyFieldsOf, type FieldRef, fillFields, isEmpty } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
-import { refuseStaleDraws } from './documents.js';
-import { checkUnheld, decidedBy, type Fields, type HeldUpdate, type Update, updateDraft } from './drafts.js';
+import { refuseStaleIds } from './documents.js';
+import {
+  checkUnfilledUpdate,
+  decidedBy,
+  type Fields,
+  type DraftUpdate,
+  type Update,
+  updateDraft,
+} from './drafts.js';
 import { type Insert, insertNumbered } from './gapless.js';
 import { discriminatorOf, type Preparations, replace } from './internals.js';
 import type { Found, Marks } from './marks.js';
@@ -18,7 +25,7 @@ export interface Write {
   replacement?: object;
   upsert?: boolean;
   /** Whether its `when` fields have been filled. */
-  isHeld?: boolean;
+  isDraftFilled?: boolean;
 }
 
 export function preparationsOf(marks: Marks, root: Shape, collection: mongo.Collection): Preparations {
@@ -26,17 +33,17 @@ export function preparationsOf(marks: Marks, root: Shape, collection: mongo.Coll
     const empty: FieldRef[] = [];
     const inserts: Insert[] = [];
     for (const write of writes) {
-      const gapless: FieldRef[] = [];
-      for (const ref of emptyFieldsIn(marks, root, write)) (marks.isLate(ref) ? gapless : empty).push(ref);
-      if (!gapless[0]) continue;
+      const late: FieldRef[] = [];
+      for (const ref of emptyFieldsIn(marks, root, write)) (marks.isLate(ref) ? late : empty).push(ref);
+      if (!late[0]) continue;
       if (!write.document)
         throw refusal(
-          gapless[0].field,
-          gapless[0].field.when
+          late[0].field,
+          late[0].field.when
             ? 'an upsert that finds its document would waste a number. Use create or save.'
             : 'only an insert takes a gapless number: an update may store nothing.',
         );
-      inserts.push({ sent: write.document, refs: gapless as Found[] });
+      inserts.push({ sent: write.document, refs: late as Found[] });
     }
     const prepare = (): Promise<void> | undefined =>
       empty.length > 0 ? fillFields(marks.source, empty) : undefined;
@@ -52,17 +59,17 @@ export function preparationsOf(marks: Marks, root: Shape, collection: mongo.Coll
       send,
     );
   const changing =
-    (part: 'update' | 'replacement', isHeld = false): Preparations[string] =>
+    (part: 'update' | 'replacement', isDraftFilled = false): Preparations[string] =>
     (args, send) => {
       const [filter, change, options] = args as [Write['filter'], object, Write | undefined];
-      const write: Write = { filter, [part]: change, upsert: options?.upsert, isHeld };
+      const write: Write = { filter, [part]: change, upsert: options?.upsert, isDraftFilled };
       return fill([write], options, () => {
         args[1] = write[part];
         return send();
       });
     };
   const updateOne: Preparations[string] = async (args, send) => {
-    const [filter = {}, given, options = {}] = args as [Fields?, object?, (Write & HeldUpdate['options'])?];
+    const [filter = {}, given, options = {}] = args as [Fields?, object?, (Write & DraftUpdate['options'])?];
     const field = given && !Array.isArray(given) && !options.upsert && decidedBy(root, given);
     if (!field) return changing('update')(args, send);
     const update = copyOf(given) as Update;
@@ -95,8 +102,8 @@ export function preparationsOf(marks: Marks, root: Shape, collection: mongo.Coll
 }
 
 function emptyFieldsIn(marks: Marks, root: Shape, write: Write): FieldRef[] {
-  refuseStaleDraws(Reflect.get(write.document ?? write.filter ?? {}, '_id'));
-  if (write.update && !write.isHeld) checkUnheld(root, write.update);
+  refuseStaleIds(Reflect.get(write.document ?? write.filter ?? {}, '_id'));
+  if (write.update && !write.isDraftFilled) checkUnfilledUpdate(root, write.update);
   if (write.update) return prepareUpdate(marks, root, write);
   if (!write.replacement) return marks.emptyIn(write.document, root);
   checkReplacement(root, write);
@@ -140,7 +147,7 @@ function checkOperation(connection: Connection, { model: given, skipValidation, 
   const update = write.update as Update | undefined;
   if (update && !Array.isArray(update)) write.update = { ...update, $set: { ...update, ...update.$set } };
   const isValidated = write.document && !skipValidation;
-  // Validation fills all but the gapless fields.
+  // Validation fills all but the late fields.
   const [empty] = isValidated ? marks.lateIn(write.document, root) : emptyFieldsIn(marks, root, write);
   if (empty)
     throw refusal(empty.field, `a connection's bulkWrite runs no hook. Use ${model.modelName}.bulkWrite.`);
@@ -163,7 +170,7 @@ function prepareUpdate(marks: Marks, root: Shape, write: Write): FieldRef[] {
 
 /** A replacement has no part that applies on insert only, so it must bring its own IDs. */
 export function checkReplacement(root: Shape, { filter, replacement = {}, upsert }: Write): void {
-  checkUnheld(root, undefined);
+  checkUnfilledUpdate(root, undefined);
   const keepsKey = !upsert || !isEmpty(equalitiesOf(filter)._id);
   const needed = root
     .variantFor({ ...filter, ...replacement })

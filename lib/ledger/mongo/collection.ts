@@ -6,7 +6,7 @@ import { Gatherer } from '../../plumbing/gather.js';
 import { KeyedMutex } from '../../plumbing/mutex.js';
 import { Once } from '../../plumbing/once.js';
 import type { LedgerPage, LedgerRow, Reservation } from '../ledger.js';
-import { merge, shareOut, toEntry } from '../sql/rows.js';
+import { checkReservation, merge, shareOut } from '../sql/rows.js';
 import { type Db, FROM_PRIMARY, highIn, Rows, type MongoSettings } from './rows.js';
 
 const MAX_READS = 1000;
@@ -57,7 +57,8 @@ export class LedgerCollection {
   }
 
   async reserve(name: string, reservation: Reservation): Promise<bigint> {
-    const { floor, size } = toEntry(name, reservation);
+    checkReservation(name, reservation);
+    const { floor, size } = reservation;
     await this.open();
     if (size === 0n) {
       const cell = await this.#reads.add(name);

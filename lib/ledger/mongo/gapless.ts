@@ -1,26 +1,27 @@
 import { IdGenError } from '../../errors.js';
 import type { LedgerPage, LedgerRow, NamedReservation } from '../ledger.js';
-import { toEntry } from '../sql/rows.js';
+import { checkReservation } from '../sql/rows.js';
 import { isDenied, type LedgerCollection } from './collection.js';
 import type { Session } from './rows.js';
+import { transactionOf } from './transaction.js';
 
 const NOTHING = { floor: 0n, size: 0n };
 const ILLEGAL_OPERATION = 20;
 
 /** One transaction of a session. The session itself goes on to others, as at each retry of `withTransaction`. */
 class Joined {
-  /** The row that it is known to see. */
+  /** The proof's row, once it has been found in this transaction. It shows that the session reaches this ledger. */
   proof: string | undefined = undefined;
   /** MongoDB takes one command of a transaction at a time. */
   last: Promise<unknown> = Promise.resolve();
 
   constructor(
     readonly session: Session,
-    private readonly state: object,
+    private readonly transaction: object,
   ) {}
 
   get isOpen(): boolean {
-    return stateOf(this.session) === this.state && this.session.inTransaction();
+    return transactionOf(this.session) === this.transaction && this.session.inTransaction();
   }
 }
 
@@ -37,20 +38,17 @@ export class Gapless {
     if (typeof session.inTransaction !== 'function' || !session.inTransaction()) throw notInTransaction();
     if (!this.collection.isSameClient(Reflect.get(session, 'client')))
       throw this.#elsewhere("its session is another MongoClient's. Start it on the ledger's connection");
-    const state = stateOf(session);
-    if (!state) {
-      const message = "This version of the MongoDB driver does not tell a session's transactions apart.";
-      throw new IdGenError('INVALID_OPTIONS', message);
-    }
-    const joined = this.#joined.get(state) ?? new Joined(session, state);
-    this.#joined.set(state, joined);
+    const transaction = transactionOf(session);
+    const joined = this.#joined.get(transaction) ?? new Joined(session, transaction);
+    this.#joined.set(transaction, joined);
     return joined;
   }
 
   async reserve(given: unknown, reservations: readonly NamedReservation[], proof: string): Promise<bigint[]> {
     const joined = this.join(given);
-    const [{ session }, { rows }] = [joined, this.collection];
-    for (const reservation of reservations) toEntry(reservation.name, reservation);
+    const { session } = joined;
+    const { rows } = this.collection;
+    for (const reservation of reservations) checkReservation(reservation.name, reservation);
     return this.#inLine(joined, async () => {
       // A collection that was made again has lost the proof.
       if (joined.proof !== proof && !rows.settings.disposable) {
@@ -62,7 +60,8 @@ export class Gapless {
       }
       const highs: bigint[] = [];
       for (const reservation of reservations) {
-        // The driver sends a command in whatever transaction the session has by then, or in none. There it takes nothing.
+        // The driver sends a command later, in whatever transaction the session has by then. If that is no longer this
+        // one, the command asks for no numbers.
         const wanted = (): typeof NOTHING => (joined.isOpen ? reservation : NOTHING);
         if (joined.isOpen)
           highs.push((await rows.raise(reservation.name, wanted, { session, upsert: true })) as bigint);
@@ -103,11 +102,6 @@ export class Gapless {
     const message = `The transaction does not reach the ledger ${name}: ${reason}.`;
     return new IdGenError('STATE_MISMATCH', message, { collection: name });
   }
-}
-
-/** The driver makes a new one for each transaction. It is not part of its public API. */
-function stateOf(session: Session): object | undefined {
-  return Reflect.get(session, 'transaction') as object | undefined;
 }
 
 function notInTransaction(): IdGenError {

@@ -45,7 +45,7 @@ const AS_CELL = { ...FROM_PRIMARY, projection: { cell: CELL } };
 export class Rows {
   readonly #rows: mongo.Collection<Stored>;
   /** Holds a second guard, which outlives the ledger's collection. */
-  readonly #witness: mongo.Collection<Stored>;
+  readonly #secondGuard: mongo.Collection<Stored>;
 
   constructor(
     db: Db,
@@ -58,18 +58,18 @@ export class Rows {
       writeConcern: { w: 'majority', journal: true },
     } as const;
     this.#rows = db.collection(settings.name, durable);
-    this.#witness = db.collection(`${settings.name}_guard`, durable);
+    this.#secondGuard = db.collection(`${settings.name}_guard`, durable);
   }
 
-  /** Whether both guards are there. Throws if only the witness is, which is written last and so is read first. */
+  /** Whether both guards are there. Throws if only the second is, which is written last and so is read first. */
   async isGuarded(options: Options): Promise<boolean> {
-    if (!(await this.#witness.findOne({ _id: GUARD }, options))) return false;
+    if (!(await this.#secondGuard.findOne({ _id: GUARD }, options))) return false;
     await this.read([], options);
     return true;
   }
 
   async guard(options: Options): Promise<void> {
-    for (const collection of [this.#rows, this.#witness])
+    for (const collection of [this.#rows, this.#secondGuard])
       await collection.updateOne({ _id: GUARD }, { $set: { format: FORMAT } }, { ...options, upsert: true });
   }
 
