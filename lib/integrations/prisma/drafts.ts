@@ -51,7 +51,7 @@ export function decidingPart(marks: Marks, updates: Update[]): string {
   return inspect(parts, { sorted: true, depth: null });
 }
 
-export interface Held {
+export interface LockedRow {
   /** The fields in which the stored row has no number. */
   drafts: Ref[];
   /** Those in which it has one. */
@@ -59,24 +59,24 @@ export interface Held {
 }
 
 /** Locks and reads the row of an `update`, and puts its stored numbers in the call's data. */
-export async function holdRow(
+export async function lockRow(
   { provider }: Schema,
   transaction: TransactionClient,
   model: Model,
   args: Data,
   fields: Mark[],
   unstored: UnstoredNumbers | undefined,
-): Promise<Held> {
+): Promise<LockedRow> {
   const [where, data] = [args.where as Data, args.data as Data];
   const key = [...model.fields.values()].find(isKey) as Field;
   const seen = await transaction.findUnique(model, where);
-  const held: Held = { drafts: [], numbers: {} };
+  const locked: LockedRow = { drafts: [], numbers: {} };
   const newer = seen ? await lock(provider, transaction, key, seen[key.name]) : {};
   const stored = seen && provider !== 'mysql' ? await transaction.findUnique(model, where) : seen;
   // The update may reach only the row that is locked. Prisma reports one that is missing.
   const isFound = stored && isDeepStrictEqual(stored[key.name], seen?.[key.name]);
   where.AND = [where.AND ?? [], { [key.name]: { in: isFound ? [stored[key.name]] : [] } }].flat();
-  if (!isFound) return held;
+  if (!isFound) return locked;
 
   for (const field of fields) {
     const { property, as } = field;
@@ -96,13 +96,13 @@ export async function holdRow(
       willStore: (_, value) => value,
       dayOf: (date) => storedDay({ model, data: { ...stored, ...data } }, date),
     };
-    if (keepStored(ref, number, unstored)) held.numbers[property] = number;
-    else held.drafts.push(ref);
+    if (keepStored(ref, number, unstored)) locked.numbers[property] = number;
+    else locked.drafts.push(ref);
     // The condition held in the snapshot. If it no longer does, MySQL would update nothing, and Prisma not say so.
     const isConditional = Object.keys(where).length > 2 || (where.AND as unknown[]).length > 1;
     if (number === null && isConditional) Object.keys(newer).forEach(stale);
   }
-  return held;
+  return locked;
 }
 
 function refuseSum(field: Mark, value: unknown): null {
@@ -123,8 +123,8 @@ async function lock(
   // It has one writer at a time, and no row locks.
   if (provider === 'sqlite') return {};
   const { model } = key;
-  const mark = provider === 'mysql' ? '`' : '"';
-  const quoted = (name: string): string => mark + name.replaceAll(mark, mark + mark) + mark;
+  const quote = provider === 'mysql' ? '`' : '"';
+  const quoted = (name: string): string => quote + name.replaceAll(quote, quote + quote) + quote;
   const table = [model.schema ?? [], model.table].flat().map(quoted).join('.');
   const from = `FROM ${table} WHERE ${quoted(key.column)} =`;
   if (provider !== 'mysql')

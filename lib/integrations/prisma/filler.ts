@@ -50,10 +50,11 @@ export class Filler {
     }
     await fillFields(this.ids, empty, { transaction, unstored });
 
-    const drawn = empty.filter(({ field }) => field.readsObject);
-    const [ids, readings] = [new Set(drawn.map(keyOf)), new Set(drawn.map(drawOf))];
+    // A later extension may add a row with no ID, or change what an ID's scope or date was read from.
+    const scoped = empty.filter(({ field }) => field.readsObject);
+    const [ids, readings] = [new Set(scoped.map(idOf)), new Set(scoped.map(idWithReading))];
     const isLost = (ref: Ref): boolean =>
-      needsId(ref) || (ids.size > 0 && ids.has(keyOf(ref)) && !readings.has(drawOf(ref)));
+      needsId(ref) || (ids.size > 0 && ids.has(idOf(ref)) && !readings.has(idWithReading(ref)));
     return (later) => {
       const lost = later.find(isLost);
       if (lost) throw changedLater(lost.field);
@@ -92,10 +93,10 @@ export function changedLater(field: Mark): Error {
   return refusal(field, 'a later extension changed its row. Add generatedIds() last.');
 }
 
-function keyOf({ object, field }: Ref): string {
+function idOf({ object, field }: Ref): string {
   return `${field.label} ${String(Reflect.get(object, field.property))}`;
 }
 
-function drawOf(ref: Ref): string {
-  return `${keyOf(ref)} ${readingOf(ref)}`;
+function idWithReading(ref: Ref): string {
+  return `${idOf(ref)} ${readingOf(ref)}`;
 }

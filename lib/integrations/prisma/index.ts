@@ -3,7 +3,7 @@ import { refusal } from '../../entities/generated-id.decorator.js';
 import type { IdService } from '../../entities/source.js';
 import type { UnstoredNumbers } from '../../entities/unstored.js';
 import { type Data, writesOf } from './creates.js';
-import { decidedBy, decidingPart, holdRow } from './drafts.js';
+import { decidedBy, decidingPart, lockRow } from './drafts.js';
 import { changedLater, Filler } from './filler.js';
 import { type Call, type CallView, type Client, schemaOf, transactionIdOf, viewOf } from './internals.js';
 import { type FieldOptions, type GeneratedModels, marksOf } from './marks.js';
@@ -29,9 +29,11 @@ export function generatedIds(ids: IdService, models: GeneratedModels): Extension
     const marks = marksOf(schema, ids, models);
     const filler = new Filler(client, schema.provider, marks, ids);
     const texts = new IdTexts(marks, ids);
-    const draft = [...marks.values()].flat().find(({ when }) => when);
-    const isGapless = [...marks.values()].flat().some(({ gapless }) => gapless);
-    const transactions = isGapless || draft ? transactionsOf(client) : undefined;
+    const fields = [...marks.values()].flat();
+    /** Undefined if no model has drafts. */
+    const whenField = fields.find(({ when }) => when);
+    const isGapless = fields.some(({ gapless }) => gapless);
+    const transactions = isGapless || whenField ? transactionsOf(client) : undefined;
     let taught: Promise<void> | undefined;
 
     async function $allOperations(call: Call): Promise<unknown> {
@@ -46,8 +48,8 @@ export function generatedIds(ids: IdService, models: GeneratedModels): Extension
     function write(call: Call, view: CallView): Promise<unknown> {
       const { creates, updates } = writesOf(view.model, call.operation, call.args);
       const refs = filler.refsOf(creates);
-      if (refs.length === 0 && !(draft && updates.length > 0)) return view.run();
-      const decided = draft ? decidedBy(marks, updates) : [];
+      if (refs.length === 0 && !(whenField && updates.length > 0)) return view.run();
+      const decided = whenField ? decidedBy(marks, updates) : [];
       if (decided[0] && !view.transaction)
         throw refusal(
           decided[0],
@@ -56,22 +58,22 @@ export function generatedIds(ids: IdService, models: GeneratedModels): Extension
 
       async function fillAndRun(unstored?: UnstoredNumbers): Promise<unknown> {
         const { model, resultModel, transaction } = view;
-        const held =
+        const locked =
           transaction &&
           decided[0] &&
-          (await holdRow(schema, transaction, model, call.args, decided, unstored));
-        const all = held ? [...held.drafts, ...refs] : refs;
+          (await lockRow(schema, transaction, model, call.args, decided, unstored));
+        const all = locked ? [...locked.drafts, ...refs] : refs;
         const recheck = await filler.fill(all, transaction, unstored);
-        const deciding = draft && decidingPart(marks, updates);
+        const deciding = whenField && decidingPart(marks, updates);
         const result = await view.run((args) => {
           const later = writesOf(model, call.operation, args);
           recheck(filler.refsOf(later.creates));
-          if (draft && decidingPart(marks, later.updates) !== deciding)
-            throw changedLater(decided[0] ?? draft);
+          if (whenField && decidingPart(marks, later.updates) !== deciding)
+            throw changedLater(decided[0] ?? whenField);
         });
         unstored?.stored(all);
         // On MySQL, an update that changes nothing returns the row as the transaction's snapshot has it.
-        for (const [name, number] of Object.entries(held && resultModel === model ? held.numbers : {}))
+        for (const [name, number] of Object.entries(locked && resultModel === model ? locked.numbers : {}))
           if ((result as Data)[name] === null) (result as Data)[name] = number;
         return result;
       }
