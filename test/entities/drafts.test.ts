@@ -1,8 +1,10 @@
 import { GeneratedId } from 'nestjs-idgen';
-import { Column, Entity, ManyToOne, PrimaryGeneratedColumn } from 'typeorm';
+import * as orm from 'typeorm';
 import { decidingOf, isFinal } from '../../lib/entities/drafts.js';
 import { UnstoredNumbers } from '../../lib/entities/unstored.js';
 import { connect, memoryIds } from './typeorm-databases.js';
+
+const { Column, Entity, ManyToOne, PrimaryGeneratedColumn } = orm;
 
 let ids;
 beforeEach(async () => (ids = await memoryIds()));
@@ -73,6 +75,7 @@ describe('the columns that when may read', () => {
     [(row) => outside(row), ALL],
     [(row) => row[ALL[0]], ALL],
     [(row) => ({ ...row }).a, ALL],
+    [(row) => row.b && outside(row), ALL],
     [(row) => row.leaks(), ALL],
     [(row) => row.inherited(), ALL],
     [new Function('return function (r) { return r.b && arguments[0].a; }')(), ALL],
@@ -146,12 +149,198 @@ describe('TypeORM', () => {
     await db.destroy();
   });
 
-  it('refuses a column that cannot be empty', async () => {
+  it.each([{}, { nullable: true, update: false }])('refuses a column with %j', async (column) => {
     @Entity()
     class Strict {
       @PrimaryGeneratedColumn() id: number;
-      @Column() @GeneratedId('invoice', options) number: string;
+      @Column(column) @GeneratedId('invoice', options) number: string;
     }
     await expect(connect(ids, { ...sqlite, entities: [Strict] })).rejects.toThrow(/nullable/);
+  });
+
+  describe('with columns of every kind', () => {
+    const trimmed = { to: (text) => text?.trim(), from: (text) => text && `${text}` };
+    let db: orm.DataSource, sheets: orm.Repository<any>, when, scope;
+
+    @Entity()
+    class Sheet {
+      @PrimaryGeneratedColumn() id: number;
+      @Column({ nullable: true })
+      @GeneratedId('invoice', { scope: (row) => scope(row), when: (row) => when(row) })
+      number: string;
+      @Column({ nullable: true, transformer: trimmed }) room: string;
+      @Column({ nullable: true, default: () => "'made'" }) made: string;
+      @Column({
+        nullable: true,
+        asExpression: 'room',
+        generatedType: 'VIRTUAL',
+        insert: false,
+        update: false,
+      })
+      computed: string;
+      @Column({ nullable: true, update: false }) fixed: string;
+      @Column({ nullable: true }) buyerId: number;
+      @orm.CreateDateColumn({ default: undefined }) created: Date;
+      @ManyToOne(() => Buyer) buyer: any;
+      @ManyToOne(() => Buyer, { lazy: true }) payer: any;
+      @orm.ManyToMany(() => Buyer) @orm.JoinTable() readers: any;
+      @Column(() => State) state: State;
+      printed: Date;
+    }
+
+    beforeEach(async () => {
+      [when, scope] = [() => true, () => 'a'];
+      db = await connect(ids, { ...sqlite, entities: [Buyer, Sheet] });
+      sheets = db.getRepository(Sheet);
+    });
+    afterEach(() => db.destroy());
+
+    it('shows scope a row that can be used like the entity', async () => {
+      const payer = Promise.resolve(null);
+      const row = { room: ' 7 ', buyer: null, payer, readers: [], printed: new Date(0), state: {} };
+      let seen;
+      scope = (view) => {
+        const { made, constructor } = view;
+        seen ??= { ...view, made, constructor, hasRoom: 'room' in view, text: String(view) };
+        seen.own = [Object.hasOwn(view, 'room'), Object.hasOwn(view, 'fixed')];
+        return 'a';
+      };
+      await sheets.insert({ ...row });
+      expect(seen).toEqual({
+        ...row,
+        room: '7',
+        constructor: Object,
+        hasRoom: true,
+        text: '[object Object]',
+        own: [true, false],
+      });
+      expect([seen.payer === payer, Array.isArray(seen.readers), seen.printed.getTime()]).toEqual([
+        true,
+        true,
+        0,
+      ]);
+    });
+
+    it.each(['made', 'computed', 'buyerId', 'created', 'buyer', 'printed'])(
+      'refuses a when that reads %s, which an insert leaves out',
+      async (name) => {
+        when = (row) => row[name] === null;
+        const insert = db.createQueryBuilder().insert().into(Sheet).values({});
+        await sheets.save({
+          made: 'x',
+          computed: 'x',
+          buyer: null,
+          buyerId: null,
+          created: new Date(),
+          printed: 'x',
+        });
+        await expect(insert.clone().execute()).rejects.toThrow(`reads ${name}, which is not known`);
+        await expect(insert.callListeners(false).execute()).rejects.toThrow(`reads ${name}`);
+      },
+    );
+
+    it('shows when an empty relation, a list and a property that is no column, but no SQL', async () => {
+      when = (row) =>
+        row.room === null &&
+        row.buyer === null &&
+        row.readers[0] === undefined &&
+        !!row.printed &&
+        !!`${row}`;
+      const row = { buyer: null, readers: [], printed: new Date() };
+      expect((await sheets.save({ ...row })).number).toBe('INV-a-001');
+      await expect(sheets.insert({ ...row, room: () => "'7'" })).rejects.toThrow(/reads room/);
+    });
+
+    it('shows when the stored value of a column that is never updated', async () => {
+      when = (row) => row.fixed === 'final';
+      const { id } = await sheets.save({ fixed: 'draft' });
+      expect((await sheets.save({ id, fixed: 'final', room: '7' })).number).toBeNull();
+    });
+
+    it('says how to free other columns from a when that hands its row on', async () => {
+      await expect(sheets.update(1, { room: '7' })).rejects.toThrow(/let when read its columns by name/);
+    });
+  });
+
+  describe('with a draft in an embedded object', () => {
+    class Stamp {
+      @Column({ nullable: true })
+      @GeneratedId('invoice', { scope: () => 'a', when: (stamp) => stamp.isSent })
+      number: string;
+      @Column({ default: false }) isSent: boolean;
+    }
+    @Entity()
+    class Letter {
+      @orm.PrimaryColumn() sent: Date;
+      @Column(() => Stamp) stamp: Stamp;
+      @Column({ nullable: true }) note: string;
+      @Column({ nullable: true })
+      @GeneratedId('ticket', { when: (letter) => letter.deleted !== null })
+      receipt: string;
+      @orm.DeleteDateColumn() deleted: Date;
+    }
+    let db: orm.DataSource, letters: orm.Repository<any>;
+    const [first, second] = [new Date(1), new Date(2)];
+    beforeEach(async () => {
+      db = await connect(ids, { ...sqlite, entities: [Letter] });
+      letters = db.getRepository(Letter);
+      await letters.insert([{ sent: first, stamp: {} }, { sent: second }]);
+    });
+    afterEach(() => db.destroy());
+
+    it('tells keys apart by their milliseconds, and shows a stored number in a partial save', async () => {
+      await letters.save([first, second].map((sent) => ({ sent, stamp: { isSent: true } })));
+      expect((await letters.save({ sent: second, note: 'x' })).stamp.number).toBe('INV-a-002');
+    });
+
+    it('refuses each statement that could finalise it', async () => {
+      const builder = () => db.createQueryBuilder();
+      const update = () =>
+        builder()
+          .update(Letter)
+          .set({ stamp: { isSent: true } });
+      const within = (inner) =>
+        builder()
+          .select('1')
+          .from(Letter, 'l')
+          .addCommonTableExpression('SELECT 1', 'a')
+          .addCommonTableExpression(inner, 'b');
+      const upsert = builder().insert().into(Letter).values({ sent: first });
+      // As TypeORM 0.3's onConflict() does.
+      Object.assign(upsert.expressionMap, { onConflict: '(sent) DO UPDATE SET stampIssent = 1' });
+      for (const write of [
+        () => letters.update({ sent: first }, { 'stamp.isSent': true }),
+        () => letters.softDelete({ sent: first }),
+        () => within(update()).getRawMany(),
+        () => within(within(update())).getRawMany(),
+        () => within(upsert.clone().orUpdate(['stampIssent'], ['sent'])).getRawMany(),
+        () => upsert.execute(),
+        // A row that an earlier save has held is held no longer.
+        () =>
+          db.transaction(async (manager) => {
+            await manager.save(Letter, { sent: first, note: 'x' });
+            const late = manager
+              .createQueryBuilder()
+              .update(Letter)
+              .set({ stamp: { isSent: true } });
+            await late
+              .whereEntity({ sent: first } as Letter)
+              .callListeners(false)
+              .execute();
+          }),
+      ])
+        await expect(write()).rejects.toThrow(/could make a draft final/);
+    });
+
+    it("takes the number off an insert's object when it fails", async () => {
+      const letter: any = { sent: first, stamp: { isSent: true } };
+      await expect(letters.insert(letter)).rejects.toThrow(/UNIQUE/);
+      expect(letter.stamp.number).toBeUndefined();
+    });
+
+    it("leaves a wrong save to TypeORM's own errors", async () => {
+      await expect(db.manager.save({})).rejects.toThrow(/must be instance of entity class/);
+      await expect(db.manager.save(null)).rejects.toThrow(/must be an entity/);
+    });
   });
 });

@@ -242,7 +242,7 @@ export function idColumnsOf(link: Link): IdColumn[] {
     const mark = key && marks.get(key);
     if (!mark) return [];
     // Other columns stay updatable, so that old rows can be given a number.
-    if (column.isPrimary && generated.has(column) && column === key) column.isUpdate = false;
+    if (column.isPrimary && generated.has(column)) column.isUpdate = false;
     return IdColumn.of(column) ?? new IdColumn(column, mark, link);
   });
 }

@@ -21,8 +21,21 @@ interface Held {
 
 const heldRows = new WeakMap<QueryRunner, Map<string, Held>>();
 
-/** The query runners on which `when` has been asked about the entities of an insert. */
-export const askedOn = new WeakSet<QueryRunner>();
+/** The entities of each running `save`, with the query runner on which `when` has been asked about them. */
+const saving = new Map<ObjectLiteral, QueryRunner | undefined>();
+
+export async function whileSaving<T>(rows: Row[], save: () => Promise<T>): Promise<T> {
+  for (const [, entity] of rows) saving.set(entity, undefined);
+  try {
+    return await save();
+  } finally {
+    for (const [, entity] of rows) saving.delete(entity);
+  }
+}
+
+export function noteAsked(runner: QueryRunner, rows: Row[]): void {
+  for (const [, entity] of rows) if (saving.has(entity)) saving.set(entity, runner);
+}
 
 /**
  * Whether an insert lacks this ID. `save` gives its builder a copy of each entity, with no getters and no related rows.
@@ -33,7 +46,8 @@ export function isDue(builder: Builder, cell: Cell): boolean {
     return needsId(cell);
   } catch (error) {
     const runner = runnerOf(builder);
-    if (runner && askedOn.has(runner) && !builder.expressionMap.callListeners) return false;
+    if (runner && !builder.expressionMap.callListeners)
+      for (const askedOn of saving.values()) if (askedOn === runner) return false;
     throw error;
   }
 }

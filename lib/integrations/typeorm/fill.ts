@@ -1,7 +1,16 @@
 import type { EntityManager, EntityMetadata, ObjectLiteral, QueryRunner } from 'typeorm';
 import { fillFields, gaplessOf, isBlank, needsId } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
-import { askedOn, dueCellsOf, hasWhen, holdRows, isHeld, noteDecisions, refreshLoaded } from './drafts.js';
+import {
+  dueCellsOf,
+  hasWhen,
+  holdRows,
+  isHeld,
+  noteAsked,
+  noteDecisions,
+  refreshLoaded,
+  whileSaving,
+} from './drafts.js';
 import { announceEarly, type Announcement, type Row, type Save } from './internals.js';
 import type { Link } from './link.js';
 import { type Cell, cellsIn, cellsOf, marksOf } from './marks.js';
@@ -65,8 +74,8 @@ function fillAfterListeners(link: Link, runner: QueryRunner, announcement: Annou
 }
 
 function fillWritten(link: Link, runner: QueryRunner, { added, updated }: Written): Promise<void> {
-  if (link.hasWhen && added.length > 0) askedOn.add(runner);
-  const due = updated.flatMap((row) => dueCellsOf(runner, row, link.transactions.unstoredIn(runner)));
+  noteAsked(runner, added);
+  const due = updated.flatMap((row) => dueCellsOf(runner, row, link.unstoredIn(runner)));
   return fillCells(link, runner, cellsIn(added).concat(due));
 }
 
@@ -80,10 +89,9 @@ export async function fillCells(link: Link, runner: QueryRunner | undefined, cel
     if (cell.field.date) cell.dayOf = (date) => storedDay(link.dataSource, cell, date);
   // A rollback must take these numbers off their objects again.
   if (runner?.isTransactionActive && (gapless || empty.some(({ field }) => field.when))) {
-    link.subscribe();
     return fillFields(link.ids, empty, {
       transaction: runner,
-      unstored: link.transactions.unstoredIn(runner),
+      unstored: link.unstoredIn(runner),
     });
   }
   if (gapless)
@@ -91,14 +99,17 @@ export async function fillCells(link: Link, runner: QueryRunner | undefined, cel
   return fillFields(link.ids, empty);
 }
 
-/** A `save` of rows that may be stored drafts runs in a transaction, and locks them before any counter. */
 export function save(link: Link, call: Save): Promise<unknown> {
-  const { manager, options } = call;
-  const run = (): Promise<unknown> =>
-    (options.chunk && options.chunk < call.entities.length) || options.listeners === false
-      ? saveInParts(link, call)
-      : call.run();
+  const { chunk, listeners } = call.options;
+  const isInParts = (chunk && chunk < call.entities.length) || listeners === false;
+  const run = (): Promise<unknown> => (isInParts ? saveInParts(link, call) : call.run());
   if (!link.hasWhen) return run();
+  return whileSaving(reachedRows(link, call, 'isCascadeInsert'), () => saveDrafts(link, call, run));
+}
+
+/** A `save` of rows that may be stored drafts runs in a transaction, and locks them before any counter. */
+function saveDrafts(link: Link, call: Save, run: () => Promise<unknown>): Promise<unknown> {
+  const { manager, options } = call;
   const rows = reachedRows(link, call, 'isCascadeUpdate').filter(
     ([metadata, entity]) => hasWhen(metadata) && metadata.hasId(entity),
   );
@@ -106,10 +117,7 @@ export function save(link: Link, call: Save): Promise<unknown> {
   const runner = manager.queryRunner;
   // With no transaction no row is held, so the save is checked like any other update.
   if (!runner?.isTransactionActive) return options.transaction === false ? run() : call.inTransaction();
-  link.subscribe();
-  return link
-    .check(runner)
-    .then(() => holdRows(manager, runner, rows, link.transactions.unstoredIn(runner), run));
+  return link.check(runner).then(() => holdRows(manager, runner, rows, link.unstoredIn(runner), run));
 }
 
 /**

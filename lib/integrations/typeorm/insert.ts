@@ -151,8 +151,7 @@ async function send(
     // An ID that was drawn for a row that was skipped names nothing.
     else report(result, index, cell, lookup && wasEmpty ? undefined : value);
   }
-  if (runner?.isTransactionActive && !conflicts)
-    link.transactions.unstoredIn(runner).stored(sent.map(({ cell }) => cell));
+  if (runner?.isTransactionActive && !conflicts) link.unstoredIn(runner).stored(sent.map(({ cell }) => cell));
   return result;
 }
 

@@ -20,7 +20,7 @@ export interface LateService {
 
 /** What the hooks know of one DataSource. */
 export class Link {
-  readonly transactions = new Transactions();
+  private readonly transactions = new Transactions();
   /** The columns that hold IDs, foreign keys included. */
   columns: IdColumn[] = [];
   /** Whether the service is made, and every column is known to fit its tag. */
@@ -53,7 +53,13 @@ export class Link {
     this.subscribe();
   }
 
-  subscribe(): void {
+  /** The numbers of the runner's innermost transaction. An app may have emptied the list of subscribers since the boot. */
+  unstoredIn(runner: QueryRunner): UnstoredNumbers {
+    this.subscribe();
+    return this.transactions.unstoredIn(runner);
+  }
+
+  private subscribe(): void {
     const { subscribers } = this.dataSource;
     if (!subscribers.includes(this.transactions)) subscribers.push(this.transactions);
   }
