@@ -85,6 +85,34 @@ describe('assign', () => {
     expect(invoices.map(({ number }) => number)).toEqual(['INV-a-001', 'INV-b-001', 'INV-a-002']);
   });
 
+  it('counts in order where one scope is given as a number, a bigint and text', async () => {
+    const nextMany = jest.spyOn(ids, 'nextMany');
+    await ids.assign(
+      [7, 7n, '7'].map((branch) => ({ branch })),
+      Invoice,
+    );
+    expect(nextMany).toHaveBeenCalledTimes(1);
+  });
+
+  it.each([
+    [{ values: async () => ({}) }, /its values function gave/],
+    [{ values: () => null }, /its values function gave null/],
+    [{ series: () => [] }, /its series function gave an array/],
+    [{ scope: () => JSON.parse('{') }, SyntaxError],
+  ])('fails for the function %#', async (options: any, failure) => {
+    class Odd {
+      @GeneratedId('invoice', options) number: string;
+    }
+    await expect(ids.assign(new Odd())).rejects.toThrow(failure);
+  });
+
+  it('fills nothing from a service that gives too few IDs', async () => {
+    jest.spyOn(ids, 'nextMany').mockResolvedValue(['1']);
+    const rows = [new Base(), new Base()];
+    await expect(ids.assign(rows)).rejects.toThrow(/fewer IDs/);
+    expect(rows).toEqual([{}, {}]);
+  });
+
   it('takes an ObjectId as a scope', async () => {
     const branch = new Types.ObjectId('65a1b2c3d4e5f60718293a4b');
     expect((await ids.assign({ branch }, Invoice)) as object).toMatchObject({ number: `INV-${branch}-001` });
@@ -138,9 +166,13 @@ describe('assign', () => {
 
   it.each([
     ['a missing scope', [new Invoice()], /Invoice.number: its scope function gave undefined/],
+    ['an empty scope', [new Invoice('')], /its scope function gave ""/],
     ['a frozen object', [Object.freeze(new Base())], /Base.id: .*frozen/],
     ['an unmarked object', [{}], /Object has no @GeneratedId/],
     ['null', [[null]], /not null/],
+    ['an ID for an object', ['7'], /not "7"/],
+    ['null for the options', [new Base(), undefined, null], /takes { transaction } third/],
+    ['true for the options', [new Base(), undefined, true], /takes { transaction } third/],
     ['a bare transaction', [new Base(), undefined, { query() {} }], /takes { transaction } third/],
     ['a tag for a class', [{}, 'order'], /takes a class second/],
   ])('refuses %s', async (_, args, message) => {
@@ -164,6 +196,7 @@ describe('@GeneratedId', () => {
 
   it.each([
     [[{ as: 'string' }], /the tag is an object/],
+    [['order', 'bigint'], /the options are "bigint"/],
     [['order', null], /the options are null/],
     [['order', { type: 'string' }], /"type" is not an option/],
     [['order', { as: 'text' }], /as is "text"/],
@@ -172,7 +205,14 @@ describe('@GeneratedId', () => {
     expect(() => (GeneratedId as any)(...args)({}, 'id')).toThrow(message);
   });
 
-  it('refuses a static field', () => {
+  it('takes a field with no recorded type as text, and an undefined option as left out', async () => {
+    class Untyped {}
+    GeneratedId('ticket', { as: undefined, scope: undefined })(Untyped.prototype, 'id');
+    expect(await ids.assign(new Untyped())).toEqual({ id: '1' });
+  });
+
+  it('refuses a static field, and a symbol', () => {
+    expect(() => GeneratedId()(Base.prototype, Symbol())).toThrow(/plain name/);
     expect(() => GeneratedId()(Base, 'id')).toThrow(/instance fields/);
   });
 });

@@ -1,6 +1,6 @@
-import { BigIntType, Collection, Type, UuidType, wrap } from '@mikro-orm/core';
+import { BigIntType, Collection, raw, Type, UuidType, wrap } from '@mikro-orm/core';
 import { GeneratedId } from 'nestjs-idgen';
-import { fillGeneratedIds } from 'nestjs-idgen/mikro-orm';
+import { fillGeneratedIds, IdColumnType } from 'nestjs-idgen/mikro-orm';
 import { decorators, isSix, useDatabase } from './mikro-orm.js';
 import { boot, failure, generators, idGenModule, times } from './support.js';
 
@@ -14,6 +14,7 @@ beforeEach(async () => {
     secret: { encoding: 'opaque', keys: ['k'.repeat(32)] },
     public: { prefix: 'ord_', encoding: 'base62' },
     short: { encoding: 'base62' },
+    daily: { strategy: 'serial', pattern: '{yyyyMMdd}-{seq}', timeZone: 'UTC' },
   };
   ({ app, ids } = await boot(idGenModule({ generators: { ...generators, ...more } })));
 });
@@ -195,7 +196,7 @@ describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
     expect([found.id, found.boss.id]).toEqual([user.id, boss.id]);
   });
 
-  // These two came with MikroORM 7.
+  // This came with MikroORM 7.
   if (!isSix) {
     it('fills a subclass that has a table of its own', async () => {
       @Entity({ inheritance: 'tpt' })
@@ -215,12 +216,6 @@ describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
         first: '1',
         second: '2',
       });
-    });
-
-    it('refuses a clone that would repeat an ID', async () => {
-      const em = await forkOf(Bill);
-      const id = await em.insert(Bill, { sku: 'a', branch: 'ber' });
-      await expect(em.clone(Bill, { id }, { id: '7', sku: 'b' })).rejects.toThrow(/Bill.invoice: a clone/);
     });
   }
 
@@ -317,7 +312,17 @@ describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
     await (await forkOf(BinaryLink)).insert(BinaryLink, {});
     const em = await forkOf(BinaryLink);
     await em.execute('ALTER TABLE binary_link MODIFY code varchar(20) COLLATE utf8mb4_general_ci');
+    await expect(em.upsert(BinaryLink, { code: 'a' })).rejects.toThrow(/utf8mb4_general_ci ignores/);
     await expect(em.persist(new BinaryLink()).flush()).rejects.toThrow(/utf8mb4_general_ci ignores/);
+  });
+
+  it('fails an upsert that meets a row by another key than it names, as its IDs are unknown', async () => {
+    const em = await forkOf(Bill);
+    await em.insert(Bill, { id: '7', sku: 'a', branch: 'ber' });
+    const options = { onConflictFields: ['sku'], onConflictMergeFields: ['branch'] };
+    await expect(em.upsert(Bill, { id: '7', sku: 'b', branch: 'muc' }, options)).rejects.toThrow(
+      /another unique key/,
+    );
   });
 });
 
@@ -373,9 +378,185 @@ describe('SQLite', () => {
     await expect(em.fork().insert(Note, { branch: 'a' })).rejects.toThrow(/leaves the stored value to SQL/);
   });
 
-  it('refuses a MikroORM that lacks a method which it wraps', async () => {
-    const orm = await open([Link]);
-    orm.em.getDriver().nativeInsertMany = undefined;
-    expect(() => fillGeneratedIds(orm, ids)).toThrow(/has no nativeInsertMany/);
+  it.each<[RegExp, (driver: any) => unknown]>([
+    [/has no nativeInsertMany/, (driver) => (driver.nativeInsertMany = undefined)],
+    [/does not list its replicas/, (driver) => (driver.replicas = new Set())],
+    [
+      /has another query builder/,
+      (driver) => {
+        const create = driver.createQueryBuilder.bind(driver);
+        driver.createQueryBuilder = (...args) => Object.assign(create(...args), { merge() {} });
+      },
+    ],
+  ])('refuses a MikroORM that %p', async (finding, change) => {
+    const orm = await open([Parent, Child]);
+    const driver = orm.em.getDriver();
+    const { replicas } = driver;
+    change(driver);
+    expect(() => fillGeneratedIds(orm, ids)).toThrow(finding);
+    driver.replicas = replicas;
+  });
+
+  it('converts an IdColumnType once it has the service, in a uuid column too', async () => {
+    @Entity()
+    class Login {
+      @PrimaryKey() n: number;
+      @Property({ type: new IdColumnType('user', 'uuid') }) user: string;
+    }
+    @Entity()
+    class Log {
+      @PrimaryKey() n: number;
+      @Property() user: string;
+    }
+    const orm = await open([Login, Log]);
+    const user = ids.encode(UUID, 'user');
+    await expect(orm.em.fork().insert(Login, { user })).rejects.toThrow(/before its ORM had the service/);
+    const em = fillGeneratedIds(orm, ids).em.fork();
+    for (const entity of [Login, Log]) await em.insert(entity, { user });
+    expect(await em.find(Login, { user })).toMatchObject([{ user }]);
+    // The other table has a text column of the same name.
+    const joined = 'SELECT login.user FROM login, log WHERE log.user = ?';
+    expect(await em.execute(joined, [user])).toEqual([{ user: UUID }]);
+    expect(() => new IdColumnType('')).toThrow(/takes the tag/);
+  });
+
+  it("leaves a column to the app's own type, and a Date to its time zone", async () => {
+    class Negated extends Type<string, number> {
+      convertToDatabaseValue = (value) => -value;
+      convertToJSValue = (value) => String(-value);
+      getColumnType = () => 'integer';
+    }
+    @Entity()
+    class Stub {
+      @PrimaryKey() n: number;
+      @Property({ type: Negated }) @GeneratedId('ticket') ticket: string;
+      @Property() time: Date;
+      @Property() @GeneratedId('daily', { date: (stub) => stub.time }) byTime: string;
+      @Property() @GeneratedId('daily', { date: () => new Date(0) }) byOther: string;
+    }
+    const em = fillGeneratedIds(await open([Stub]), ids).em.fork();
+    await em.insert(Stub, { time: new Date('2027-05-01T00:00Z') });
+    expect(await em.execute('SELECT ticket, by_time, by_other FROM stub')).toEqual([
+      { ticket: -1, by_time: '20270501-1', by_other: '19700101-1' },
+    ]);
+  });
+
+  describe('with drafts', () => {
+    let em, Buyer, Sheet, Slip, when, scope;
+    const numbers = async () => (await em.execute('SELECT number FROM sheet')).map(({ number }) => number);
+
+    function define() {
+      @decorators.Embeddable()
+      class Place {
+        @Property({ type: UpperCase }) city: string;
+      }
+      @Entity()
+      class Buyer {
+        @PrimaryKey() id: number;
+        @Property({ default: true }) isKnown: boolean;
+      }
+      @Entity()
+      class Sheet {
+        @PrimaryKey() id: number;
+        @Property({ nullable: true })
+        @GeneratedId('invoice', { scope: (row) => scope(row), when: (row) => when(row) })
+        number: string;
+        @Property({ nullable: true }) room: string;
+        @Property({ nullable: true, defaultRaw: "('a' || 'b')" }) made: string;
+        @Property({ nullable: true, generated: '(room) virtual' }) computed: string;
+        @Property({ nullable: true, formula: '1' }) derived: number;
+        @Property({ persist: false }) isAsked: boolean;
+        @decorators.Embedded(() => Place, { nullable: true }) place: any;
+        @ManyToOne(() => Buyer, { nullable: true }) buyer: any;
+        @ManyToMany(() => Buyer) readers: any = new Collection(this);
+        get isFinal() {
+          return this.room === null;
+        }
+      }
+      @Entity()
+      class Slip {
+        @PrimaryKey() id: number;
+        @Property({ fieldName: 'ticket_no' }) @GeneratedId('ticket') ticket: string;
+        @Property({ nullable: true })
+        @GeneratedId('invoice', { scope: () => 'a', when: (slip) => slip.isSent || slip.place?.city === 'X' })
+        number: string;
+        @Property({ default: false }) isSent: boolean;
+        @decorators.Embedded(() => Place, { nullable: true }) place: any;
+      }
+      return { Place, Buyer, Sheet, Slip };
+    }
+
+    beforeEach(async () => {
+      const entities = define();
+      ({ Buyer, Sheet, Slip } = entities);
+      [when, scope] = [() => false, () => 'a'];
+      const orm = await open(Object.values(entities));
+      // MikroORM 6 has no clone.
+      if (isSix) orm.em.getDriver().nativeClone = async () => {};
+      em = fillGeneratedIds(orm, ids).em.fork();
+      await em.insert(Buyer, { id: 1 });
+    });
+
+    it('refuses a when that reads what only the database knows, or what is not loaded', async () => {
+      for (const name of ['made', 'computed', 'derived', 'id', 'room', 'unheardOf']) {
+        when = (row) => row[name] === null;
+        await expect(em.insert(Sheet, { room: raw("'7'") })).rejects.toThrow(`reads ${name}, which is not`);
+      }
+      when = () => false;
+      const id = await em.insert(Sheet, { buyer: 1 });
+      for (const [read, name] of [
+        [(row) => row.buyer.isKnown, 'buyer.isKnown'],
+        [(row) => row.readers.length > 0, 'readers'],
+      ] as const) {
+        when = read;
+        const fork = em.fork();
+        (await fork.findOne(Sheet, id)).room = '7';
+        await expect(fork.flush()).rejects.toThrow(`reads ${name}, which is not`);
+      }
+    });
+
+    it('shows when loaded relations, getters and unstored properties, and scope an embedded type', async () => {
+      const id = await em.insert(Sheet, { buyer: 1, room: '7', place: { city: 'ber' } });
+      when = (row) => row.buyer.isKnown && row.readers.length === 0 && row.isAsked && row.isFinal;
+      scope = (row) => row.place.city;
+      const sheet = await em.findOne(Sheet, id, { populate: ['buyer', 'readers'] });
+      Object.assign(sheet, { room: undefined, isAsked: true }).place.city = 'muc';
+      await em.flush();
+      when = (row) => row.isFinal;
+      await em.persist(em.create(Sheet, { place: { city: 'ber' } })).flush();
+      expect(await numbers()).toEqual(['INV-MUC-001', 'INV-BER-001']);
+    });
+
+    it('refuses a new number on an entity that was loaded with one', async () => {
+      const slip = await em.findOne(Slip, await em.insert(Slip, { isSent: true }));
+      slip.number = 'other';
+      await expect(em.flush()).rejects.toThrow(/never changes/);
+    });
+
+    it("reads the query builder's names of columns, embedded parts and merged fields", async () => {
+      const insert = () => em.qb(Slip).insert({ id: 1, ticket_no: 'mine' });
+      for (const write of [
+        () => em.qb(Slip).update({ is_sent: true }),
+        () => em.qb(Slip).update({ place_city: 'X' }),
+        () => insert().onConflict('id').merge(['isSent']),
+        () => insert().onConflict('id').merge({ isSent: true }),
+      ])
+        expect(write).toThrow(/could make a draft final/);
+      expect(() => em.qb(Slip).insert({ ticket: null })).toThrow(/Slip.ticket: the query builder/);
+      await insert().execute();
+      expect(await em.find(Slip, {})).toMatchObject([{ ticket: 'mine' }]);
+    });
+
+    it('refuses a clone that would repeat an ID, or be final without one', async () => {
+      const id = await em.insert(Slip, { isSent: true });
+      const clone = (type, overrides?) =>
+        isSix ? em.getDriver().nativeClone(type.name, { id }, overrides) : em.clone(type, { id }, overrides);
+      await expect(clone(Slip)).rejects.toThrow(/Slip.ticket: a clone/);
+      await expect(clone(Slip, { ticket: '', number: null })).rejects.toThrow(/Slip.ticket: a clone/);
+      await expect(clone(Slip, { ticket: 'new' })).rejects.toThrow(/Slip.number: a clone/);
+      await expect(clone(Slip, { ticket: 'new', number: null, isSent: true })).rejects.toThrow(/Slip.number/);
+      await clone(Slip, { ticket: 'new', number: null, isSent: false });
+      await clone(Buyer);
+    });
   });
 });

@@ -151,6 +151,7 @@ describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
 
   it('refuses to insert an entity until it has its IDs', async () => {
     const order = entityOf({ sku: 'a', id: '7' });
+    await flush(em, new Label());
     await expect(em.insert(order)).rejects.toMatchObject(failure('INVALID_ARGUMENT', /ids.assign/));
     await em.insert(await ids.assign(order));
     expect(await stored()).toEqual([keysOf(order)]);

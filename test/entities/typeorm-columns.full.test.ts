@@ -123,6 +123,21 @@ it.each([{ type: 'int' }, { length: 12 }])('does not let MariaDB cut an ID down 
   await expect(insert.execute()).rejects.toThrow(/too large for its/);
 });
 
+it('lets MariaDB store the largest values that fit, and SQL', async () => {
+  @Entity()
+  class Narrow {
+    @PrimaryColumn('tinyint', { unsigned: true }) @GeneratedId('ticket') id: number;
+    @Column('tinyint') @GeneratedId('ticket') signed: number;
+    @Column({ length: 2, charset: 'utf8mb4' }) @GeneratedId('ticket') text: string;
+  }
+  db = await connect(ids, { type: 'mariadb', url: urlOf('mariadb'), entities: [Narrow] });
+  const largest = { id: 255, signed: 127, text: '😀😀' };
+  await db.manager.insert(Narrow, [{ ...largest }, { id: 1, signed: 1, text: () => "LOWER('AB')" }]);
+  expect(await db.manager.find(Narrow)).toEqual([{ id: 1, signed: 1, text: 'ab' }, largest]);
+  for (const more of [{ id: 256 }, { signed: 128 }])
+    await expect(db.manager.insert(Narrow, { ...largest, ...more })).rejects.toThrow(/too large for its/);
+});
+
 it("fills MongoDB's save and insert", async () => {
   @Entity()
   class Note {

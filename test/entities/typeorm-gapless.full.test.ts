@@ -115,6 +115,12 @@ describe.each(['postgres', 'mariadb'])('gapless numbers on %s', (type) => {
     });
   });
 
+  it('runs one builder twice, each time in a transaction of its own', async () => {
+    const builder = insert(db.manager);
+    for (let round = 0; round < 2; round++) await builder.values({ branch }).execute();
+    expect(await numbers()).toEqual(upTo(2));
+  });
+
   it('numbers writes that run at once in one transaction', async () => {
     await db.transaction((manager) => Promise.all(times(3, () => manager.insert(Bill, { branch }))));
     expect(await numbers()).toEqual(upTo(3));
@@ -174,7 +180,7 @@ describe.each(['postgres', 'mariadb'])('gapless numbers on %s', (type) => {
   it('runs the listeners of a save in chunks once, and counts in the scope that they set', async () => {
     const seen: unknown[] = [];
     const beforeInsert = async ({ entity, queryRunner }) => {
-      await Promise.resolve(seen.push(entity.sku));
+      await setTimeout(1, seen.push(entity.sku));
       entity.branch = queryRunner.data.branch;
     };
     db.subscribers.push({ beforeInsert });

@@ -1,6 +1,6 @@
 import { jest } from '@jest/globals';
 import { GeneratedId } from 'nestjs-idgen';
-import { fillGeneratedIds } from 'nestjs-idgen/typeorm';
+import { fillGeneratedIds, idTransformer } from 'nestjs-idgen/typeorm';
 import * as orm from 'typeorm';
 import * as transactional from 'typeorm-transactional';
 import { boot, failure, ID, idGenModule } from './support.js';
@@ -88,9 +88,18 @@ it('stores no NULL when rows are no longer announced', async () => {
   await expect(inserted).rejects.toMatchObject(broken(/Item.ticket is still empty/));
 });
 
+it('fails when an insert makes its statement in another way, or an operator keeps its value elsewhere', async () => {
+  const db = await connect(ids, options);
+  const moved = Object.assign(Object.create(orm.In(['a'])), { values: ['a'] });
+  await expect(db.manager.findBy(Item, { id: moved })).rejects.toMatchObject(broken(/other find operators/));
+  const statement = ["INSERT INTO item VALUES ('mine', 'a', NULL)", []] as [string, unknown[]];
+  jest.spyOn(InsertQueryBuilder.prototype, 'getQueryAndParameters').mockReturnValue(statement);
+  await expect(db.manager.insert(Item, { sku: 'a' })).rejects.toMatchObject(broken(/in another way/));
+});
+
 it('leaves alone a DataSource that was not given to it', async () => {
   const db = await new DataSource(options).initialize();
-  await db.manager.insert(Item, { id: 'mine', sku: 'a' });
+  await db.manager.save(Item, { id: 'mine', sku: 'a' });
   expect(await db.manager.find(Item)).toEqual([{ id: 'mine', sku: 'a', ticket: null }]);
 });
 
@@ -166,11 +175,147 @@ it('numbers a row by the day that its date column stores, in any zone', async ()
   class Receipt {
     @PrimaryColumn() @GeneratedId('daily', { date: (receipt) => receipt.day }) id: string;
     @Column('date') day: Date;
+    @Column() @GeneratedId('daily', { date: (receipt) => receipt.time }) byTime: string;
+    @Column() time: Date;
+    @Column() @GeneratedId('daily', { date: () => new Date('2027-06-01T00:00Z') }) byOther: string;
   }
   const daily = { strategy: 'serial', pattern: '{yyyyMMdd}-{seq}', timeZone: 'Etc/GMT+12' };
+  const time = new Date('2027-05-01T00:00Z');
   const dated = await memoryIds({ daily });
   const db = await connect(dated, { ...options, entities: [Receipt] });
-  await db.manager.save(Receipt, { day: new Date(2027, 3, 1) });
+  await db.manager.save(Receipt, { day: new Date(2027, 3, 1), time });
   await dated.close();
-  expect(await db.manager.find(Receipt)).toEqual([{ id: '20270401-1', day: '2027-04-01' }]);
+  expect(await db.manager.find(Receipt)).toEqual([
+    { id: '20270401-1', day: '2027-04-01', byTime: '20270430-1', time, byOther: '20270531-1' },
+  ]);
+});
+
+describe('columns', () => {
+  const generators = {
+    plain: { strategy: 'counter' },
+    shown: { strategy: 'counter', prefix: 's_' },
+    digits: { strategy: 'serial', pattern: '9{seq:3}', timeZone: 'UTC' },
+  };
+  let own;
+  beforeEach(async () => (own = await memoryIds(generators)));
+  afterEach(() => own.close());
+
+  function rowWith(...decorators: PropertyDecorator[]) {
+    @Entity('row')
+    class Row {
+      @orm.PrimaryGeneratedColumn() n: number;
+    }
+    for (const decorate of decorators) decorate(Row.prototype, 'value');
+    return { ...options, entities: [Row] };
+  }
+  const hundredfold = { to: (value) => Number(value) * 100, from: (value) => value / 100 };
+
+  it.each<[string, PropertyDecorator[], unknown, unknown]>([
+    ['a pattern of digits', [Column('int'), GeneratedId('digits')], '9001', 9001],
+    ['a number in a double', [Column('double'), GeneratedId('plain', { as: 'number' })], 1, 1],
+    ['a number of a tag with a prefix', [Column('int'), GeneratedId('shown', { as: 'number' })], 1, 1],
+    ['a text with a prefix', [Column('int'), GeneratedId('shown')], 's_1', 1],
+    ["the app's own form", [Column('int', { transformer: hundredfold }), GeneratedId('plain')], 1, 100],
+  ])('store %s', async (_, decorators, shown, stored) => {
+    const db = await connect(own, rowWith(...decorators));
+    await db.manager.insert('row', {});
+    expect(await db.manager.findBy('row', { value: shown })).toEqual([{ n: 1, value: shown }]);
+    expect(await db.query('SELECT value FROM row')).toEqual([{ value: stored }]);
+  });
+
+  it.each<[RegExp, PropertyDecorator[]]>([
+    [/cannot hold its IDs/, [Column('double'), GeneratedId('plain')]],
+    [/cannot hold its IDs/, [Column('float'), GeneratedId('plain', { as: 'number' })]],
+    [/cannot hold its IDs/, [Column('uuid'), GeneratedId('digits')]],
+    [/leaves it out of inserts/, [Column('int', { insert: false }), GeneratedId('plain')]],
+    [/the only transformer/, [Column('int', { transformer: [idTransformer('shown'), hundredfold] })]],
+  ])('are refused with %p, and their DataSource is closed', async (message, decorators) => {
+    const db = fillGeneratedIds(new DataSource(rowWith(...decorators)), own);
+    await expect(db.initialize()).rejects.toThrow(message);
+    expect(db.isInitialized).toBe(false);
+  });
+
+  it('convert with idTransformer once they have the service, though no entity has a mark', async () => {
+    const db = await new DataSource(
+      rowWith(Column('int', { transformer: idTransformer('shown') })),
+    ).initialize();
+    await expect(db.manager.insert('row', { value: 's_7' })).rejects.toMatchObject({ code: 'NOT_READY' });
+    await fillGeneratedIds(db, own).manager.insert('row', { value: 's_7' });
+    // Only an opaque ID hides its number.
+    expect(await db.manager.findBy('row', { value: '7' })).toEqual([{ n: 1, value: 's_7' }]);
+    for (const tag of ['', undefined]) expect(() => idTransformer(tag as any)).toThrow(/takes the tag/);
+  });
+});
+
+describe('writes', () => {
+  @Entity()
+  class Card {
+    @PrimaryColumn() @GeneratedId('plain') id: string;
+    @Column({ nullable: true, unique: true }) sku: string;
+    @Column({ default: 'a' }) desk: string;
+    @Column() @GeneratedId('plain', { scope: (card) => card.desk }) place: string;
+  }
+  @Entity()
+  class Bill {
+    @orm.PrimaryGeneratedColumn() n: number;
+    @Column() @GeneratedId('bill') number: string;
+    @Column({ nullable: true, unique: true }) sku: string;
+    @orm.ManyToOne(() => Bill) earlier: any;
+    @orm.ManyToOne(() => Bill, { cascade: ['update'] }) later: any;
+  }
+  let own, db: orm.DataSource;
+  beforeEach(async () => {
+    own = await memoryIds({ plain: { strategy: 'counter' }, bill: { strategy: 'counter', gapless: true } });
+    db = await connect(own, { ...options, entities: [Card, Bill] });
+  });
+  afterEach(() => Promise.all([db.destroy(), own.close()]));
+  const insert = (entity) => db.createQueryBuilder().insert().into<any>(entity);
+
+  it('take an empty list', async () => {
+    expect((await insert(Card).values([]).execute()).identifiers).toEqual([]);
+  });
+
+  it('keep a given ID on a row that is skipped', async () => {
+    const rows: any[] = [{ sku: 'a' }, { sku: 'a', id: 'mine' }];
+    await insert(Card).values(rows).orIgnore().execute();
+    expect(rows).toMatchObject([{ id: '1' }, { id: 'mine', place: undefined }]);
+  });
+
+  it.each([null, undefined, () => "'a'"])(
+    'find an upserted row by its key where its sku is %p',
+    async (sku) => {
+      const row: any = { sku, desk: 'b' };
+      await insert(Card).values(row).orUpdate(['desk'], ['sku']).execute();
+      expect(row).toMatchObject({ id: '1', place: '1' });
+    },
+  );
+
+  it('forget the columns that an earlier insert of the object listed', async () => {
+    const row: any = { desk: 'b' };
+    await insert(Card).into(Card, ['sku']).values(row).execute();
+    await db.manager.insert(Card, Object.assign(row, { id: null, place: null, desk: 'b' }));
+    expect(await db.manager.find(Card)).toMatchObject(['a', 'b'].map((desk) => ({ desk, place: '1' })));
+  });
+
+  it('commit no gap that a nested transaction has passed on, or once the subscribers were emptied', async () => {
+    await db.manager.insert(Bill, { sku: 'a' });
+    const swallow = (manager: orm.EntityManager) => manager.insert(Bill, { sku: 'a' }).catch(() => {});
+    let hasEnded = false;
+    const nested = db.transaction((outer) => outer.transaction(swallow).then(() => (hasEnded = true)));
+    await expect(nested).rejects.toThrow(/would leave a gap/);
+    expect(hasEnded).toBe(true);
+    db.subscribers.length = 0;
+    await expect(db.transaction(swallow)).rejects.toThrow(/would leave a gap/);
+  });
+
+  it('number only the rows that a save in chunks inserts, and again after it failed', async () => {
+    const { n } = await db.manager.save(Bill, { sku: 'a' });
+    const rows: any[] = [{ sku: 'a' }, { earlier: { n }, later: {} }];
+    const save = (more = {}) => db.manager.save(Bill, rows, { chunk: 1, ...more });
+    await expect(save({ transaction: false })).rejects.toThrow(/has no transaction/);
+    await expect(save()).rejects.toThrow(/UNIQUE/);
+    await db.manager.save(Bill, Object.assign(rows[0], { sku: 'b' }));
+    // The memory store gives no number back.
+    expect(rows[0].number).toBe('4');
+  });
 });

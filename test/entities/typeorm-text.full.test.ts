@@ -102,6 +102,7 @@ describe.each(['postgres', 'mariadb', 'mysql'])('with the %s driver', (type) => 
     for (const id of operators) {
       const before = JSON.stringify(id);
       expect(idsOf(await carts.findBy({ id }))).toEqual([a.id]);
+      expect(idsOf(await carts.findBy([Object.assign(new Cart(), { id })]))).toEqual([a.id]);
       expect(idsOf(await carts.createQueryBuilder().where({ id }).getMany())).toEqual([a.id]);
       expect(idsOf(await items.findBy({ cartId: id }))).toEqual(idsOf(a.items));
       expect(idsOf(await items.findBy({ cart: { id } }))).toEqual(idsOf(a.items));
@@ -182,6 +183,10 @@ describe.each(['postgres', 'mariadb', 'mysql'])('with the %s driver', (type) => 
     expect(idsOf(await relation('topics').loadMany())).toEqual(idsOf([a.topics[1], b.topics[0]]));
     expect(idsOf(await relation('items').loadMany())).toEqual(idsOf([a.items[1], b.items[0]]));
     expect((await relation('customer').loadOne()).id).toBe(b.customer.id);
+    const ended = await db.transaction(async (manager) =>
+      manager.createQueryBuilder().relation(Cart, 'items'),
+    );
+    expect(await ended.of(a.id).loadMany()).toHaveLength(2);
   });
 
   it('refuses text of another tag, and the bare number of an opaque ID', async () => {

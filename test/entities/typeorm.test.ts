@@ -65,10 +65,11 @@ it('reports stored IDs when an unchanged row is skipped', async () => {
 });
 
 it('runs an insert inside a CTE once its rows are assigned', async () => {
-  const row = await main.ids.assign({}, Label);
-  const insert = mainDb().createQueryBuilder().insert().into(Label).values(row).returning('id');
+  const row = await main.ids.assign({ sku: 'in a CTE' }, Order);
+  const insert = mainDb().createQueryBuilder().insert().into(Order, ['sku']).values(row).returning('id');
   const select = mainDb().createQueryBuilder().addCommonTableExpression(insert, 'made').select('id::text');
-  expect(await select.from('made', 'm').getRawMany()).toEqual([row]);
+  expect(await select.from('made', 'm').getRawMany()).toEqual([{ id: row.id }]);
+  expect(await mainDb().manager.findBy(Order, row)).toHaveLength(1);
 });
 
 describe('wiring', () => {
@@ -83,6 +84,14 @@ describe('wiring', () => {
       TypeOrmModule.forRoot(options),
       TypeOrmModule.forRootAsync({ name: 'other', useFactory: () => ({ ...options, name: 'other' }) }),
       providing({ provide: 'own', useFactory: () => new DataSource(options).initialize() }),
+      // It is no DataSource, though it answers like one.
+      providing({
+        provide: 'proxy',
+        useValue: new Proxy(
+          {},
+          { get: (_, key) => (key === '@instanceof' ? Symbol.for('DataSource') : undefined) },
+        ),
+      }),
     );
     for (const token of [DataSource, getDataSourceToken('other'), 'own']) {
       expect(await newLabel(app.get(token))).toEqual(ID);
@@ -151,6 +160,30 @@ describe('wiring', () => {
     expect(refused).toMatchObject(
       failure('INVALID_OPTIONS', /Setting.id: it was read before IdGenModule had its options/),
     );
+  });
+
+  it('fails a write that waits for a service which cannot be made, and a condition that cannot wait', async () => {
+    @Entity('label')
+    class Shown {
+      @PrimaryColumn('bigint') @GeneratedId('shown') id: string;
+    }
+    const db = await new DataSource({ ...options, entities: [Shown] }).initialize();
+    let early;
+    async function useFactory() {
+      await setTimeout(1);
+      const toSql = async () => db.createQueryBuilder(Shown, 's').where({ id: 's_1' }).getSql();
+      early = Promise.allSettled([toSql(), db.manager.insert(Shown, {})]);
+      throw new Error('no options');
+    }
+    const started = start(
+      providing({ provide: 'db', useValue: db }),
+      IdGenModule.forRootAsync({ useFactory } as any),
+    );
+    await expect(started).rejects.toThrow('no options');
+    expect(await early).toMatchObject([
+      { reason: { code: 'NOT_READY' } },
+      { reason: { message: 'no options' } },
+    ]);
   });
 
   it("fills from a test's stand-in for the service", async () => {
