@@ -14,6 +14,7 @@ beforeEach(async () => {
     secret: { encoding: 'opaque', keys: ['k'.repeat(32)] },
     public: { prefix: 'ord_', encoding: 'base62' },
     short: { encoding: 'base62' },
+    bill: { strategy: 'counter', gapless: true },
     daily: { strategy: 'serial', pattern: '{yyyyMMdd}-{seq}', timeZone: 'UTC' },
   };
   ({ app, ids } = await boot(idGenModule({ generators: { ...generators, ...more } })));
@@ -179,6 +180,26 @@ describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
     await em.insert(Paper, { kind: 'receipt' });
     const rows = await em.execute('SELECT ticket FROM paper ORDER BY id');
     expect(rows.map(({ ticket }) => ticket)).toEqual([null, '1', '2']);
+  });
+
+  it("gives an upsert that matches on NULL its own row's ID, or refuses it", async () => {
+    @Entity()
+    class Pass {
+      @PrimaryKey(key()) @GeneratedId('public') id: string;
+      @Property({ nullable: true, unique: true }) sku: string;
+      @Property() note: string;
+    }
+    const em = await forkOf(Pass);
+    await em.insert(Pass, { note: 'first' });
+    const conditional = database === 'PostgreSQL' ? [{ onConflictWhere: { note: 'x' } }] : [];
+    for (const more of [{}, { onConflictAction: 'ignore' }, ...conditional]) {
+      const note = Object.keys(more).join();
+      const options = { onConflictFields: ['sku'], onConflictMergeFields: ['note'], ...more };
+      const upserted = em.fork().upsertMany(Pass, [{ sku: null, note }], options);
+      if (isSix && (note || database === 'MariaDB'))
+        await expect(upserted).rejects.toThrow(/by an empty sku/);
+      else expect((await upserted)[0].id).toBe((await em.findOneOrFail(Pass, { note })).id);
+    }
   });
 
   it('refuses a uuid column that MikroORM would not convert', async () => {
@@ -362,6 +383,11 @@ describe('SQLite', () => {
     }
     const fill = async (...entities) => fillGeneratedIds(await open(entities), ids);
     await expect(fill(Letter, Stamp)).rejects.toThrow(/embeddable are not filled/);
+    @Entity()
+    class Keyed {
+      @PrimaryKey({ nullable: true }) @GeneratedId('ticket', { when: () => true }) ticket: string;
+    }
+    await expect(fill(Keyed)).rejects.toThrow(/nullable/);
     await expect(fill(Strict)).rejects.toThrow(/nullable/);
   });
 
@@ -417,6 +443,7 @@ describe('SQLite', () => {
     // The other table has a text column of the same name.
     const joined = 'SELECT login.user FROM login, log WHERE log.user = ?';
     expect(await em.execute(joined, [user])).toEqual([{ user: UUID }]);
+    expect(await orm.schema.getCreateSchemaSQL()).not.toMatch(/bigint/);
     expect(() => new IdColumnType('')).toThrow(/takes the tag/);
   });
 
@@ -441,8 +468,28 @@ describe('SQLite', () => {
     ]);
   });
 
+  it.each(['ticket', 'bill'])(
+    "numbers a row by its parent's auto-increment key, after the parent's %s",
+    async (tag) => {
+      @Entity()
+      class Head {
+        @PrimaryKey() id: number;
+        @Property() @GeneratedId(tag) number: string;
+        @GeneratedId(tag) unmapped: string;
+      }
+      @Entity()
+      class Part {
+        @ManyToOne(() => Head, { primary: true }) head: any;
+        @PrimaryKey() @GeneratedId('invoice', { scope: (part) => part.head.id ?? part.head }) number: string;
+      }
+      const em = fillGeneratedIds(await open([Head, Part]), ids).em.fork();
+      await em.persist(Object.assign(new Part(), { head: new Head() })).flush();
+      expect(await em.execute('SELECT * FROM part')).toEqual([{ head_id: 1, number: 'INV-1-001' }]);
+    },
+  );
+
   describe('with drafts', () => {
-    let em, Buyer, Sheet, Slip, when, scope;
+    let em, Buyer, Sheet, Slip, Form, when, scope;
     const numbers = async () => (await em.execute('SELECT number FROM sheet')).map(({ number }) => number);
 
     function define() {
@@ -481,14 +528,24 @@ describe('SQLite', () => {
         @GeneratedId('invoice', { scope: () => 'a', when: (slip) => slip.isSent || slip.place?.city === 'X' })
         number: string;
         @Property({ default: false }) isSent: boolean;
+        @Property({ nullable: true, unique: true }) code: string;
         @decorators.Embedded(() => Place, { nullable: true }) place: any;
       }
-      return { Place, Buyer, Sheet, Slip };
+      @Entity()
+      class Form {
+        @PrimaryKey() id: number;
+        @Property({ nullable: true }) @GeneratedId('ticket', { when: (form) => form.isReady }) number: string;
+        @Property() status: string;
+        @Property({ persist: false }) get isReady(): boolean {
+          return this.status === 'ready';
+        }
+      }
+      return { Place, Buyer, Sheet, Slip, Form };
     }
 
     beforeEach(async () => {
       const entities = define();
-      ({ Buyer, Sheet, Slip } = entities);
+      ({ Buyer, Sheet, Slip, Form } = entities);
       [when, scope] = [() => false, () => 'a'];
       const orm = await open(Object.values(entities));
       // MikroORM 6 has no clone.
@@ -527,6 +584,23 @@ describe('SQLite', () => {
       expect(await numbers()).toEqual(['INV-MUC-001', 'INV-BER-001']);
     });
 
+    it('numbers a draft that is updated early, to free a unique value for a new row', async () => {
+      const slip = await em.findOne(Slip, await em.insert(Slip, { code: 'a' }));
+      Object.assign(slip, { code: null, isSent: true });
+      await em.persist(em.create(Slip, { code: 'a', isSent: true })).flush();
+      expect(await em.execute('SELECT number FROM slip ORDER BY 1')).toEqual([
+        { number: 'INV-a-001' },
+        { number: 'INV-a-002' },
+      ]);
+    });
+
+    it('lets a flush with no transaction set other columns', async () => {
+      (await em.findOne(Slip, await em.insert(Slip, { code: 'a' }))).code = 'b';
+      em.config.set('implicitTransactions', false);
+      await em.flush();
+      expect(await em.execute('SELECT code, number FROM slip')).toEqual([{ code: 'b', number: null }]);
+    });
+
     it('refuses a new number on an entity that was loaded with one', async () => {
       const slip = await em.findOne(Slip, await em.insert(Slip, { isSent: true }));
       slip.number = 'other';
@@ -536,6 +610,7 @@ describe('SQLite', () => {
     it("reads the query builder's names of columns, embedded parts and merged fields", async () => {
       const insert = () => em.qb(Slip).insert({ id: 1, ticket_no: 'mine' });
       for (const write of [
+        () => em.qb(Form).update({ status: 'ready' }),
         () => em.qb(Slip).update({ is_sent: true }),
         () => em.qb(Slip).update({ place_city: 'X' }),
         () => insert().onConflict('id').merge(['isSent']),

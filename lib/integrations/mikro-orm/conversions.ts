@@ -9,7 +9,7 @@ import {
   Utils,
 } from '@mikro-orm/core';
 import { hookOnce } from '../../entities/internals.js';
-import { isSqlDriver, type Options, replace, type Rows } from './internals.js';
+import { isSix, isSqlDriver, type Options, replace, type Rows } from './internals.js';
 import { keysBehind } from './marks.js';
 import { CompositeType, TextType } from './types.js';
 
@@ -22,8 +22,7 @@ type Kind = 'text' | 'key' | 'condition';
 export function hookConversions(orm: MikroORM): void {
   hookFinds(orm);
   if (!isSqlDriver(orm.em.getDriver())) return;
-  const isSix = Utils.getORMVersion().startsWith('6.');
-  hookPivotTables(orm, isSix);
+  hookPivotTables(orm);
   // MikroORM 7 converts the condition of a cursor itself, and takes bigints in the keys of its cache.
   if (!isSix) return;
   hookOnce(EntityManager.prototype, hookCacheKeys);
@@ -58,7 +57,7 @@ function hookFinds(orm: MikroORM): void {
   });
 }
 
-function hookPivotTables(orm: MikroORM, isSix: boolean): void {
+function hookPivotTables(orm: MikroORM): void {
   const driver = orm.em.getDriver();
   // It writes their rows, when `insert` or `nativeUpdate` is given a list of keys.
   type Pivot = [

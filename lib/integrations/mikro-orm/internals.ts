@@ -13,9 +13,12 @@ import {
   type QueryResult,
   RawQueryFragment,
   type UnitOfWork,
+  Utils,
 } from '@mikro-orm/core';
 import { baseOf, hookOnce, internalsOf } from '../../entities/internals.js';
 import { UnstoredNumbers } from '../../entities/unstored.js';
+
+export const isSix = Utils.getORMVersion().startsWith('6.');
 
 const CHECKS = Symbol.for('nestjs-idgen:builder-checks');
 
@@ -31,6 +34,7 @@ export interface Options {
   onConflictAction?: 'merge' | 'ignore';
   onConflictFields?: string[];
   onConflictMergeFields?: string[];
+  onConflictWhere?: object;
 }
 
 export type Insert = [entity: string, rows: Rows, options?: Options, ...rest: unknown[]];

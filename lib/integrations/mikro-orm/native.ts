@@ -19,6 +19,7 @@ import {
   type BuilderChecks,
   type Insert,
   isInTable,
+  isSix,
   isSqlDriver,
   type Options,
   type Rows,
@@ -65,13 +66,24 @@ export class NativeWrites {
   async update(update: Write<Update>, args: Update): Promise<QueryResult> {
     const [entity, where, rows, options, ...rest] = args;
     const meta = this.markedMeta(entity);
-    if (!options?.upsert || !meta) {
-      const stored = withStoredRelations(rows, this.orm.getMetadata().find(entity));
-      if (cleared.has(rows)) cleared.add(stored);
-      return update(entity, where, stored, options, ...rest);
-    }
-    await this.checkTable(meta, options);
+    if (meta && options?.upsert)
+      return this.upsert(meta, where, rows, options, (data, how) =>
+        update(entity, where, data, how, ...rest),
+      );
+    const stored = withStoredRelations(rows, this.orm.getMetadata().find(entity));
+    if (cleared.has(rows)) cleared.add(stored);
+    return update(entity, where, stored, options, ...rest);
+  }
 
+  /** A stored row keeps its IDs, and the result has them. */
+  private async upsert(
+    meta: EntityMetadata,
+    where: unknown,
+    rows: Rows,
+    options: Options,
+    send: (rows: Rows, options: Options) => Promise<QueryResult>,
+  ): Promise<QueryResult> {
+    await this.checkTable(meta, options);
     const marked = marksOf(meta).map(({ property }) => property);
     const matched = matchedFields(meta, where, options);
     for (const { field } of this.emptyIn(meta, rows)) {
@@ -97,14 +109,17 @@ export class NativeWrites {
     const onConflictMergeFields = (merged.some(isFree) ? merged : matched).filter(isFree);
     // An empty list would merge every field.
     const onConflictAction = onConflictMergeFields.length > 0 ? options.onConflictAction : 'ignore';
+    const returnsEveryRow =
+      this.orm.em.getPlatform().usesReturningStatement() &&
+      onConflictAction !== 'ignore' &&
+      !options.onConflictWhere;
+    if (isSix && !returnsEveryRow) refuseNullMatch(meta, rows, matched);
     const filled = await this.filled(meta, rows, options);
-    const result = await update(
-      entity,
-      where,
-      withStoredRelations(filled, meta),
-      { ...options, onConflictMergeFields, onConflictAction },
-      ...rest,
-    );
+    const result = await send(withStoredRelations(filled, meta), {
+      ...options,
+      onConflictMergeFields,
+      onConflictAction,
+    });
     if (result.rows?.length === listOf(rows).length) return result;
 
     // MikroORM would not load the IDs of entities in `upsertMany`, nor those that it was told to merge.
@@ -222,6 +237,17 @@ function matchedFields(meta: EntityMetadata, where: unknown, { onConflictFields 
   const [first] = [where].flat();
   const keys = Utils.isPlainObject(first) ? Object.keys(first) : [];
   return keys.length > 0 ? keys.flatMap((key) => Utils.splitPrimaryKeys(key)) : meta.primaryKeys;
+}
+
+/** MikroORM 6 looks the rows up by the matched fields. For one that is NULL, it would take another row and its IDs. */
+function refuseNullMatch(meta: EntityMetadata, rows: Rows, matched: string[]): void {
+  for (const { name, embedded } of meta.props.filter(({ name }) => matched.includes(name))) {
+    if (embedded || listOf(rows).every((row) => row[name] !== null && row[name] !== undefined)) continue;
+    throw new IdGenError(
+      'INVALID_ARGUMENT',
+      `An upsert of ${meta.className} cannot find its row by an empty ${name}, so its IDs would be unknown. Insert that row.`,
+    );
+  }
 }
 
 /** The stored row for each row that an upsert was given, as `RETURNING` would give it. */
