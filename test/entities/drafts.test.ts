@@ -1,5 +1,6 @@
 import { GeneratedId } from 'nestjs-idgen';
 import * as orm from 'typeorm';
+import { isStoredForm } from '../../lib/entities/columns.js';
 import { decidingOf, isFinal } from '../../lib/entities/drafts.js';
 import { UnstoredNumbers } from '../../lib/entities/unstored.js';
 import { connect, memoryIds } from './typeorm-databases.js';
@@ -110,6 +111,27 @@ it("does not take another tag's stored number for one that was drawn", () => {
   expect(() => unstored.checkCommit()).toThrow(/would leave a gap/);
 });
 
+it('lets a savepoint store a number that its transaction drew', () => {
+  const [outer, field]: any[] = [new UnstoredNumbers(), { tag: 'bill', property: 'number' }];
+  outer.drawn(field, '1');
+  const inner = new UnstoredNumbers(outer);
+  inner.stored([{ object: { number: '1' }, field }]);
+  inner.committed();
+  expect(() => outer.checkCommit()).not.toThrow();
+});
+
+it.each([
+  [{ encoding: 'base62' }, 11, false],
+  [{ encoding: 'base62' }, 13, true],
+  [{ encoding: 'base32' }, 11, true],
+  [{ encoding: 'base32', prefix: 'a_' }, 13, true],
+  [{ encoding: 'base62', strategy: 'segment' }, 11, true],
+])('tells a stored number from a text of digits, for %j and %i digits', async (tag, digits, isStored) => {
+  const own = await memoryIds({ tag });
+  expect(isStoredForm(own, { tag: 'tag' } as any, '1'.repeat(digits))).toBe(isStored);
+  await own.close();
+});
+
 describe('TypeORM', () => {
   const sqlite = { type: 'sqljs' };
   const options = { scope: () => 'a', when: (bill) => bill.state.isSent && bill.buyer.isKnown === true };
@@ -149,17 +171,39 @@ describe('TypeORM', () => {
     await db.destroy();
   });
 
-  it.each([{}, { nullable: true, update: false }])('refuses a column with %j', async (column) => {
-    @Entity()
-    class Strict {
-      @PrimaryGeneratedColumn() id: number;
-      @Column(column) @GeneratedId('invoice', options) number: string;
+  it.each([{}, { nullable: true, update: false }, { nullable: true, primary: true }])(
+    'refuses a column with %j',
+    async (column) => {
+      @Entity()
+      class Strict {
+        @PrimaryGeneratedColumn() id: number;
+        @Column(column) @GeneratedId('invoice', options) number: string;
+      }
+      await expect(connect(ids, { ...sqlite, entities: [Strict] })).rejects.toThrow(/nullable/);
+    },
+  );
+
+  it('finalises a draft of an EntitySchema, beside a schema that has no class', async () => {
+    class Note {
+      @GeneratedId('ticket', { when: (note) => note.isFinal }) number: string;
     }
-    await expect(connect(ids, { ...sqlite, entities: [Strict] })).rejects.toThrow(/nullable/);
+    const columns: any = {
+      id: { type: Number, primary: true },
+      isFinal: { type: Boolean },
+      number: { type: String, nullable: true },
+    };
+    const notes = new orm.EntitySchema<any>({ name: 'Note', target: Note, columns });
+    const db = await connect(ids, {
+      ...sqlite,
+      entities: [notes, new orm.EntitySchema({ name: 'plain', columns })],
+    });
+    await db.manager.save(notes, { id: 1, isFinal: false });
+    expect(await db.manager.save(notes, { id: 1, isFinal: true })).toMatchObject({ number: '1' });
+    await db.destroy();
   });
 
   describe('with columns of every kind', () => {
-    const trimmed = { to: (text) => text?.trim(), from: (text) => text && `${text}` };
+    const trimmed = { to: (text) => text?.trim(), from: (text) => (text === null ? null : text.trim()) };
     let db: orm.DataSource, sheets: orm.Repository<any>, when, scope;
 
     @Entity()
@@ -221,12 +265,13 @@ describe('TypeORM', () => {
       ]);
     });
 
-    it.each(['made', 'computed', 'buyerId', 'created', 'buyer', 'printed'])(
+    it.each(['id', 'made', 'computed', 'buyerId', 'created', 'buyer', 'printed'])(
       'refuses a when that reads %s, which an insert leaves out',
       async (name) => {
         when = (row) => row[name] === null;
         const insert = db.createQueryBuilder().insert().into(Sheet).values({});
         await sheets.save({
+          id: 7,
           made: 'x',
           computed: 'x',
           buyer: null,
@@ -330,6 +375,31 @@ describe('TypeORM', () => {
           }),
       ])
         await expect(write()).rejects.toThrow(/could make a draft final/);
+    });
+
+    it("refuses a listener's own update of the row that is being saved", async () => {
+      for (const [keys, listeners] of [
+        [[first], true],
+        [[first, second], false],
+      ] as const) {
+        const beforeUpdate = ({ manager, databaseEntity }) =>
+          databaseEntity &&
+          manager
+            .createQueryBuilder()
+            .update(Letter)
+            .set({ stamp: { isSent: true } })
+            .whereEntity(keys.map((sent) => ({ sent })))
+            .callListeners(listeners)
+            .execute();
+        db.subscribers.push({ beforeUpdate });
+        const saved = letters.save({ sent: first, note: 'x' }).finally(() => db.subscribers.pop());
+        await expect(saved).rejects.toThrow(/could make a draft final/);
+      }
+    });
+
+    it('lets a save with no transaction set other columns', async () => {
+      await letters.save({ sent: first, note: 'x' }, { transaction: false });
+      expect(await letters.findBy({ note: 'x' })).toMatchObject([{ stamp: { number: null } }]);
     });
 
     it("takes the number off an insert's object when it fails", async () => {

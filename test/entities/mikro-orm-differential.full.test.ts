@@ -259,6 +259,7 @@ const operations: Record<string, Operation<Db>> = {
   'the result cache': async ({ em, c, Cart }) => {
     const read = async () => [
       await em.fork().find(Cart, { id: c(1) }, { populate, cache: 1000 }),
+      await em.fork().find(Cart, { id: c(2) }, { populate, cache: 1000 }),
       await em.fork().count(Cart, { id: c(2) }, { cache: 1000 }),
       await em
         .fork()

@@ -165,7 +165,7 @@ describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
   });
 
   it('refuses an upsert whose conflict target is raw SQL', async () => {
-    const upsert = em.upsert(Order, { sku: 'a' }, { onConflictFields: raw('(sku)') });
+    const upsert = em.upsert(Order, { id: '7', sku: 'a' }, { onConflictFields: raw('(sku)') });
     await expect(upsert).rejects.toMatchObject(failure('INVALID_ARGUMENT', /cannot find its row/));
   });
 

@@ -65,6 +65,11 @@ describe.each([
     ];
     for (const read of reads) await expect(read()).rejects.toMatchObject({ code: 'UNSAFE_NUMBER' });
     expect(await select().select('p.mass', 'mass').getRawMany()).toEqual([{ mass: 1e30 }]);
+    expect(await select().select('p.mass', 'id').getRawMany()).toEqual([{ id: 1e30 }]);
+    await db.query('CREATE TABLE weight AS SELECT mass AS id FROM parent');
+    expect(await db.createQueryBuilder().select('id').from('weight', 'w').getRawMany()).toEqual([
+      { id: 1e30 },
+    ]);
   });
 });
 
@@ -99,6 +104,12 @@ describe('a base62 key', () => {
     expect((await db.manager.insert('keyed', {})).identifiers).toEqual([
       { id: expect.stringMatching(/^\w{11}$/) },
     ]);
+  });
+
+  it('is refused at the first write, if its table was made after the boot', async () => {
+    db = await connect(ids, { ...mariadb({}), synchronize: false });
+    await db.synchronize();
+    await expect(db.manager.insert('keyed', {})).rejects.toMatchObject(refused);
   });
 
   it('is refused under NOCASE on SQLite', async () => {
@@ -142,7 +153,7 @@ it("fills MongoDB's save and insert", async () => {
   @Entity()
   class Note {
     @orm.ObjectIdColumn() _id: any;
-    @Column() @GeneratedId() reference: string;
+    @Column({ nullable: true }) @GeneratedId() reference: string;
   }
   const mongo = await startMongo();
   try {
@@ -152,6 +163,10 @@ it("fills MongoDB's save and insert", async () => {
     await db.manager.insert(Note, [{}]);
     expect((await db.manager.find(Note)).map(({ reference }) => reference)).toEqual([ID, ID, ID]);
     await db.destroy();
+    GeneratedId(undefined, { when: () => true })(Note.prototype, 'reference');
+    await expect(connect(ids, { type: 'mongodb', url: mongo.url, entities: [Note] })).rejects.toThrow(
+      /a SQL column/,
+    );
   } finally {
     await mongo.stop();
   }

@@ -22,6 +22,7 @@ class User {
 class Profile {
   @PrimaryColumn('bigint') userId: string;
   @orm.OneToOne(() => User, (user) => user.profile, { onDelete: 'CASCADE' }) @orm.JoinColumn() user: any;
+  @orm.RelationId('user') ownerId: string;
   @Column() motto: string;
 }
 
@@ -395,6 +396,25 @@ const operations: Record<string, Operation<Db>> = {
       .where('cartId = :c', { c: c(2) })
       .execute();
   },
+  'a condition that names a column by its table': ({ db, i }) =>
+    db
+      .createQueryBuilder()
+      .delete()
+      .from(Item)
+      .where('item.id = :i', { i: i(1) })
+      .execute()
+      .then(none),
+  'a parameter in the values of an insert': {
+    run: ({ c, items }) =>
+      items
+        .createQueryBuilder()
+        .insert()
+        .values({ cartId: () => ':c' })
+        .setParameter('c', c(1))
+        .execute(),
+    refused: UNPLACED,
+  },
+  'save with an empty key': ({ carts }) => carts.save({ id: '', sku: 'n' }),
   'the relation builder': async ({ c, i, t, u, relation }) => {
     await relation('topics')
       .of(c(4))

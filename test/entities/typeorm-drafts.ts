@@ -145,15 +145,18 @@ export function describeDrafts(type: string, urlOf: (type: string) => string) {
     });
 
     it('locks drafts in the order of their keys, and no row that has its numbers', async () => {
-      const rows = [await add(), await add(), await add({ status: 'final', offer: 'yes' })];
+      const rows = [await add(), await add(), await add(), await add({ status: 'final', offer: 'yes' })];
       const locks: [string, unknown[]][] = [];
       const beforeQuery = ({ query, parameters }) =>
         void (/FOR .*UPDATE/.test(query) && locks.push([query, parameters]));
       db.subscribers.push({ beforeQuery });
-      await drafts.save(rows.toReversed()).finally(() => db.subscribers.pop());
+      await drafts.save([1, 3, 2, 0].map((at) => rows[at])).finally(() => db.subscribers.pop());
       // PostgreSQL's weaker lock lets others insert rows that refer to a draft.
       const lock = type === 'postgres' ? /ORDER BY \S+ ASC FOR NO KEY UPDATE/ : /ORDER BY \S+ ASC FOR UPDATE/;
-      const keys = [rows[0].id, rows[1].id].sort((a, b) => (`${a}"` < `${b}"` ? -1 : 1));
+      const keys = rows
+        .slice(0, 3)
+        .map(({ id }) => id)
+        .sort((a, b) => (`${a}"` < `${b}"` ? -1 : 1));
       expect(locks).toEqual([[expect.stringMatching(lock), expect.anything()]]);
       expect(locks[0].join(' ').match(/(?<![$\w])\d+/g)).toEqual(keys.map(String));
     });

@@ -290,6 +290,24 @@ describe('writes', () => {
     },
   );
 
+  it('take SQL for a key, also where the row may be skipped', async () => {
+    await insert(Card)
+      .values({ id: () => "'made'", place: () => "'here'" })
+      .updateEntity(false)
+      .orIgnore()
+      .execute();
+    expect(await db.manager.find(Card)).toMatchObject([{ id: 'made', place: 'here' }]);
+  });
+
+  it("keep stored IDs in CockroachDB's UPSERT, which names no columns", async () => {
+    await db.manager.insert(Card, {});
+    await insert(Card)
+      .values({ id: '1', desk: 'b' })
+      .orUpdate([], undefined, { upsertType: 'primary-key' })
+      .execute();
+    expect(await db.query('SELECT id, desk, place FROM card')).toEqual([{ id: '1', desk: 'b', place: '1' }]);
+  });
+
   it('forget the columns that an earlier insert of the object listed', async () => {
     const row: any = { desk: 'b' };
     await insert(Card).into(Card, ['sku']).values(row).execute();

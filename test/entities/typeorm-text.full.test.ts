@@ -98,6 +98,7 @@ describe.each(['postgres', 'mariadb', 'mysql'])('with the %s driver', (type) => 
       orm.Or(Equal(a.id), orm.IsNull()),
     );
     operators.push(orm.Raw((column) => `${column} = :id`, { id: a.id }));
+    operators.push(orm.Raw(ids.decode(a.id, 'cart')));
     if (type === 'postgres') operators.push(orm.Any([a.id]));
     for (const id of operators) {
       const before = JSON.stringify(id);

@@ -10,7 +10,7 @@ import { DataSource, Entity, ManyToOne, PrimaryColumn, PrimaryGeneratedColumn } 
 import { PGliteDriver } from 'typeorm-pglite';
 import { startRedis } from '../../scripts/servers/index.js';
 import { boot, failure, ID, idGenModule, times } from './support.js';
-import { entities, Label, Order } from './typeorm-entities.js';
+import { entities, Label, Order, Plain } from './typeorm-entities.js';
 import { writePaths } from './typeorm-paths.js';
 
 // All DataSources here share one embedded database, which closes with the first pool that ends.
@@ -167,10 +167,15 @@ describe('wiring', () => {
     class Shown {
       @PrimaryColumn('bigint') @GeneratedId('shown') id: string;
     }
-    const db = await new DataSource({ ...options, entities: [Shown] }).initialize();
-    let early;
+    const db = await new DataSource({ ...options, entities: [Shown, Plain] }).initialize();
+    let early, unmarked;
     async function useFactory() {
       await setTimeout(1);
+      // A read of another table has nothing to wait for.
+      unmarked = await Promise.race([
+        db.manager.findBy(Plain, { id: -1 }),
+        setTimeout(1900, 'waited', { ref: false }),
+      ]);
       const toSql = async () => db.createQueryBuilder(Shown, 's').where({ id: 's_1' }).getSql();
       early = Promise.allSettled([toSql(), db.manager.insert(Shown, {})]);
       throw new Error('no options');
@@ -180,6 +185,7 @@ describe('wiring', () => {
       IdGenModule.forRootAsync({ useFactory } as any),
     );
     await expect(started).rejects.toThrow('no options');
+    expect(unmarked).toEqual([]);
     expect(await early).toMatchObject([
       { reason: { code: 'NOT_READY' } },
       { reason: { message: 'no options' } },
