@@ -10,7 +10,7 @@ import {
   refusal,
 } from '../../entities/generated-id.decorator.js';
 import type { IdService } from '../../entities/source.js';
-import { Shape } from './shape.js';
+import { join, Shape } from './shape.js';
 
 const SCHEMA_TYPES = { string: 'String', bigint: 'BigInt', number: 'Number' };
 
@@ -102,9 +102,9 @@ export class Marks {
 
 /** For an update, `whole` is the document that it will leave. */
 export function refOf(object: object, field: GeneratedField, shape: Shape, whole = object): Found {
-  if (!field.when) return { object, field, shape, row: field.readsObject ? asStored(object) : object };
+  if (!field.when) return { object, field, shape, row: field.readsObject ? asStored(object, shape) : object };
   // The driver's data is plain, and `when` may call the getters and methods of the class.
-  const [values, prototype = {}, { keys }] = [asStored(whole), shape.prototypes.at(-1), shape];
+  const [values, prototype = {}, { keys }] = [asStored(whole, shape), shape.prototypes.at(-1), shape];
   const row = new Proxy(Object.create(prototype) as object, {
     get: (_, key, view): unknown =>
       key in prototype && !keys.includes(String(key))
@@ -120,19 +120,20 @@ export function refOf(object: object, field: GeneratedField, shape: Shape, whole
   };
 }
 
-export function valueOf({ object, field }: Found): unknown {
+/** A document's nested object is a `Document` too, but its `get` takes the whole path. */
+export function valueOf({ object, field, shape }: Found): unknown {
   return object instanceof Document
-    ? object.get(field.property, null, NO_GETTERS)
+    ? object.get(join(shape.inner, field.property), null, NO_GETTERS)
     : Reflect.get(object, field.property);
 }
 
 /** A document without its getters, which may show something other than what is stored. */
-function asStored(object: object): object {
+function asStored(object: object, { inner }: Shape): object {
   if (!(object instanceof Document)) return object;
   return new Proxy(object, {
     get: (document, key): unknown =>
-      typeof key === 'string' && ['real', 'nested'].includes(document.schema.pathType(key))
-        ? document.get(key, null, NO_GETTERS)
+      typeof key === 'string' && ['real', 'nested'].includes(document.schema.pathType(join(inner, key)))
+        ? document.get(join(inner, key), null, NO_GETTERS)
         : Reflect.get(document, key),
   });
 }
