@@ -47,8 +47,12 @@ beforeAll(async () => {
     total: { type: Number, min: 0 },
     note: {},
     lines: [new mongoose.Schema({ number: { type: Number, required: true }, shop: String })],
+    cover: new mongoose.Schema({ number: Number }, { _id: false }),
   });
-  Invoices = connection.model('Invoice', withGeneratedIds(schema, Invoice, ids, { lines: Line }));
+  Invoices = connection.model(
+    'Invoice',
+    withGeneratedIds(schema, Invoice, ids, { lines: Line, cover: Line }),
+  );
   await Invoices.init();
 }, 180_000);
 afterAll(async () => {
@@ -126,11 +130,24 @@ it('numbers plain rows in their order, and gives back documents that have the nu
   expect(await stored()).toEqual([1, 2, 3, 4, 5, 6, 90, 90]);
 });
 
-it('numbers a field of a nested object', async () => {
-  const schema = new mongoose.Schema({ book: { page: Number, shop: String } });
+it("shows no document another's number, where bulkWrite is given documents with no key", async () => {
+  const invoices = [new Invoices({ shop }), new Invoices({ shop })];
+  const operations = invoices.map((document) => ({ insertOne: { document } }));
+  await inSession((session) => Invoices.bulkWrite(operations, { session, skipValidation: true }));
+  expect(await stored()).toEqual([1, 2]);
+  for (const [at, { number = at + 1 }] of invoices.entries()) expect(number).toBe(at + 1);
+});
+
+it("numbers a field of a nested object by that object's scope, and takes it back at a rollback", async () => {
+  const schema = new mongoose.Schema({ shop: String, book: { page: Number, shop: String } });
   const Entries = connection.model('Entry', withGeneratedIds(schema, class {}, ids, { book: Book }));
   await Entries.init();
-  const entry = await inSession((session) => new Entries({ book: { shop } }).save({ session }));
+  const entry = new Entries({ shop: 'another', book: { shop } });
+  const undone = inSession((session) => entry.save({ session }).then(() => Promise.reject(UNDO)));
+  await expect(undone).rejects.toBe(UNDO);
+  expect(entry.book!.page).toBe(undefined);
+  await inSession((session) => entry.save({ session }));
+  expect(await ids.peek('line', { scope: shop })).toBe('2');
   for (const one of [entry.toObject(), await Entries.findOne().lean()])
     expect(one.book).toEqual({ page: 1, shop });
 });
@@ -175,6 +192,20 @@ it('takes the number back when the commit is what fails', async () => {
   expect([before, invoice.number, await stored()]).toEqual([[undefined, undefined], 1, [1]]);
 });
 
+it('leaves the number when the result of the commit is unknown', async () => {
+  const invoice = new Invoices({ shop });
+  await connection.getClient().withSession(async (session) => {
+    const commit = session.commitTransaction.bind(session);
+    const lost = new mongoose.mongo.MongoServerError({ errorLabels: ['UnknownTransactionCommitResult'] });
+    session.commitTransaction = () => commit().then(() => Promise.reject(lost));
+    session.startTransaction();
+    await invoice.save({ session });
+    await expect(session.commitTransaction()).rejects.toBe(lost);
+    await expect(session.abortTransaction()).rejects.toThrow(/after calling commitTransaction/);
+  });
+  expect([invoice.number, await stored()]).toEqual([1, [1]]);
+});
+
 it("leaves a committed number when the session's next transaction rolls back", async () => {
   const [first, second] = [new Invoices({ shop }), new Invoices({ shop })];
   await connection.getClient().withSession(async (session) => {
@@ -192,6 +223,14 @@ it('refuses to commit a number whose document the driver could not send', async 
     expect(Invoices.collection.insertOne({ shop, note }, { session })).rejects.toThrow(/circular/i),
   );
   await expect(commit).rejects.toThrow(/would leave a gap/);
+  await connection.getClient().withSession(async (session) => {
+    session.startTransaction();
+    await expect(
+      Invoices.collection.insertOne(Object.freeze({ _id: 'x', shop }), { session }),
+    ).rejects.toThrow(/frozen/);
+    await expect(session.commitTransaction()).rejects.toThrow(/would leave a gap/);
+    expect(session.inTransaction()).toBe(false);
+  });
   expect(await ids.peek('invoice', { scope: shop })).toBe('1');
 });
 
@@ -222,6 +261,7 @@ it('refuses a write that could not keep its number', async () => {
   await inSession(async (session) => {
     const upsert = Invoices.updateOne({ shop }, { total: 1 }, { upsert: true, session });
     await expect(upsert).rejects.toThrow(/only an insert/);
+    await expect(new Invoices({ shop, cover: {} }).save({ session })).rejects.toThrow(/Give it a value/);
     if (!connection.bulkWrite) return expect(mongoose.version).toMatch(/^8\.[0-8]\./);
     const insert = { model: 'Invoice', name: 'insertOne', document: { shop } } as const;
     await expect(connection.bulkWrite([insert], { session })).rejects.toThrow(/Use Invoice.bulkWrite/);
@@ -286,6 +326,73 @@ describe('drafts', () => {
     expect(finals.map(({ branch, number }) => number.replace(branch, ''))).toEqual(['-001']);
   });
 
+  it('numbers the document that the sort and the collation choose, or none', async () => {
+    for (const total of [1, 2]) await Drafts.create({ branch: 'sorted', total });
+    const options = {
+      sort: { total: -1 },
+      collation: { locale: 'en', strength: 2 },
+      returnDocument: 'after',
+    } as const;
+    const finalise = (branch) =>
+      transaction((session) =>
+        Drafts.findOneAndUpdate({ branch }, { status: 'final' }, { ...options, session }).exec(),
+      );
+    expect(await finalise('SORTED')).toMatchObject({ total: 2, number: 'sorted-001' });
+    expect(await finalise('nowhere')).toBe(null);
+  });
+
+  it('refuses to commit a number whose update has missed its document', async () => {
+    const { _id } = await Drafts.create({ branch: 'missed' });
+    const filter = { _id, total: 1 };
+    const nextMany = own.nextMany.bind(own);
+    const missed = transaction((session) => {
+      jest.spyOn(own, 'nextMany').mockImplementationOnce(async (...args) => {
+        await connection.db!.collection('drafts').updateOne({ _id }, { $set: { total: 2 } }, { session });
+        return nextMany(...args);
+      });
+      return Drafts.updateOne(filter, { status: 'final' }, { session }).exec();
+    });
+    await expect(missed).rejects.toThrow(/would leave a gap/);
+  });
+
+  it('stores nothing of an insert that begins while its transaction is being rolled back', async () => {
+    await connection.getClient().withSession(async (session) => {
+      session.startTransaction();
+      await Drafts.findOne({}, null, { session });
+      const aborted = session.abortTransaction();
+      jest.spyOn(own, 'nextMany').mockImplementationOnce(() => aborted.then(() => ['Q1']));
+      const late = Drafts.collection.insertOne({ branch: 'late', offer: 'yes' }, { session });
+      await expect(late).rejects.toThrow(/transaction is open/);
+    });
+    expect(await Drafts.countDocuments({ branch: 'late' })).toBe(0);
+  });
+
+  it("shows when the class's getters, populated paths, and what an update unsets", async () => {
+    class Offer {
+      @GeneratedId('quote', {
+        scope: (offer) => offer.draft?.branch ?? 'none',
+        when: (offer) => offer.isSent,
+      })
+      code: string;
+      holds: string[];
+      get isSent() {
+        return this.holds === null || this.holds.length === 0;
+      }
+    }
+    const draft = { type: mongoose.Schema.Types.ObjectId, ref: 'Draft' };
+    const schema = new mongoose.Schema({ code: String, holds: [String], draft });
+    const Offers = connection.model('Offer', withGeneratedIds(schema, Offer, own));
+    const row = { holds: ['price'], draft: await Drafts.create({ branch: 'populated' }) };
+    const [saved, updated] = await Offers.create([row, { holds: row.holds }]);
+    await transaction((session) => saved.set({ holds: [] }).save({ session }));
+    const change = (update) =>
+      transaction((session) => Offers.collection.updateOne({ _id: updated._id }, update, { session }));
+    await expect(change({ $set: { 'holds.$[]': 'date' } })).rejects.toThrow(/holds, which MongoDB works out/);
+    await change({ $unset: { holds: 1 }, $set: { '__proto__.draft': { branch: 'unstored' } } });
+    const codes = (await Offers.find().sort('code').lean()).map(({ code }) => code);
+    expect(codes).toEqual(['Qnone-001', 'Qpopulated-001']);
+  });
+
   it('refuses what it cannot fill, and lets other fields be updated', async () => {
     const { _id } = await Drafts.create({ branch: 'many' });
     const [filter, final] = [{ _id }, { $set: { status: 'final' } }];
@@ -296,6 +403,13 @@ describe('drafts', () => {
       (session) => Drafts.bulkWrite([{ updateOne: { filter, update: final } }], { session }),
     ])
       await expect(transaction(write)).rejects.toThrow(/could make a draft final. Use save/);
+    for (const change of [
+      [{ $unset: 'number' }],
+      [{ $project: { note: 1 } }],
+      { $rename: { note: 'number' } },
+    ])
+      await expect(Drafts.collection.updateMany(filter, change)).rejects.toThrow(/change a number/);
+    await Drafts.updateMany(filter, { $setOnInsert: { status: 'final' } });
     await expect(Drafts.replaceOne(filter, { branch: 'many' })).rejects.toThrow(/change a number/);
     await expect(Drafts.updateOne(filter, final)).rejects.toThrow(/transaction is open/);
     const idle = connection

@@ -1,3 +1,4 @@
+import { jest } from '@jest/globals';
 import { Prop, Schema, SchemaFactory } from '@nestjs/mongoose';
 import mongoose from 'mongoose';
 import { GeneratedId } from 'nestjs-idgen';
@@ -75,7 +76,10 @@ beforeEach(async () => {
     Rush,
   });
 });
-afterEach(() => app.close());
+afterEach(() => {
+  jest.restoreAllMocks();
+  return app.close();
+});
 
 const upsert = true;
 const inserts: Record<string, (model, row) => any> = {
@@ -156,6 +160,109 @@ it('fills an object that the dotted keys of an upsert make, on insert only', asy
 it('fills the subdocuments of a replacement', async () => {
   await Orders.replaceOne({ _id: 'mine' }, { lines: [line()] }, { upsert });
   expect(await rowsOf(Orders)).toEqual([{ _id: 'mine', lines: [LINE] }]);
+  const replacement = { lines: [line()] };
+  await Orders.collection.replaceOne({}, replacement);
+  expect([await rowsOf(Orders), replacement]).toEqual([
+    [{ _id: 'mine', lines: [LINE] }],
+    { lines: [line()] },
+  ]);
+});
+
+it("keeps the driver's own values in an update that it copies", async () => {
+  const values = { owner: new mongoose.Types.ObjectId(), total: mongoose.Types.Decimal128.fromString('1.5') };
+  await Orders.collection.updateOne({}, { $set: values }, { upsert });
+  expect(await rowsOf(Orders)).toEqual([{ _id: ID, ...values }]);
+});
+
+it("takes no position in an upsert's key for a new subdocument", async () => {
+  const { lines } = await Orders.create({ lines: [line()] });
+  await Orders.updateOne({}, { 'lines.$[].sku': 'b' }, { upsert });
+  expect((await rowsOf(Orders))[0].lines).toMatchObject([{ sku: 'b', lineId: lines[0].lineId }]);
+});
+
+describe('the shape of a schema', () => {
+  const orders = (paths, nested, entityClass: any = Order) =>
+    modelOf(
+      withGeneratedIds(
+        new mongoose.Schema({ _id: String, ...paths }, { discriminatorKey: 'kind', versionKey: false }),
+        entityClass,
+        ids,
+        nested,
+      ),
+    );
+  const part = (paths) => new mongoose.Schema(paths, { _id: false });
+
+  it('fills a nested object only if it is stored, and does not take it for a discriminator', async () => {
+    const Places = orders({ place: { code: String, kind: String } }, { place: Address, Fast: Rush });
+    Places.discriminator('Fast', new mongoose.Schema({ rushId: String }));
+    await Places.create([{}, { place: { kind: 'Fast' } }], { ordered: true });
+    expect(await rowsOf(Places)).toEqual([{ _id: ID }, { _id: ID, place: { kind: 'Fast', code: ID } }]);
+  });
+
+  it('fills a discriminator whose value is an ObjectId, under a class with no marked field', async () => {
+    const value = new mongoose.Types.ObjectId();
+    const Bare = orders({ kind: mongoose.Schema.Types.ObjectId }, { Fast: Rush }, class {});
+    Bare.discriminator('Fast', new mongoose.Schema({ rushId: String }), { value });
+    await Bare.collection.insertOne({ kind: new mongoose.Types.ObjectId(String(value)) });
+    expect(await rowsOf(Bare)).toMatchObject([{ rushId: ID }]);
+  });
+
+  it("fills, or asks for, the class of a discriminator's own subdocuments", async () => {
+    const paths = { parts: [LineSchema], spare: LineSchema };
+    const Fast = orders({}, { parts: Line }).discriminator('Fast', new mongoose.Schema(paths));
+    await Fast.create({});
+    await Fast.updateOne({}, { $push: { parts: { sku: 'a' } } });
+    expect(await rowsOf(Fast)).toMatchObject([{ parts: [{ lineId: ID }] }]);
+    await expect(Fast.create({ spare: { sku: 'a' } })).rejects.toThrow("{ 'spare': Line }");
+  });
+
+  it('fills the subdocuments that an embedded schema has named itself', async () => {
+    const Wrapped = orders({ lines: [withGeneratedIds(LineSchema, Line, ids, { taxes: Tax })] }, {});
+    await Wrapped.collection.insertOne({ lines: [line()] });
+    expect(await rowsOf(Wrapped)).toEqual([{ _id: ID, lines: [LINE] }]);
+  });
+
+  it('takes a schema that holds itself', async () => {
+    const tree = part({ name: String });
+    tree.add({ children: [tree] });
+    const Trees = orders({ tree }, {});
+    expect((await Trees.create({ tree: { children: [{}] } }))._id).toEqual(ID);
+  });
+
+  it('leaves a Mixed path, and subdocuments that only look like a marked class', async () => {
+    class Pair {
+      @GeneratedId() left: string;
+      @GeneratedId() right: string;
+    }
+    withGeneratedIds(billSchema(), Bill, ids);
+    const paths = {
+      address: Object,
+      summary: part({ invoice: String }),
+      wider: part({ invoice: String, branch: String, colour: String }),
+      half: part({ left: String }),
+    };
+    const row = {
+      address: { city: 'x' },
+      summary: { invoice: '' },
+      wider: { colour: 'x' },
+      half: { left: '' },
+    };
+    const Others = orders(paths, {});
+    await Others.create(row);
+    expect(await rowsOf(Others)).toEqual([{ _id: ID, ...row }]);
+    await expect(
+      orders({ pair: part({ left: String, right: String }) }, {}).create({ pair: {} }),
+    ).rejects.toThrow(Pair.name);
+  });
+
+  it('refuses when in a subdocument', () => {
+    class Late {
+      @GeneratedId('order', { when: () => true }) late: string;
+    }
+    expect(() => orders({ part: part({ late: String }) }, { part: Late })).toThrow(
+      /field of the top document/,
+    );
+  });
 });
 
 it('gives a saved document the IDs that its row has, old subdocuments included', async () => {
@@ -163,6 +270,8 @@ it('gives a saved document the IDs that its row has, old subdocuments included',
     .db!.collection<any>(Orders.collection.name)
     .insertOne({ _id: 'old', lines: [{ sku: 'a' }] });
   const order = await Orders.findOne();
+  await order.save();
+  expect(await rowsOf(Orders)).toEqual([{ _id: 'old', lines: [{ sku: 'a' }] }]);
   order.lines.unshift(line());
   await order.save();
   expect(await rowsOf(Orders)).toEqual([order.toObject()]);
@@ -211,6 +320,13 @@ it("takes through a connection's bulkWrite, where Mongoose has it, only what get
   await write(Orders, 'insertOne', { document: { lines: [line()] } });
   await write(Orders, 'updateOne', { filter, update: { 'lines.0.sku': 'b' } });
   expect(await rowsOf(Orders)).toMatchObject([{ _id: ID, lines: [{ ...LINE, sku: 'b' }] }]);
+
+  const { bulkWrite } = connection;
+  orderModels();
+  expect(connection.bulkWrite).toBe(bulkWrite);
+  const Plain = modelOf(new mongoose.Schema({ name: String }));
+  await write(Plain, 'updateOne', { filter, update: { name: 'a' }, upsert });
+  expect(await rowsOf(Plain)).toMatchObject([{ name: 'a' }]);
 });
 
 it('fills each model of a shared collection by its own class', async () => {
@@ -258,8 +374,18 @@ describe('scope', () => {
 
   it('keeps the number of a stored document that moves', async () => {
     const Bills = modelOf(withGeneratedIds(billSchema(), Bill, ids));
-    await (await Bills.create({ branch: 'ber' })).set({ branch: 'muc' }).save();
+    const bill = (await Bills.create({ branch: 'ber' })).set({ branch: 'muc' });
+    await Bills.updateOne({ _id: bill._id }, { branch: 'ham' });
+    await bill.save();
     expect(await invoicesOf(Bills)).toEqual(['INV-BER-001']);
+  });
+
+  it('keeps a number that is given after validation', async () => {
+    const Bills = modelOf(withGeneratedIds(billSchema(), Bill, ids));
+    const bill = new Bills({ branch: 'ber' });
+    await bill.validate();
+    await bill.set({ branch: 'muc', invoice: 'mine' }).save();
+    expect(await invoicesOf(Bills)).toEqual(['mine']);
   });
 
   it('may be an ObjectId', async () => {
@@ -301,4 +427,18 @@ it('refuses base62 under a collation that ignores case', () => {
 it('refuses a Mongoose that writes past the collection', () => {
   const schema = billSchema().static('find', () => ({}));
   expect(() => modelOf(withGeneratedIds(schema, Bill, ids))).toThrow(/does not write through/);
+});
+
+it('refuses a Mongoose that describes its subdocuments, or sets its values, in another way', () => {
+  const wrap = () => withGeneratedIds(billSchema(), Bill, ids);
+  const { prototype } = mongoose.Schema.Types.Subdocument;
+  jest.spyOn(prototype, 'discriminator').mockReturnValueOnce({ schema: new mongoose.Schema({}) } as any);
+  expect(wrap).toThrow(/does not describe its subdocuments/);
+  const { $__setValue } = mongoose.Document.prototype as any;
+  Reflect.deleteProperty(mongoose.Document.prototype, '$__setValue');
+  try {
+    expect(wrap).toThrow(/has no \$__setValue/);
+  } finally {
+    Object.assign(mongoose.Document.prototype, { $__setValue });
+  }
 });

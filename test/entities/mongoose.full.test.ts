@@ -98,6 +98,24 @@ it.each([
   expect(await stored()).toEqual([{ _id: 'mine', invoice: 'too' }]);
 });
 
+it.each([{ invoice: { $in: ['x', 'y'] } }, { $or: [{ invoice: 'x' }, { invoice: 'y' }] }])(
+  'fills a field for which the filter %j gives a choice',
+  async (filter) => {
+    await Orders.updateOne(filter, { branch }, { upsert });
+    expect(await stored()).toEqual([FILLED]);
+  },
+);
+
+it('keeps an ID that is set while another is on its way', async () => {
+  const order = new Orders({ branch });
+  const nextMany = ids.nextMany.bind(ids);
+  jest
+    .spyOn(ids, 'nextMany')
+    .mockImplementation((...args) => (order.set({ _id: 'mine' }), nextMany(...args)));
+  await order.save();
+  expect(await stored()).toEqual([{ ...FILLED, _id: 'mine' }]);
+});
+
 it('fills a field that the filter only tests, in the scope that the filter gives', async () => {
   await Orders.updateOne({ branch, invoice: { $exists: false } }, { $inc: { __v: 1 } }, { upsert });
   expect(await stored()).toEqual([FILLED]);
@@ -109,7 +127,9 @@ it('gives each operation its own IDs, and leaves a shared update as it was', asy
   expect(await stored()).toEqual([FILLED, FILLED, FILLED]);
   // Mongoose makes no copy here.
   await Orders.collection.updateOne({ sku: 'direct' }, update, { upsert });
-  expect(Object.keys(update)).toEqual(['$set']);
+  const operation = { filter: { sku: 'bulk' }, update, upsert };
+  await Orders.collection.bulkWrite([{ updateOne: operation }]);
+  expect([Object.keys(update), Object.keys(operation.update)]).toEqual([['$set'], ['$set']]);
 });
 
 it('leaves a plain object fit to be inserted again', async () => {
@@ -209,4 +229,8 @@ it.each([
   [{}, Date, /a class with a @GeneratedId\(\) field, not Date/],
 ])('refuses a schema that does not fit its class (%#)', (definition, entityClass, message) => {
   expect(() => withGeneratedIds(new mongoose.Schema(definition), entityClass, ids)).toThrow(message);
+});
+
+it('refuses a name in place of a nested class', () => {
+  expect(() => withGeneratedIds(OrderSchema, Order, ids, { lines: 'Line' as any })).toThrow(/not "Line"/);
 });

@@ -1,5 +1,7 @@
 // The operations follow Prisma's manual, from "Prisma Client > Queries" to "Client extensions".
 import { instanceToPlain } from 'class-transformer';
+import { createIdGen } from 'nestjs-idgen/core';
+import { memoryStore } from 'nestjs-idgen/memory';
 import { generatedIds } from 'nestjs-idgen/prisma';
 import { startMariaDb, startMysql, startPostgres } from '../../scripts/servers/index.js';
 import { differential, type Operation } from './differential.js';
@@ -319,4 +321,19 @@ describe.each([
     { ...OPERATIONS, ...more },
   );
   afterAll(() => server?.stop());
+
+  if (database === 'SQLite') {
+    it('finalises a draft, though there are no row locks', async () => {
+      const [bare, ids] = [await connect('drafts'), await createIdGen({ store: memoryStore() })];
+      await bare.$executeRawUnsafe(
+        'CREATE TABLE sheets (id int, number text, done boolean, size, data, order_id)',
+      );
+      await bare.$executeRawUnsafe('INSERT INTO sheets VALUES (1, NULL, false, 5, NULL, NULL)');
+      const { number } = await bare
+        .$extends(generatedIds(ids, { Sheet: { number: { when: (sheet) => sheet.done } } }))
+        .$transaction((tx) => tx.sheet.update({ where: { id: 1 }, data: { done: true } }))
+        .finally(() => Promise.all([bare.$disconnect(), ids.close()]));
+      expect(number).toMatch(/^\d{19}$/);
+    });
+  }
 });

@@ -6,6 +6,7 @@ import { createIdGen } from 'nestjs-idgen/core';
 import { memoryStore } from 'nestjs-idgen/memory';
 import { generatedIds } from 'nestjs-idgen/prisma';
 import { sqlLedger } from 'nestjs-idgen/sql';
+import { transactionsOf } from '../../lib/integrations/prisma/transactions.js';
 import { startMariaDb, startPostgres } from '../../scripts/servers/index.js';
 import { PLATFORMS, serve } from '../http/app.js';
 import { root, shell } from '../package/workspace.js';
@@ -36,6 +37,7 @@ const TABLES = {
     total int DEFAULT 1, offer text, pattern text, note varchar(40) UNIQUE`,
   orders: 'id bigint PRIMARY KEY, sku varchar(20) NOT NULL UNIQUE, note text',
   order_lines: 'id bigint PRIMARY KEY, order_id bigint NOT NULL',
+  sheets: 'id int PRIMARY KEY, number text, done boolean, size bigint, data json, order_id bigint',
   taxes: 'id varchar(40) PRIMARY KEY, line_id bigint NOT NULL',
   bills: 'id bigint PRIMARY KEY, invoice text, branch text NOT NULL, day date, order_id bigint',
 };
@@ -47,7 +49,7 @@ describe.each([
   ['PostgreSQL', startPostgres],
   ['MariaDB', startMariaDb],
 ])('%s', (database, start) => {
-  let server, client, prisma, ids;
+  let server, client, prisma, ids, shared;
   beforeAll(async () => {
     server = await start();
     client = app.connect[database](server.url);
@@ -64,7 +66,17 @@ describe.each([
     ids = await createIdGen({ store: memoryStore(), generators: { ...generators, ...more } } as any);
     prisma = client.$extends(generatedIds(ids, MODELS));
   });
-  afterEach(() => ids.close());
+  afterEach(() => {
+    jest.restoreAllMocks();
+    return ids === shared || ids.close();
+  });
+
+  /** One generator for the enclosing `describe`, because a boot on a ledger is slow. */
+  function useIds(open: () => Promise<unknown>) {
+    beforeAll(async () => void (shared = await open()));
+    beforeEach(() => ids.close().then(() => void (ids = shared)));
+    afterAll(() => shared.close());
+  }
 
   const stored = async (table = 'orders') =>
     (await client.$queryRawUnsafe(`SELECT CONCAT(id) AS id FROM ${table} ORDER BY id`)).map(({ id }) => id);
@@ -229,6 +241,75 @@ describe.each([
     );
     expect((await write(prisma.$extends(upperCase), 'BER')).invoice).toBe('INV-BER-002');
     await expect(write(prisma.$extends(upperCase), 'ber')).rejects.toThrow(/later extension/);
+    const addOrder = ({ args, query }) => query({ data: { ...args.data, order: { create: where } } });
+    const later = prisma.$extends({ query: { bill: { create: addOrder } } });
+    await expect(write(later, 'ber')).rejects.toThrow(/Order.id: a later extension/);
+  });
+
+  it('leaves a field with fill: false empty', async () => {
+    prisma = client.$extends(
+      generatedIds(ids, { Order: { id: 'order', note: { tag: 'order', fill: false } } }),
+    );
+    expect((await writes.create({ ...where, note: null })).note).toBe(null);
+  });
+
+  describe('drafts with relations, JSON and defaults', () => {
+    const number = {
+      tag: 'ticket',
+      when: (sheet) =>
+        sheet.done || sheet.size !== 5n || sheet.data?.final === true || sheet.orderId !== null,
+    };
+    const extend = (bare) => bare.$extends(generatedIds(ids, { ...MODELS, Sheet: { number } }));
+    const sheet = { id: 1 };
+    const update = (data, through = prisma) =>
+      through.$transaction((tx) => tx.sheet.update({ where: sheet, data }));
+    beforeEach(async () => {
+      prisma = extend(client);
+      expect((await prisma.sheet.create({ data: { ...sheet, orderId: null } })).number).toBe(null);
+    });
+
+    it('numbers by a JSON value, and gives the related row of a fluent update', async () => {
+      expect((await update({ data: { final: true } })).number).toBe('1');
+      const fluent = (tx) => tx.sheet.update({ where: sheet, data: { done: true } }).order();
+      expect(await prisma.$transaction(fluent)).toBe(null);
+      await expect(update({ number: { increment: 1 } })).rejects.toThrow(/can only set it/);
+    });
+
+    it('refuses a write through a relation that could make one final', async () => {
+      await writes.create(where);
+      for (const write of [
+        prisma.order.update({ where, data: { sheets: { connect: sheet } } }),
+        prisma.order.update({ where, data: { sheets: { update: { where: sheet, data: { done: true } } } } }),
+        prisma.counted.update({ where: sheet, data: { sheet: { update: { data: { final: true } } } } }),
+      ])
+        await expect(write).rejects.toThrow(/could make a draft final. Call update on Sheet/);
+      const order = { connect: where };
+      await expect(update({ order })).rejects.toThrow(/reads orderId/);
+      await expect(prisma.sheet.create({ data: { id: 2, order } })).rejects.toThrow(/reads orderId/);
+    });
+
+    if (database !== 'PostgreSQL') return;
+
+    it('does not update a row that appears after its read', async () => {
+      await client.sheet.deleteMany();
+      const addFirst = ({ args, query }) => client.sheet.create({ data: sheet }).then(() => query(args));
+      const later = prisma.$extends({ query: { sheet: { update: addFirst } } });
+      await expect(update({ done: true }, later)).rejects.toMatchObject({ code: 'P2025' });
+    });
+
+    it("locks the row in the adapter's schema, and reads what the client omits", async () => {
+      const { PrismaClient } = await app.load('postgresql/client.ts');
+      const { PrismaPg } = await app.load('node_modules/@prisma/adapter-pg/dist/index.mjs');
+      const adapter = new PrismaPg({ connectionString: server.url }, { schema: 'other' });
+      const other = new PrismaClient({ adapter, omit: { sheet: { done: true } } });
+      await client.$executeRawUnsafe('CREATE SCHEMA other; ALTER TABLE sheets SET SCHEMA other');
+      try {
+        expect((await update({ size: 6n }, extend(other))).number).toBe('1');
+      } finally {
+        await other.$disconnect();
+        await client.$executeRawUnsafe('ALTER TABLE other.sheets SET SCHEMA public');
+      }
+    });
   });
 
   it('stores nothing of a batch transaction when an ID cannot be had', async () => {
@@ -238,9 +319,8 @@ describe.each([
   });
 
   describe('drafts', () => {
-    beforeEach(async () => {
-      await ids.close();
-      ids = await draftIds(sqlLedger(server.url));
+    useIds(() => draftIds(sqlLedger(server.url)));
+    beforeEach(() => {
       const Draft = { number: { tag: 'bill', ...billOptions }, quote: { tag: 'quote', ...quoteOptions } };
       prisma = client.$extends(generatedIds(ids, { Draft }));
     });
@@ -291,9 +371,9 @@ describe.each([
   });
 
   describe('a gapless tag', () => {
+    useIds(() => gaplessIds(server.url));
     beforeEach(async () => {
-      await ids.close();
-      ids = await gaplessIds(server.url);
+      await client.$executeRawUnsafe(`UPDATE idgen_ledger SET high = 0 WHERE name LIKE '%","invoice","_",%'`);
       const dated = { ...invoice, date: () => '2025-03-01' };
       prisma = client.$extends(generatedIds(ids, { ...MODELS, Bill: { id: 'order', invoice: dated } }));
     });
@@ -392,6 +472,10 @@ describe.each([
       await write(0);
       await Promise.allSettled(times(6, (i) => write(i + 1)));
       expect(await invoices()).toEqual(times(8, (i) => `2025-a-00${i + 1}`));
+      // They are followed once for all extensions, and forgotten when they end.
+      const { transaction } = client._engine;
+      expect(transactionsOf(client).size).toBe(0);
+      expect(client._engine.transaction).toBe(transaction);
     });
 
     it('takes the numbers of several scopes in one statement', async () => {
@@ -400,12 +484,15 @@ describe.each([
       for (let round = 0; round < 2; round++) expect(await statementsOf(write)).toEqual([[1n, 2n]]);
     });
 
-    it('numbers a row by the day that it stores, in any zone', async () => {
+    it('numbers a row by the day that it stores in any zone, and by any other date in its zone', async () => {
       const dated = { ...invoice, date: (bill) => bill.day, timeZone: () => 'America/New_York' };
       prisma = client.$extends(generatedIds(ids, { Bill: { id: 'order', invoice: dated } }));
       const days = [new Date('2025-01-01'), '2025-01-01T00:00:00Z'];
       await prisma.$transaction((tx) => tx.bill.createMany({ data: days.map((day) => ({ ...data, day })) }));
-      expect(await invoices()).toEqual(['2025-a-001', '2025-a-002']);
+      const moment = { ...dated, date: () => new Date('2025-01-01') };
+      const zoned = client.$extends(generatedIds(ids, { Bill: { id: 'order', invoice: moment } }));
+      await zoned.$transaction((tx) => tx.bill.create({ data }));
+      expect(await invoices()).toEqual(['2024-a-001', '2025-a-001', '2025-a-002']);
     });
 
     it.each([
@@ -420,8 +507,9 @@ describe.each([
       await prisma.$transaction(async (tx) => {
         await tx.$transaction((inner) => inner.bill.create({ data: wrong })).catch(() => {});
         await tx.$transaction((inner) => inner.bill.create({ data }));
-        await tx.$executeRaw`savepoint A`;
-        await tx.bill.create({ data: wrong }).catch(() => tx.$queryRaw`rollback to a`);
+        const fail = () => tx.bill.create({ data: wrong }).catch(() => tx.$queryRaw`rollback to a`);
+        await Promise.all([tx.$executeRaw`savepoint A`.then(), fail()]);
+        await fail();
         await tx.bill.create({ data });
       });
       expect(await invoices()).toEqual(['2025-a-001', '2025-a-002']);
@@ -478,13 +566,31 @@ describe.each([
     [{ Order: { id: { scop: () => 1 } } }, /not an option/],
     [{ Order: { id: { fill: 'no' } } }, /true or false/],
     [{ Order: 'random' }, /cannot hold/],
+    [{ Order: 'order', order: 'order' }, /named twice/],
+    [{ Keyless: 'order' }, /has no @id field/],
+    [{ Keyless: { number: { tag: 'ticket', when: () => true } } }, /needs an @id field/],
+    [{ Order: { id: { as: 'string' } } }, /holds a bigint/],
     [{ Counted: 'ticket' }, /dbgenerated/],
     [{ Draft: { status: { tag: 'ticket', when: () => true } } }, /optional and have no default/],
   ])('refuses %j at boot', (models: any, message) => {
     expect(() => client.$extends(generatedIds(ids, models))).toThrow(message);
   });
 
-  it('refuses a client that does not describe its models', () => {
-    expect(() => generatedIds(ids, MODELS)({ $extends() {} })).toThrow(/does not describe/);
+  it('refuses a client whose internals have changed, and what its database cannot do', async () => {
+    const { _activeProvider, _engine, _engineConfig, _runtimeDataModel } = client;
+    const known = { _activeProvider, _engine, _engineConfig, _runtimeDataModel, $extends: (given) => given };
+    const extend = (changes: object, models: any = MODELS): any =>
+      generatedIds(ids, models)({ ...known, ...changes });
+    const schema = (old: RegExp, text: string) => ({
+      _engineConfig: { inlineSchema: _engineConfig.inlineSchema.replace(old, text) },
+    });
+    expect(() => extend({ _runtimeDataModel: undefined })).toThrow(/does not describe its models/);
+    expect(() => extend(schema(/\bsku\b/, 'other'))).toThrow(/has no Order.sku in the text/);
+    const call = extend({}).query.$allModels.$allOperations({ model: 'Order', operation: 'count', args: {} });
+    await expect(call).rejects.toThrow(/does not describe its calls/);
+    const Draft = { number: { tag: 'ticket', when: () => true } };
+    expect(() => extend({ _activeProvider: 'sqlserver' }, { Draft })).toThrow(/SQL Server/);
+    const citext = schema(/invoice +String\?/, '$& @db.Citext');
+    expect(() => extend(citext, { Bill: { invoice: 'short' } })).toThrow(/which citext ignores/);
   });
 });

@@ -1,4 +1,5 @@
 import { Body, Controller, Post } from '@nestjs/common';
+import { instanceToPlain, plainToInstance, Transform, Type } from 'class-transformer';
 import { IsOptional, useContainer, validateSync } from 'class-validator';
 import { IsId, IsIdConstraint } from 'nestjs-idgen/class-validator';
 import { ID, PLATFORMS, serve, type Served } from './app.js';
@@ -13,6 +14,7 @@ class Refund {
 
   @IsOptional()
   @IsId(undefined, { each: true })
+  @Type(() => String)
   lines?: string[];
 }
 
@@ -84,4 +86,30 @@ it('names the missing setup instead of letting a value through', () => {
   expect(() => validateSync(Object.assign(new Refund(), { id: ID }))).toThrow(
     /Refund\.id cannot reach IdGenService.*useContainer/,
   );
+});
+
+describe('with a mock of the service', () => {
+  class Claim {
+    @Transform(({ value }) => value.trim(), { toClassOnly: true })
+    @IsId('booking')
+    code: string;
+  }
+  const use = (ids: object) =>
+    useContainer(
+      { get: (type) => type === IsIdConstraint && new IsIdConstraint(ids as any) },
+      { fallback: true },
+    );
+
+  it('needs only normalizeId, and leaves the plain object as it is', () => {
+    use({ normalizeId: (id) => id });
+    const plain = { code: ' A ' };
+    expect([validateSync(plainToInstance(Claim, plain)), plain]).toEqual([[], { code: ' A ' }]);
+  });
+
+  it('rewrites a code that comes in, and none that goes out', () => {
+    use({ normalizeId: (id) => id.toUpperCase(), describe: () => ({ strategy: 'code' }) });
+    expect(plainToInstance(Claim, { code: 'a' }).code).toBe('A');
+    const claim = Object.assign(new Claim(), { code: 'a' });
+    expect([instanceToPlain(claim).code, claim.code]).toEqual(['a', 'a']);
+  });
 });

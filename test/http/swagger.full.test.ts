@@ -1,8 +1,10 @@
 import { Body, Controller, Put } from '@nestjs/common';
-import { DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
+import { ApiProperty, DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
 import { IdGenModule } from 'nestjs-idgen';
+import { memoryStore } from 'nestjs-idgen/memory';
 import { ApiId, describeIds } from 'nestjs-idgen/swagger';
 import { KEY } from '../formats/support.js';
+import { bootApp } from '../support/app.js';
 import { GENERATORS, serve, type Served } from './app.js';
 
 const MORE = {
@@ -24,6 +26,16 @@ const TAGS = [...Object.keys({ ...GENERATORS, ...MORE }), 'undeclared'];
 class Everything {
   @ApiId('order', { list: true, optional: true, description: 'Earlier orders' })
   earlier?: string[];
+
+  @ApiId(undefined, { list: true, optional: true, maxItems: ' 5 ' })
+  few?: string[];
+
+  @ApiId('order', { optional: true })
+  @ApiProperty({ example: 'mine' })
+  first?: string;
+
+  @ApiProperty({ type: 'string', format: 'date-time', required: false })
+  placedAt?: string;
 }
 for (const tag of TAGS) ApiId(tag)(Everything.prototype, tag);
 
@@ -90,4 +102,26 @@ it('describes parameters and lists', () => {
       },
     ]),
   );
+});
+
+it("keeps a field's own limit, example and format", () => {
+  const { few, first, placedAt, order, undeclared } = document.components.schemas.Everything.properties;
+  expect(few).toEqual({ type: 'array', items: undeclared, maxItems: 5 });
+  expect(first).toEqual({ ...order, example: 'mine' });
+  expect(placedAt).toEqual({ type: 'string', format: 'date-time' });
+});
+
+it('refuses an empty tag where the field is declared', () => {
+  expect(() => ApiId('')).toThrow(/tag must be/);
+});
+
+it('gives an example that is an ID, in a layout that has just begun', async () => {
+  const layout = { name: 'default', epoch: Date.now() - 60_000 };
+  const { app, ids, close } = await bootApp({ store: memoryStore(), layout });
+  const { id } = describeIds(app, { id: { format: 'idgen:order' } } as any) as any;
+  await close();
+  expect([ids.normalizeId(id.example, 'order'), new RegExp(id.pattern).test(id.example)]).toEqual([
+    id.example,
+    true,
+  ]);
 });

@@ -15,6 +15,10 @@ class Claim {
   @IsOptional()
   @IsId('booking', { each: true })
   others?: string[];
+
+  @IsOptional()
+  @IsId('booking')
+  spare?: string;
 }
 
 @Controller()
@@ -97,6 +101,7 @@ describe.each([
     const post = (body: object) => served.http.post('/claims').send(body);
     await post({ code: typed, others: [typed, code] }).expect(201, { code, others: [code, code] });
     await post({ code: typed.slice(1) }).expect(400);
+    await post({ code, spare: 'no code' }).expect(400);
     await post({ code, others: [typed, 'no code'] }).expect(400);
   });
 });

@@ -44,6 +44,8 @@ describe.each(ALL_DATABASES)('reserveIn on $name', (kind) => {
         getFallbackInstance: () => db,
       }),
     }));
+    // From here on, Drizzle's transactions are followed.
+    await transact((tx) => draw(tx, 'b'));
     const drawn = Promise.all([1, 2, 3, 4].map(() => host.withTransaction(() => draw(transaction, 'a'))));
     expect((await drawn.finally(close)).flat().toSorted()).toEqual([1n, 2n, 3n, 4n]);
   });

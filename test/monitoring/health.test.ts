@@ -120,6 +120,26 @@ it.each([60_000, -60_000])(
   },
 );
 
+it.each([
+  [
+    { ledger: { up: false, standby: false, cause: 'replaced' } },
+    { ledger: { up: false }, message: 'Another ledger has replaced the one that this app booted with.' },
+  ],
+  [
+    { refused: { code: 'STATE_MISMATCH', tag: 'invoice' }, coverMs: 60_000 },
+    {
+      coverMs: 60_000,
+      message: 'The app would now be refused at boot (STATE_MISMATCH). idgen doctor gives the cause.',
+    },
+  ],
+])('is down while Redis is up, if health() gives %j', async (facts, shown) => {
+  const hosts = [{ host: 0, up: true }];
+  const indicator = new IdGenHealthIndicator({ health: async () => ({ hosts, ...facts }) } as any);
+  expect(await indicator.isHealthy('ids', { minCoverMs: 0 })).toEqual({
+    ids: { status: 'down', hostsUp: 1, hosts, ...shown },
+  });
+});
+
 it.each([{ maxSkewMs: '1s' }, { minCoverMs: -1 }, { maxSkew: 5 }])(
   'refuses the options %j',
   async (options) => {

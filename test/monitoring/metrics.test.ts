@@ -66,7 +66,9 @@ it('reports IDs by strategy, and the size and time of store calls', async () => 
       count: own.length,
       sum: sum('batchSize'),
     });
-    expect(series[`idgen.store.duration{idgen.store=${store}}`].sum).toBeCloseTo(sum('durationMs') / 1000, 9);
+    const duration = series[`idgen.store.duration{idgen.store=${store}}`];
+    expect(duration.sum).toBeCloseTo(sum('durationMs') / 1000, 9);
+    expect(duration.buckets.boundaries).toContain(0.001);
   }
 });
 
@@ -109,11 +111,14 @@ it('uses the global provider, and gives its last export the final counts', async
   expect(stats).not.toHaveBeenCalled();
 });
 
-it('attaches nothing when no SDK runs', async () => {
-  const observe = jest.spyOn(IdGenService.prototype, 'observe');
+it('attaches nothing when no SDK runs, and lets go at shutdown', async () => {
+  const stop = jest.fn();
+  const observe = jest.spyOn(IdGenService.prototype, 'observe').mockReturnValue(stop);
   await boot({ store: memoryStore() }, { imports: [IdGenMetricsModule] });
   expect(observe).not.toHaveBeenCalled();
 
-  await bootMeasured({ store: memoryStore() });
+  const { app } = await bootMeasured({ store: memoryStore() });
   expect(observe).toHaveBeenCalledTimes(1);
+  await app.close();
+  expect(stop).toHaveBeenCalledTimes(1);
 });

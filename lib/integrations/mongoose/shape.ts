@@ -107,8 +107,9 @@ export class Shape {
 
   private childAt(key: string): Shape | undefined {
     const type = this.typeOf(key);
-    const schema = type && type.instance !== 'Map' ? schemaOf(type) : undefined;
+    const schema = type && schemaOf(type);
     if (this.isMap) return schema && new Shape(schema, { name: this.name }, this.prototypes, this.nested);
+    // A nested object has no type, and a map no schema. Any other path without a schema holds a plain value.
     if (type && !schema && type.instance !== 'Map') return undefined;
 
     const declared = this.prototypes.map((prototype): unknown =>

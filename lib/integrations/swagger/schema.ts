@@ -11,7 +11,7 @@ const BASE32 = '[0-9A-HJKMNP-TV-Z]';
 /** The parts of a shape, which id/pattern/shape.ts explains. Any other is any text. */
 const PARTS: Record<string, (count: string) => string> = {
   d: (count) => `[0-9]{${count}}`,
-  n: (count) => `[0-9]{${count},${Math.max(19, Number(count))}}`,
+  n: (count) => `[0-9]{${count},19}`,
   c: (count) => `${BASE32}{${count}}`,
   k: (count) => `[0-9-]{${count}}`,
   m: () => '[0-9]{1,2}',
