@@ -130,12 +130,11 @@ it('numbers plain rows in their order, and gives back documents that have the nu
   expect(await stored()).toEqual([1, 2, 3, 4, 5, 6, 90, 90]);
 });
 
-it("shows no document another's number, where bulkWrite is given documents with no key", async () => {
-  const invoices = [new Invoices({ shop }), new Invoices({ shop })];
+it("takes no document for another, where bulkWrite is given documents with no key", async () => {
+  const invoices = [new Invoices({ shop }), new Invoices({ shop: `${shop}b` })];
   const operations = invoices.map((document) => ({ insertOne: { document } }));
   await inSession((session) => Invoices.bulkWrite(operations, { session, skipValidation: true }));
-  expect(await stored()).toEqual([1, 2]);
-  for (const [at, { number = at + 1 }] of invoices.entries()) expect(number).toBe(at + 1);
+  for (const { shop } of invoices) expect(await ids.peek('invoice', { scope: shop })).toBe('2');
 });
 
 it("numbers a field of a nested object by that object's scope, and takes it back at a rollback", async () => {
