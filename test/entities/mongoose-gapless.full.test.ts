@@ -130,7 +130,7 @@ it('numbers plain rows in their order, and gives back documents that have the nu
   expect(await stored()).toEqual([1, 2, 3, 4, 5, 6, 90, 90]);
 });
 
-it("takes no document for another, where bulkWrite is given documents with no key", async () => {
+it('takes no document for another, where bulkWrite is given documents with no key', async () => {
   const invoices = [new Invoices({ shop }), new Invoices({ shop: `${shop}b` })];
   const operations = invoices.map((document) => ({ insertOne: { document } }));
   await inSession((session) => Invoices.bulkWrite(operations, { session, skipValidation: true }));

@@ -2,6 +2,7 @@
 // pool may have lent to another transaction. So from the first gapless call on, Drizzle's transactions are followed.
 // The callback of a new transaction is wrapped, on any driver. That is too late for the older ones, which the app had
 // asked for by then. Those show only in their BEGIN, COMMIT and ROLLBACK, which Drizzle itself sends on pg and mysql2.
+// postgres.js sends its own, and from version 4 refuses an ended transaction by itself.
 import { IdGenError } from '../../errors.js';
 
 type Work = (transaction: Transaction) => unknown;
