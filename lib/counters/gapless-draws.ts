@@ -20,6 +20,8 @@ export interface Draw<Result = unknown> {
   readonly count: number;
   /** The numbers must lie above this one. */
   readonly floor: bigint;
+  /** Whether the call gives a `series`. */
+  readonly hasSeries: boolean;
   /** The pattern that its scope has yet to pin, if any. The answer can change once the tag's own is pinned. */
   unpinned(): NewPattern | undefined;
   /** For a `chronological` tag: its day as `yyyyMMdd`. A day that `mustBe` as given is refused if it is before the last. */
@@ -93,8 +95,8 @@ export class GaplessDraws {
       Promise.all(asked.map(prepare)),
     ]);
     const tags = new Map<string, boolean>();
-    for (const { counter, unpinned } of draws)
-      tags.set(counter.name.tag, tags.get(counter.name.tag) || unpinned() !== undefined);
+    for (const { counter, hasSeries } of draws)
+      tags.set(counter.name.tag, tags.get(counter.name.tag) || hasSeries);
     const tagPins = await Promise.all([...tags].map(([tag, hasSeries]) => pinTag(this.pins, tag, hasSeries)));
     return draws.some(readsFirst)
       ? this.lockAndWrite(transaction, draws, tagPins)

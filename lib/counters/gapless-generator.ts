@@ -13,6 +13,8 @@ import type { ScopeRule } from './scopes.js';
 import type { TagCounters } from './tag-counters.js';
 import type { TagSeries } from './tag-series.js';
 
+type Want<Result> = Omit<Draw<Result>, 'counter' | 'hasSeries' | 'unpinned'>;
+
 /** The generator of a `gapless` tag. Its calls wait in no batcher. */
 export class GaplessGenerator extends CountingGenerator {
   constructor(
@@ -39,11 +41,9 @@ export class GaplessGenerator extends CountingGenerator {
     }
     if (count === 0) return Promise.resolve([]);
 
-    const drawn = this.draw(call, ({ counter, moment }) => ({
-      counter,
+    const drawn = this.draw(call, (moment) => ({
       count: count ?? 1,
       floor: 0n,
-      unpinned: () => this.series.unpinned(call),
       day: this.dayOf(moment, call.date !== undefined),
       mayRefuse: this.series.of(call)?.mayRefuse ?? false,
       print(run: Run, day): Id | Id[] {
@@ -63,11 +63,9 @@ export class GaplessGenerator extends CountingGenerator {
       if (call.transaction === undefined || call.transaction === null) return controls.raise(used, call);
       this.checkOptions(call);
       this.checkCall(call);
-      const raised = this.draw(call, ({ counter, moment }) => ({
-        counter,
+      const raised = this.draw(call, (moment) => ({
         count: 0,
         floor: used,
-        unpinned: () => this.series.unpinned(call),
         day: this.raisedDayOf(moment, call),
         mayRefuse: false,
         print: () => undefined,
@@ -105,9 +103,13 @@ export class GaplessGenerator extends CountingGenerator {
     if (day) await ledger.raise(dayRow(ledger.namespace, name), day.value, deadline);
   }
 
-  private draw<Result>(call: Call, drawAt: (dated: DatedCounter) => Draw<Result>): Promise<Result> {
+  private draw<Result>(call: Call, wantAt: (moment: Moment | undefined) => Want<Result>): Promise<Result> {
     const { series } = this;
-    const find = (): Draw<Result> => drawAt(this.counterFor(call));
+    const find = (): Draw<Result> => {
+      const { counter, moment } = this.counterFor(call);
+      const unpinned: Draw['unpinned'] = () => series.unpinnedInTransaction(call);
+      return { ...wantAt(moment), counter, hasSeries: call.series !== undefined, unpinned };
+    };
     const draw =
       call.date === undefined && series.needsClock(call) ? series.syncClock(call).then(find) : find();
     return this.counters.pending.during(this.draws.draw(call.transaction, draw));

@@ -59,8 +59,7 @@ export class QueuedGenerator extends CountingGenerator {
   ): Promise<Id | Id[]> {
     const { counter, moment } = this.counterFor(call);
     counter.batcher ??= new Batcher(this.supplierOf(counter), this.counters.pending, this.tag.strategy.name);
-    const dated = formatterAt(moment, this.series.guard(formatter, call));
-    return counter.batcher.take(dated, count, call.atLeast, dueMs);
+    return counter.batcher.take(formatterAt(moment, formatter), count, call.atLeast, dueMs);
   }
 }
 

@@ -1,5 +1,3 @@
-import { IdGenError, quote } from '../errors.js';
-import type { Formatter } from '../id/run.js';
 import type { LedgerClient } from '../ledger/client.js';
 import type { Call } from '../options/call.js';
 import type { Pins } from '../pins/pins.js';
@@ -46,14 +44,16 @@ export class TagSeries {
 
   /** Whether `prepare` has nothing to do for the call. */
   isReady(call: Call): boolean {
-    return !this.cache || !(this.needsClock(call) || this.unpinned(call) || this.followsOtherPattern());
+    return !this.cache || (this.pins.isBound(this.tag) && !this.needsClock(call) && !this.unpinned(call));
   }
 
   async prepare(call: Call): Promise<void> {
     await this.syncClock(call);
     // A date that is refused must bind nothing.
     this.momentOf(call);
-    if (this.followsOtherPattern()) await this.pins.bind(this.tag);
+    // Only a reading from after the tag's own pin shows whether the scope needs one too.
+    const { ledger, pins, tag } = this;
+    if (!pins.isBound(tag)) await ledger.retry(ledger.retryPolicy.deadline(), () => pins.bind(tag));
     await this.pin(call);
   }
 
@@ -65,25 +65,16 @@ export class TagSeries {
     return scope.isBound(series.setting) ? undefined : { scope, setting: series.setting };
   }
 
+  /** The same for a gapless call. If its transaction pins the tag's pattern, no reading follows, so the scope gets a pin too. */
+  unpinnedInTransaction(call: Call): NewPattern | undefined {
+    const series = this.of(call);
+    if (!series || this.pins.isBound(this.tag)) return this.unpinned(call);
+    return { scope: this.pinsOf(call), setting: series.setting };
+  }
+
   async pin(call: Call): Promise<void> {
     const pattern = this.unpinned(call);
     await pattern?.scope.bind(pattern.setting);
-  }
-
-  /**
-   * For a call that queues before the tag's own pattern is pinned. That pinning may show that another deploy has come
-   * first, with a pattern and with series. Then the call's scope needs a pin too, and its number is not printed.
-   */
-  guard(formatter: Formatter, call: Call): Formatter {
-    if (!this.cache || this.pins.isBound(this.tag)) return formatter;
-    const format: Formatter['format'] = (run, index) => {
-      if (!this.unpinned(call)) return formatter.format(run, index);
-      throw new IdGenError(
-        'NOT_READY',
-        `Another app has just given ${quote(this.tag)} other patterns. Try again.`,
-      );
-    };
-    return { format };
   }
 
   pinsOf({ scope = '' }: Call): ScopePins {
@@ -95,11 +86,5 @@ export class TagSeries {
   /** Drops what this process remembers of these scopes. */
   evict(scopes: readonly string[]): void {
     this.scopes?.deleteIf((_, name) => scopes.includes(name));
-  }
-
-  /** Whether the tag's pattern replaces an earlier one, and is not pinned yet. It may clash with a scope's own pattern. */
-  private followsOtherPattern(): boolean {
-    const { pins, tag } = this;
-    return !pins.isBound(tag) && pins.patternsOf(tag).some((pin) => pin.tag === tag);
   }
 }

@@ -3,8 +3,10 @@ import { Once } from '../plumbing/once.js';
 import { quote } from '../errors.js';
 import type { LedgerClient } from './client.js';
 
-/** Every name has 15 digits. */
+/** A first name has 15 digits. */
 const newName = (): string => String(10 ** 14 + randomInt(2 ** 47));
+
+const ADDED = 'copy-';
 
 /**
  * Tells this ledger from any other, by a random name that the first app gave it. A copy of the table has the same name.
@@ -16,7 +18,7 @@ export class LedgerIdentity {
   private readonly known = new Set<string>();
   private readonly naming = new Once(() => this.learn());
   private readonly adding = new Once(async () => {
-    const name = newName();
+    const name = ADDED + newName();
     await this.ledger.raise(this.rowOf(name), 1n);
     return name;
   });
@@ -54,6 +56,11 @@ export class LedgerIdentity {
     if (ledger.ledger.disposable) return true;
     const deadline = ledger.retryPolicy.deadline(ledger.retryPolicy.timeoutMs / 2);
     return ledger.reserveOnce(this.rowOf(), { floor: 0n, size: 0n }, 0, deadline).then(Boolean, () => true);
+  }
+
+  /** Whether a move has added this name here. The ledger that was copied lacks it, and a replica has it. */
+  async hasAdded(name: string): Promise<boolean> {
+    return name.startsWith(ADDED) && this.has(name);
   }
 
   async has(name: string): Promise<boolean> {

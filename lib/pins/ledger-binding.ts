@@ -1,5 +1,4 @@
 import type { Clock } from '../plumbing/clock.js';
-import { keepAlive } from '../plumbing/deadline.js';
 import type { Log } from '../plumbing/monitor.js';
 import { IdGenError, quote } from '../errors.js';
 import type { LedgerIdentity } from '../ledger/identity.js';
@@ -63,12 +62,15 @@ export class LedgerBinding {
   }
 
   /**
-   * Refuses a tag whose ledger has moved away, and resolves to whether any host still has the tag's binding.
-   * It fails if no host answers, and waits for none that is down.
+   * Refuses a tag whose ledger has moved away. Resolves to false if the tag must be bound again: no server has its
+   * binding, or a copy has bound it under a name that both have. It fails if no server answers, and waits for none.
    */
   async verify(tag: string): Promise<boolean> {
     const names = (await this.fields.glance(ledgerField(tag))).filter(Boolean);
-    for (const name of names) if (!(await this.identity?.has(name))) await this.relationTo(name, tag);
+    for (const name of names) {
+      if (await this.identity?.hasAdded(name)) continue;
+      if ((await this.relationTo(name, tag, 'glance')) === 'copy') return false;
+    }
     return names.length > 0;
   }
 
@@ -124,7 +126,7 @@ export class LedgerBinding {
       fields.require(movingField(tag)),
     ]);
     if (!this.onlyChecks && (isMover || moving.some(Boolean))) {
-      await keepAlive(this.clock.sleep(MOVE_MS));
+      await this.clock.sleep(MOVE_MS);
       await fields.require(movingField(tag), (stored) => (moving.includes(stored) ? '' : stored));
     }
     return counted.includes('1');
@@ -137,7 +139,7 @@ export class LedgerBinding {
     const notePlace = (name: string): Promise<unknown> =>
       fields.require(placeField(name), (stored) => stored || place);
     const kinds = new Set(relations.values());
-    await Promise.all([...relations].map(([name, relation]) => relation === 'same' && notePlace(name)));
+    for (const [name, relation] of relations) if (relation === 'same') await notePlace(name);
     if ([...kinds].every((kind) => kind === 'same')) return true;
 
     // A copy gives itself a name that the original lacks. So the apps that still use the original are refused, and
@@ -167,17 +169,20 @@ export class LedgerBinding {
     return relations;
   }
 
-  private async relationTo(name: string, tag: string): Promise<Relation> {
+  private async relationTo(
+    name: string,
+    tag: string,
+    read: 'require' | 'glance' = 'require',
+  ): Promise<Relation> {
     const { identity, fields } = this;
     if (!identity) throw this.refusal(tag, name);
     const [isOwn, place, places] = await Promise.all([
       identity.has(name),
       identity.place(),
-      fields.require(placeField(name)),
+      fields[read](placeField(name)),
     ]);
-    const isHere = place !== '' && places.includes(place);
-    if (isOwn) return isHere || !place || !places.some(Boolean) ? 'same' : 'copy';
-    if (isHere) return 'new';
+    if (isOwn) return place && places.some((other) => other && other !== place) ? 'copy' : 'same';
+    if (place && places.includes(place)) return 'new';
     throw this.refusal(tag, name);
   }
 

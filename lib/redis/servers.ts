@@ -1,6 +1,5 @@
 import { IdGenError, isTransient } from '../errors.js';
 import type { Clock } from '../plumbing/clock.js';
-import { keepAlive } from '../plumbing/deadline.js';
 import { errorOf, explainError } from './failures.js';
 import { LUA } from './lua.generated.js';
 import { clockKey, script, type ScriptRunner, type Server } from './scripts.js';
@@ -67,7 +66,7 @@ export class Servers implements Fields {
       this.failingSince = isTransient(replies[0]) ? Math.min(this.failingSince, sentAt) : Infinity;
       if (this.failingSince === Infinity || clock.monotonicMs() >= this.failingSince + this.patienceMs)
         return replies;
-      await keepAlive(clock.sleep(RETRY_MS));
+      await clock.sleep(RETRY_MS);
     }
   }
 

@@ -94,7 +94,6 @@ describe.each([false, true])('with gapless: %s', (gapless) => {
     const { deploy } = site();
     const early = await deploy({ pattern: 'N-{seq}' });
     await (await deploy()).next('a', { pattern: 'N-{yy}{seq}' });
-    await expect(early.next('a')).rejects.toEqual(refusal(gapless ? 'INVALID_SERIES' : 'NOT_READY'));
     for (const { next } of [early, await deploy({ pattern: 'N-{seq}' })])
       await expect(next('a')).rejects.toEqual(CLASH);
     expect(await early.next('b')).toBe('N-1');

@@ -142,6 +142,7 @@ it("binds a gapless pattern in the caller's transaction, where the ledger's own 
   const blocked = Object.assign(own, {
     isBlocked: false,
     list: async (...args: [any, any]) => (own.isBlocked && (await over), ledger.list(...args)),
+    listIn: (_: unknown, ...args: [any, any]) => ledger.list(...args),
   });
   const { ids } = await deploy({ ledger: blocked, ...tag(serial('A1{seq}', { gapless: true })) });
   blocked.isBlocked = true;
@@ -162,6 +163,23 @@ it("refuses a gapless pattern that loses the race in the caller's transaction", 
   await issue(deploy(tag(counter('A'))));
   setTimeout(end, 500);
   await expect(ids.next('t', { transaction: {} })).rejects.toEqual(CLASH);
+});
+
+it("compares a gapless pattern that is bound in the caller's transaction with the scope's own", async () => {
+  const { deploy, ledger } = await site();
+  const [own, { over, end }] = [testLedger(ledger.rows), hang()];
+  const { ids } = await deploy({
+    ledger: Object.assign(own, {
+      reserveIn: ledger.reserveIn,
+      listIn: (_: unknown, prefix: string, page: any) => ledger.list(prefix, page),
+    }),
+    ...tag(serial('N{seq}', { gapless: true })),
+  });
+  own.before = () => over;
+  const other = await deploy(tag(serial('A{seq}', { gapless: true })));
+  await other.ids.next('t', { scope: 'a', series: { pattern: 'N1{seq}' }, transaction: {} });
+  setTimeout(end, 500);
+  await expect(ids.next('t', { scope: 'a', transaction: {} })).rejects.toEqual(refusal('INVALID_SERIES'));
 });
 
 it('claims no host number in Redis for a boot that its settings refuse', async () => {

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { IdGenError } from '../../lib/index.js';
-import { boot, redisServer } from '../redis/server.js';
+import { boot, redisServer, refusal } from '../redis/server.js';
 
 /** A ledger as the manual tells users to write one, whose rows a test can read, restore and cut off. */
 export function testLedger(rows = new Map<string, bigint>()) {
@@ -39,6 +39,7 @@ export function testLedger(rows = new Map<string, bigint>()) {
   return ledger;
 }
 
+export const ANOTHER_LEDGER = refusal('STATE_MISMATCH', /another ledger/);
 export const rowOf = (tag: string, scope = '', period = '') => JSON.stringify(['idgen', tag, scope, period]);
 export const never = () => new Promise(() => undefined);
 

@@ -105,7 +105,9 @@ export async function play(redis: Redis, seed: number, steps: number, edit?: (so
     },
     async () => {
       const snapshot = await world.snapshot();
-      if (old || snapshot.get('idgen:clock')?.runid !== world.primary.runid) return;
+      // A replica that has no lane yet is as good as an unrelated server.
+      const { runid, lane } = snapshot.get('idgen:clock') ?? {};
+      if (old || runid !== world.primary.runid || !lane) return;
       // The replica lags by whatever happens in this time.
       await time.run(random() * 20);
       old = world.primary;

@@ -44,6 +44,8 @@ export interface SimProcess {
   server?: SimServer;
   /** As with allowRepeatsAfterFailover. */
   skipInfo?: boolean;
+  /** Until then it gets no reply, and no timer of it fires. */
+  pausedUntilMs?: number;
 }
 
 export class World {
@@ -83,6 +85,16 @@ export class World {
     // As the boot does on a real Redis.
     await process.runtime.stores.memory!.host!.grant(LOOK, 0, 0, { atMs: Infinity });
     return process as SimProcess;
+  }
+
+  /** Does the work in the process after the delay, or once the process goes on. Returns how to cancel it. */
+  later(process: Partial<SimProcess>, delayMs: number, work: () => unknown): () => void {
+    const fire = (): unknown => {
+      const pausedMs = (process.pausedUntilMs ?? 0) - this.time.nowMs;
+      return pausedMs > 0 ? (cancel = this.time.later(pausedMs, fire)) : work();
+    };
+    let cancel = this.time.later(delayMs, fire);
+    return () => cancel();
   }
 
   async close() {
@@ -140,9 +152,9 @@ export class World {
       ...systemClock,
       wallMs: () => Math.floor(time.nowMs + process.wallOffsetMs!),
       monotonicMs: () => time.nowMs - bornMs,
-      sleep: (ms: number) => new Promise<void>((resolve) => time.later(ms, resolve)),
+      sleep: (ms: number) => new Promise<void>((resolve) => this.later(process, ms, resolve)),
       block: (ms: number) => void (time.nowMs += ms),
-      later: (ms: number, work: () => void) => time.later(ms, work),
+      later: (ms: number, work: () => void) => this.later(process, ms, work),
       random: (limit: number) => Math.floor(this.random() * limit),
     };
     const run = ({ source }: any, keys: string[], args: any[]) =>
@@ -153,7 +165,7 @@ export class World {
         if (echoMs !== undefined) time.later(echoMs, send);
         time.later(this.delayMs(), async () => {
           const reply = await send();
-          time.later(this.replyDelayMs(), () => resolve(reply));
+          this.later(process, this.replyDelayMs(), () => resolve(reply));
         });
       });
     const runner = { host: 0, address: 'simulated', isCluster: false, run };

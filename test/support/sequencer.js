@@ -9,6 +9,7 @@ const SLOW = [
   'counters/floods',
   'ledger/prisma',
   'package/manifest',
+  'counters/copies',
   'test/faults/',
   'test/model/',
   'test/sample-app/',
