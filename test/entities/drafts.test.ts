@@ -335,7 +335,7 @@ describe('TypeORM', () => {
 
     it('tells keys apart by their milliseconds, and shows a stored number in a partial save', async () => {
       await letters.save([first, second].map((sent) => ({ sent, stamp: { isSent: true } })));
-      expect((await letters.save({ sent: second, note: 'x' })).stamp.number).toBe('INV-a-002');
+      expect((await letters.save({ sent: second, note: 'x' })).stamp).toEqual({ number: 'INV-a-002' });
     });
 
     it('refuses each statement that could finalise it', async () => {

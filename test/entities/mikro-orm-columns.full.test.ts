@@ -1,4 +1,5 @@
-import { BigIntType, Collection, raw, Type, UuidType, wrap } from '@mikro-orm/core';
+import { jest } from '@jest/globals';
+import { BigIntType, Collection, raw, Type, UnitOfWork, UuidType, wrap } from '@mikro-orm/core';
 import { GeneratedId } from 'nestjs-idgen';
 import { fillGeneratedIds, IdColumnType } from 'nestjs-idgen/mikro-orm';
 import { decorators, isSix, useDatabase } from './mikro-orm.js';
@@ -19,7 +20,10 @@ beforeEach(async () => {
   };
   ({ app, ids } = await boot(idGenModule({ generators: { ...generators, ...more } })));
 });
-afterEach(() => app.close());
+afterEach(() => {
+  jest.restoreAllMocks();
+  return app.close();
+});
 
 @Entity()
 class Parent {
@@ -406,6 +410,13 @@ describe('SQLite', () => {
 
   it.each<[RegExp, (driver: any) => unknown]>([
     [/has no nativeInsertMany/, (driver) => (driver.nativeInsertMany = undefined)],
+    [
+      /has no executeUpdates/,
+      () =>
+        jest
+          .spyOn(UnitOfWork.prototype, 'getChangeSetPersister')
+          .mockReturnValue({ executeInserts() {} } as any),
+    ],
     [/does not list its replicas/, (driver) => (driver.replicas = new Set())],
     [
       /has another query builder/,

@@ -8,7 +8,7 @@ import { gaplessIds, statementsOf, watchedLedger } from './gapless.js';
 import { clear, decorators, useDatabase } from './mikro-orm.js';
 import { failure, times } from './support.js';
 
-const { BeforeCreate, Entity, PrimaryKey, Property } = decorators;
+const { BeforeCreate, Entity, ManyToOne, PrimaryKey, Property } = decorators;
 
 @Entity({ abstract: true })
 abstract class Numbered {
@@ -42,6 +42,32 @@ class Debit extends Moved {}
 
 @Entity()
 class Credit extends Moved {}
+
+/** A flush writes these in this order: a class with no gapless number, one with, and two whose hooks choose a scope. */
+@Entity()
+class Book {
+  @PrimaryKey() @GeneratedId() id: string;
+}
+
+@Entity()
+class Entry extends Numbered {
+  @ManyToOne(() => Book) book: any;
+}
+
+@Entity()
+class Reply extends Moved {
+  @ManyToOne(() => Entry) entry: any;
+}
+
+@Entity()
+class Remark {
+  @PrimaryKey() @GeneratedId('ticket', { scope: (remark) => remark.desk }) place: string;
+  @Property() desk: string = 'before';
+  @ManyToOne(() => Entry) entry: any;
+  @BeforeCreate() move() {
+    this.desk = 'after';
+  }
+}
 
 const text = { type: 'string', nullable: true };
 
@@ -84,7 +110,7 @@ function insertTests(open, url) {
   let ids, orm;
   let year = 2025;
   beforeAll(async () => {
-    const bare = await open([Numbered, Bill, Refund, Moved, Debit, Credit]);
+    const bare = await open([Numbered, Bill, Refund, Moved, Debit, Credit, Book, Entry, Reply, Remark]);
     ids = await gaplessIds(url());
     orm = fillGeneratedIds(bare, ids);
   });
@@ -121,6 +147,14 @@ function insertTests(open, url) {
     const rows = [row('4', 'b'), row('5', 'a'), row('6', 'b')];
     const inserted = () => orm.em.fork().transactional((em) => em.insertMany(Bill, rows));
     for (const write of [flushed, inserted]) expect(await statementsOf(write)).toEqual([[1n, 2n]]);
+  });
+
+  it('takes one statement after a class with no gapless number, and waits for the hook of another', async () => {
+    const entry = Object.assign(bill('1', 'a', Entry), { book: new Book() });
+    const rows = [bill('2', 'B', Reply), new Remark()].map((one) => Object.assign(one, { entry }));
+    const last = await ids.nextNumber('ticket', { scope: 'after' });
+    expect(await statementsOf(() => flush(rows))).toEqual([[1n, 1n]]);
+    expect(rows[1]).toMatchObject({ place: String(last + 1) });
   });
 
   it('refuses a Date in a date column, which could be numbered in the wrong period', async () => {
@@ -281,6 +315,27 @@ function draftTests(open, url) {
     );
     await orm.em.fork().persist(rows).flush();
     expect(rows.map(({ hooks }) => hooks)).toEqual([1, 1]);
+  });
+
+  it('locks tables in one order, and passes over a draft that has been deleted', async () => {
+    for (const types of [
+      [Draft, Memo],
+      [Memo, Draft],
+    ]) {
+      const em = orm.em.fork();
+      for (const type of types)
+        (await em.findOne(type, (await add({ branch: 'gone' }, type)).id)).status = 'final';
+      await orm.em.fork().nativeDelete(Memo, { branch: 'gone' });
+      const execute = jest.spyOn(em.getConnection('write'), 'execute');
+      await em.flush();
+      const locked = execute.mock.calls.flatMap(
+        ([sql]) => /from \W(\w+).* for update/.exec(String(sql))?.[1] ?? [],
+      );
+      execute.mockRestore();
+      expect(locked.slice(0, 2)).toEqual(['draft', 'memo']);
+    }
+    const drafts = await orm.em.fork().find(Draft, { branch: 'gone' }, { orderBy: { number: 1 } });
+    expect(drafts.map(({ number }) => number)).toEqual(upTo('gone', 2));
   });
 
   it('takes the number off the entity of a failed flush', async () => {

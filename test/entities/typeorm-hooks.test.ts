@@ -208,6 +208,7 @@ describe('columns', () => {
     for (const decorate of decorators) decorate(Row.prototype, 'value');
     return { ...options, entities: [Row] };
   }
+  const negated = { to: (text) => -text.slice(2), from: (value: number) => `s_${-value.toFixed()}` };
   const hundredfold = { to: (value) => Number(value) * 100, from: (value) => value / 100 };
 
   it.each<[string, PropertyDecorator[], unknown, unknown]>([
@@ -216,6 +217,12 @@ describe('columns', () => {
     ['a number of a tag with a prefix', [Column('int'), GeneratedId('shown', { as: 'number' })], 1, 1],
     ['a text with a prefix', [Column('int'), GeneratedId('shown')], 's_1', 1],
     ["the app's own form", [Column('int', { transformer: hundredfold }), GeneratedId('plain')], 1, 100],
+    [
+      "the app's own number for a text",
+      [Column('int', { transformer: negated }), GeneratedId('shown')],
+      's_1',
+      -1,
+    ],
   ])('store %s', async (_, decorators, shown, stored) => {
     const db = await connect(own, rowWith(...decorators));
     await db.manager.insert('row', {});
@@ -262,6 +269,7 @@ describe('writes', () => {
     @Column({ nullable: true, unique: true }) sku: string;
     @orm.ManyToOne(() => Bill) earlier: any;
     @orm.ManyToOne(() => Bill, { cascade: ['update'] }) later: any;
+    @orm.ManyToOne(() => Bill, { cascade: ['insert'] }) copy: any;
   }
   let own, db: orm.DataSource;
   beforeEach(async () => {
@@ -315,24 +323,33 @@ describe('writes', () => {
     expect(await db.manager.find(Card)).toMatchObject(['a', 'b'].map((desk) => ({ desk, place: '1' })));
   });
 
-  it('commit no gap that a nested transaction has passed on, or once the subscribers were emptied', async () => {
+  it('commit no gap from a nested transaction or a skipped row, or once the subscribers were emptied', async () => {
     await db.manager.insert(Bill, { sku: 'a' });
     const swallow = (manager: orm.EntityManager) => manager.insert(Bill, { sku: 'a' }).catch(() => {});
     let hasEnded = false;
     const nested = db.transaction((outer) => outer.transaction(swallow).then(() => (hasEnded = true)));
     await expect(nested).rejects.toThrow(/would leave a gap/);
     expect(hasEnded).toBe(true);
+    const skipped = db.transaction(async (manager) => {
+      const row = { sku: 'a' };
+      await manager.insert(Bill, row).catch(() => {});
+      await manager.createQueryBuilder().insert().into(Bill).values(row).orIgnore().execute();
+    });
+    await expect(skipped).rejects.toThrow(/would leave a gap/);
     db.subscribers.length = 0;
     await expect(db.transaction(swallow)).rejects.toThrow(/would leave a gap/);
   });
 
   it('number only the rows that a save in chunks inserts, and again after it failed', async () => {
     const { n } = await db.manager.save(Bill, { sku: 'a' });
-    const rows: any[] = [{ sku: 'a' }, { earlier: { n }, later: {} }];
+    const rows: any[] = [{ sku: 'a' }, { earlier: { n, copy: {} }, later: {} }];
     const save = (more = {}) => db.manager.save(Bill, rows, { chunk: 1, ...more });
     await expect(save({ transaction: false })).rejects.toThrow(/has no transaction/);
     await expect(save()).rejects.toThrow(/UNIQUE/);
+    const beforeInsert = jest.fn<() => void>();
+    db.subscribers.push({ beforeInsert });
     await db.manager.save(Bill, Object.assign(rows[0], { sku: 'b' }));
+    expect(beforeInsert).toHaveBeenCalledTimes(1);
     // The memory store gives no number back.
     expect(rows[0].number).toBe('4');
   });

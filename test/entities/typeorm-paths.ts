@@ -125,6 +125,11 @@ export function writePaths(open: () => DataSource) {
     const invoices = [new Invoice(), new Invoice()].map((invoice) => Object.assign(invoice, { paper: {} }));
     await bills.save([invoices[0], Object.assign(new Bill(), { paper: {} })]);
     await db.manager.insert(Invoice, invoices[1]);
+    const other = bills
+      .createQueryBuilder()
+      .insert()
+      .values(Object.assign(new Invoice(), invoices[1], { number: 'other' }));
+    await other.orUpdate(['number', 'branch'], ['id']).execute();
     const found = await db.manager.find(Invoice, { order: { id: 'ASC' } });
     expect(found).toMatchObject(
       ['001', '002'].map((seq) => ({ id: ID, number: `INV-main-${seq}`, paper: { reference: ID } })),

@@ -1,3 +1,4 @@
+import { jest } from '@jest/globals';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import { GeneratedId } from 'nestjs-idgen';
 import { sqlLedger } from 'nestjs-idgen/sql';
@@ -158,8 +159,11 @@ describe('with a SQL ledger in the same PostgreSQL', () => {
     const members = db.getRepository(Member);
     const live = await members.save({ email: 'a' } as Member);
     await members.insert({ email: 'a', deleted: new Date() });
+    const query = jest.spyOn(db.logger, 'logQuery');
     const row: any = { email: 'a' };
     await members.upsert(row, { conflictPaths: ['email'], indexPredicate: 'deleted IS NULL' });
     expect(row.id).toBe(live.id);
+    // Without the predicate, the order of the rows would decide.
+    expect(query.mock.lastCall![0]).toMatch(/^SELECT .*deleted IS NULL/);
   });
 });
