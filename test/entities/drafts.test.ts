@@ -189,7 +189,7 @@ describe('TypeORM', () => {
     }
     const columns: any = {
       id: { type: Number, primary: true },
-      isFinal: { type: Boolean },
+      isFinal: { type: Boolean, default: false },
       number: { type: String, nullable: true },
     };
     const notes = new orm.EntitySchema<any>({ name: 'Note', target: Note, columns });
@@ -197,7 +197,7 @@ describe('TypeORM', () => {
       ...sqlite,
       entities: [notes, new orm.EntitySchema({ name: 'plain', columns })],
     });
-    await db.manager.save(notes, { id: 1, isFinal: false });
+    await db.manager.save(notes, { id: 1 });
     expect(await db.manager.save(notes, { id: 1, isFinal: true })).toMatchObject({ number: '1' });
     await db.destroy();
   });

@@ -317,7 +317,7 @@ function draftTests(open, url) {
     expect(rows.map(({ hooks }) => hooks)).toEqual([1, 1]);
   });
 
-  it('locks tables in one order, and passes over a draft that has been deleted', async () => {
+  it('locks tables in one order, before any insert, and passes over a draft that has been deleted', async () => {
     for (const types of [
       [Draft, Memo],
       [Memo, Draft],
@@ -326,13 +326,12 @@ function draftTests(open, url) {
       for (const type of types)
         (await em.findOne(type, (await add({ branch: 'gone' }, type)).id)).status = 'final';
       await orm.em.fork().nativeDelete(Memo, { branch: 'gone' });
+      em.persist(Object.assign(new Draft(), { branch: 'new' }));
       const execute = jest.spyOn(em.getConnection('write'), 'execute');
       await em.flush();
-      const locked = execute.mock.calls.flatMap(
-        ([sql]) => /from \W(\w+).* for update/.exec(String(sql))?.[1] ?? [],
-      );
+      const sent = execute.mock.calls.map(([sql]) => /from \W(\w+).* for update/.exec(String(sql))?.[1]);
       execute.mockRestore();
-      expect(locked.slice(0, 2)).toEqual(['draft', 'memo']);
+      expect(sent.slice(0, 2)).toEqual(['draft', 'memo']);
     }
     const drafts = await orm.em.fork().find(Draft, { branch: 'gone' }, { orderBy: { number: 1 } });
     expect(drafts.map(({ number }) => number)).toEqual(upTo('gone', 2));

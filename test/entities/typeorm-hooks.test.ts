@@ -194,6 +194,7 @@ describe('columns', () => {
   const generators = {
     plain: { strategy: 'counter' },
     shown: { strategy: 'counter', prefix: 's_' },
+    user: { strategy: 'uuid', prefix: 'user_', encoding: 'typeid' },
     digits: { strategy: 'serial', pattern: '9{seq:3}', timeZone: 'UTC' },
   };
   let own;
@@ -240,6 +241,16 @@ describe('columns', () => {
     const db = fillGeneratedIds(new DataSource(rowWith(...decorators)), own);
     await expect(db.initialize()).rejects.toThrow(message);
     expect(db.isInitialized).toBe(false);
+  });
+
+  it("show a UUID's text in a view", async () => {
+    const uuid = '01890a5d-ac96-774b-bcce-b302099a8057';
+    @orm.ViewEntity({ expression: `SELECT '${uuid}' AS id` })
+    class Users {
+      @orm.ViewColumn({ transformer: idTransformer('user') }) id: string;
+    }
+    const db = await connect(own, { ...options, entities: [Users] });
+    expect(await db.manager.find(Users)).toEqual([{ id: own.encode(uuid, 'user') }]);
   });
 
   it('convert with idTransformer once they have the service, though no entity has a mark', async () => {

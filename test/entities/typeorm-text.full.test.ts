@@ -107,6 +107,14 @@ describe.each(['postgres', 'mariadb', 'mysql'])('with the %s driver', (type) => 
       expect(idsOf(await carts.createQueryBuilder().where({ id }).getMany())).toEqual([a.id]);
       expect(idsOf(await items.findBy({ cartId: id }))).toEqual(idsOf(a.items));
       expect(idsOf(await items.findBy({ cart: { id } }))).toEqual(idsOf(a.items));
+      expect(
+        idsOf(
+          await items
+            .createQueryBuilder()
+            .where([{ cart: { id } }])
+            .getMany(),
+        ),
+      ).toEqual(idsOf(a.items));
       expect(JSON.stringify(id)).toBe(before);
     }
     expect(idsOf(await carts.findBy({ customer: In([a.customer.id]) }))).toEqual([a.id]);

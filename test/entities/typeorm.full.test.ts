@@ -56,6 +56,8 @@ describe.each(['postgres', 'mariadb', 'mysql'] as const)('write paths with the %
       expect(await orders.find()).toMatchObject([{ id, note: named.join() }]);
       expect(row.id).toBeUndefined();
     }
+    await orders.createQueryBuilder().insert().values({ sku: 'a' }).orUpdate(['id'], ['id']).execute();
+    expect(await orders.find()).toMatchObject([{ id }]);
   });
 });
 
