@@ -8,14 +8,14 @@ import { getOrAdd } from '../../plumbing/lru-cache.js';
 import { type Change, type FlushWrite, isSqlDriver } from './internals.js';
 import { type Mark, type MarkRef, marksInTable, marksOf, refOf, toDatabase } from './marks.js';
 
-/** The data of the updates that have been filled or checked. */
+/** The data of a flush's updates. They have been filled or checked here, so the query builder lets them pass. */
 export const cleared = new WeakSet<object>();
 
 function whenMarksOf(meta: EntityMetadata): Mark[] {
   return marksInTable(meta).filter(({ when }) => when);
 }
 
-/** An update needs its stored row, unless it was loaded with its numbers and leaves them alone. */
+/** Whether an update must lock and read its row. It need not if it was loaded with its numbers, and leaves them alone. */
 export function isOpen({ type, meta, payload, originalEntity }: Change): boolean {
   if (type !== ChangeSetType.UPDATE && type !== ChangeSetType.UPDATE_EARLY) return false;
   return whenMarksOf(meta).some(

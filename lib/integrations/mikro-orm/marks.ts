@@ -18,8 +18,7 @@ export interface MarkRef extends FieldRef {
 const marks = new WeakMap<EntityMetadata, Mark[]>();
 
 /** The marked fields that MikroORM maps. Pivot tables have no class. */
-export function marksOf(meta: EntityMetadata | undefined): Mark[] {
-  if (!meta) return [];
+export function marksOf(meta: EntityMetadata): Mark[] {
   const known = marks.get(meta);
   if (known) return known;
   const found = generatedFieldsOf(meta.prototype as object | undefined).flatMap((field) => {

@@ -25,7 +25,7 @@ import type { Link } from './link.js';
 import { declarationOf, isMySql, type Mark, marksOf } from './marks.js';
 import { mapOperands } from './operators.js';
 
-/** A view's column has no type. It is taken to hold the number or the UUID. */
+/** Stands for the SQL type of a view's column, which has none. It is taken to hold the number or the UUID. */
 const IN_VIEW = 'number';
 const ID_COLUMN = Symbol.for('nestjs-idgen:column');
 const BITS: Partial<Record<string, number>> = {
@@ -48,11 +48,14 @@ export class IdColumn implements ValueTransformer {
   readonly idTag?: IdTag;
   /** Whether the app converts the values itself. */
   private readonly hasOwnTransformer: boolean;
+  /** Whether nothing is decoded or encoded here: the column holds text, or the app converts it. */
   private readonly storesAsGiven: boolean;
   /** A foreign key's field may be typed otherwise than the key's. */
   private readonly hasKeysType: boolean;
   private readonly spellings = new WeakMap<object, { text: string; usual: string }>();
+  /** The answer of `showsText`, for the service that gave it. */
   private known?: { ids: IdService; showsText: boolean };
+  /** Whether a row was loaded before the service was made, and so without its tag's text. */
   private wasLoadedEarly = false;
 
   static of(column: Column): IdColumn | undefined {
@@ -158,13 +161,12 @@ export class IdColumn implements ValueTransformer {
   }
 
   to(value: unknown): unknown {
-    if (typeof value === 'string' && !this.hasOwnTransformer) return this.store(value, true);
     return this.hasOwnTransformer ? value : mapOperands(value, (operand) => this.store(operand, true));
   }
 
   /** The stored form of a value. `isUntrusted` is for the app's values, which may come straight from a request. */
   store(value: unknown, isUntrusted: boolean): unknown {
-    if (typeof value === 'bigint') return this.hasOwnTransformer ? value : String(value);
+    if (typeof value === 'bigint') return String(value);
     if (typeof value !== 'string' && typeof value !== 'number') return value;
     // `save` looks for a row with an empty key, and MySQL would find the key 0.
     if (value === '') return this.storesAsGiven ? value : null;
@@ -220,6 +222,7 @@ function sqlTypeOf({ driver, options }: DataSource, column: Column): string {
   return typeof column.type === 'string' ? column.type : driver.normalizeType(column);
 }
 
+/** Makes an `IdColumn` of each column that is marked, has `idTransformer`, or is a foreign key to one of those. */
 export function idColumnsOf(link: Link): IdColumn[] {
   const { dataSource } = link;
   const marks = new Map<Column, Mark>(
@@ -241,7 +244,7 @@ export function idColumnsOf(link: Link): IdColumn[] {
     while (key && !marks.has(key)) key = key.referencedColumn;
     const mark = key && marks.get(key);
     if (!mark) return [];
-    // Other columns stay updatable, so that old rows can be given a number.
+    // A marked key is never updated. Other columns stay updatable, so that old rows can be given a number.
     if (column.isPrimary && generated.has(column)) column.isUpdate = false;
     return IdColumn.of(column) ?? new IdColumn(column, mark, link);
   });

@@ -61,6 +61,7 @@ function heldOf(runner: QueryRunner | undefined, row: Row): Held | undefined {
   return held?.stored && held;
 }
 
+/** Whether a running `save` has read this stored row, and locked it if it is a draft. */
 export function isHeld(runner: QueryRunner, row: Row): boolean {
   return hasWhen(row[0]) && heldOf(runner, row) !== undefined;
 }

@@ -23,6 +23,7 @@ interface Written {
   updated: Row[];
 }
 
+/** TypeORM announces each row of a write to its listeners. All rows of one write share an `Announcement`. */
 const announced = new WeakMap<Announcement, Written>();
 /** The entities whose listeners `saveInParts` has run already. */
 const announcedEarly = new WeakSet<object>();

@@ -163,6 +163,7 @@ function valueToSend(builder: Insert, cell: Cell): unknown {
   return value;
 }
 
+/** Puts the stored ID on the object, and in the result that TypeORM returns. */
 function report(result: InsertResult, index: number, { object, field, column }: Cell, value: unknown): void {
   // A SQL expression: only the database knows what it gave.
   if (typeof value === 'function') return;
