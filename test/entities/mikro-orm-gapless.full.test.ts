@@ -327,10 +327,13 @@ function draftTests(open, url) {
         (await em.findOne(type, (await add({ branch: 'gone' }, type)).id)).status = 'final';
       await orm.em.fork().nativeDelete(Memo, { branch: 'gone' });
       em.persist(Object.assign(new Draft(), { branch: 'new' }));
-      const execute = jest.spyOn(em.getConnection('write'), 'execute');
+      const log = jest.spyOn(orm.config.getLogger(), 'logQuery');
       await em.flush();
-      const sent = execute.mock.calls.map(([sql]) => /from \W(\w+).* for update/.exec(String(sql))?.[1]);
-      execute.mockRestore();
+      const queries = log.mock.calls
+        .map(([{ query }]: any) => query)
+        .filter((query) => /^(select|insert)/.test(query));
+      const sent = queries.map((query) => /from \W(\w+).* for update/.exec(query)?.[1]);
+      log.mockRestore();
       expect(sent.slice(0, 2)).toEqual(['draft', 'memo']);
     }
     const drafts = await orm.em.fork().find(Draft, { branch: 'gone' }, { orderBy: { number: 1 } });
