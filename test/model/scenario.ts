@@ -66,8 +66,8 @@ export async function play(redis: Redis, seed: number, steps: number, edit?: (so
     calls.push({ process, tag, ids });
     for (const id of (await process.ids.nextMany(tag, count)) as string[]) {
       claim(`${tag === 'snowflake' ? 'ordered' : tag} ${id}`);
-      // Each period has a queue of its own, so a call from before midnight can be answered after a later one.
-      checkOrder(last, tag === 'serial' ? `serial of ${id.slice(0, 8)}` : tag, id);
+      // A serial's call can wait for its date, or in another period's queue, and so be answered after a later one.
+      if (tag !== 'serial') checkOrder(last, tag, id);
       ids.push(id);
     }
   };

@@ -6,7 +6,7 @@ import { Gatherer } from '../../plumbing/gather.js';
 import { KeyedMutex } from '../../plumbing/mutex.js';
 import { Once } from '../../plumbing/once.js';
 import type { LedgerPage, LedgerRow, Reservation } from '../ledger.js';
-import { checkReservation, merge, shareOut } from '../sql/rows.js';
+import { checkReservation, merge, shareOut } from '../rows.js';
 import { type Db, FROM_PRIMARY, highIn, Rows, type MongoSettings } from './rows.js';
 
 const MAX_READS = 1000;

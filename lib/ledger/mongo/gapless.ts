@@ -1,6 +1,6 @@
 import { IdGenError } from '../../errors.js';
 import type { LedgerPage, LedgerRow, NamedReservation } from '../ledger.js';
-import { checkReservation } from '../sql/rows.js';
+import { checkReservation } from '../rows.js';
 import { isDenied, type LedgerCollection } from './collection.js';
 import type { Session } from './rows.js';
 import { transactionOf } from './transaction.js';

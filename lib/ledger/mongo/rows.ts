@@ -3,7 +3,7 @@
 import type { mongo } from 'mongoose';
 import { IdGenError } from '../../errors.js';
 import type { LedgerPage, LedgerRow, Reservation } from '../ledger.js';
-import { FORMAT_VERSION, highOf, toHex } from '../sql/rows.js';
+import { FORMAT_VERSION, parseCell, unusableRow } from '../rows.js';
 
 export type Db = mongo.Db;
 export type Session = mongo.ClientSession;
@@ -142,7 +142,9 @@ export class Rows {
 }
 
 export function highIn(name: string, cell: string | undefined): bigint {
-  return highOf(toHex(name), cell);
+  const high = parseCell(cell);
+  if (high === undefined) throw unusableRow(name, cell);
+  return high;
 }
 
 /** The range ends where the prefix's last character is one higher. UTF-8 has none above U+10FFFF, and no surrogates. */

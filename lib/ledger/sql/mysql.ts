@@ -2,7 +2,8 @@ import { randomInt } from 'node:crypto';
 import { ROUTINE_NOTE, type Description, type Dialect, type Statements } from './dialect.js';
 import { loadMysql } from './mysql-driver.js';
 import { identifyOnMariaDb, identifyOnMysql, IN_MARIADB_TRANSACTION } from './mysql-transaction.js';
-import { FORMAT_VERSION, type Entry } from './rows.js';
+import { FORMAT_VERSION } from '../rows.js';
+import type { Entry } from './rows.js';
 import type { SqlSettings } from './settings.js';
 
 const quoted = (table: string): string => table.replace(/\w+/g, '`$&`');

@@ -7,7 +7,8 @@ import {
   type Preparable,
 } from './dialect.js';
 import { loadPostgres } from './postgres-driver.js';
-import { FORMAT_VERSION, type Entry } from './rows.js';
+import { FORMAT_VERSION } from '../rows.js';
+import type { Entry } from './rows.js';
 import type { SqlSettings } from './settings.js';
 import { cellsOf } from './transaction.js';
 

@@ -1,8 +1,9 @@
 import { IdGenError } from '../../errors.js';
 import { Gatherer } from '../../plumbing/gather.js';
 import { getOrAdd } from '../../plumbing/lru-cache.js';
+import { merge, shareOut } from '../rows.js';
 import { BATCH_WAIT_MS, type Statements } from './dialect.js';
-import { BATCH_HEX_LENGTH, byName, readCell, type Entry, merge, shareOut, weightOf } from './rows.js';
+import { BATCH_HEX_LENGTH, byName, readCell, type Entry, weightOf } from './rows.js';
 import { isLocked, type Session } from './session.js';
 
 /** How long a part of a batch waits, while its locked rows are searched for. */
