@@ -2,7 +2,7 @@ import { IdGenError, quote } from '../errors.js';
 import { DEFAULT_TAG } from '../options/names.js';
 import type { Clock } from '../plumbing/clock.js';
 import { LruCache } from '../plumbing/lru-cache.js';
-import { Once } from '../plumbing/once.js';
+import { Once, singleFlight } from '../plumbing/once.js';
 import { type LedgerBinding, VERIFY_MS } from './ledger-binding.js';
 import type { Pins } from './pins.js';
 
@@ -14,7 +14,7 @@ export class Home {
   hasCountedInRedis: boolean | undefined = undefined;
   /** Set from when Redis names another ledger for the tag until it names this one again. */
   refusal: IdGenError | undefined = undefined;
-  /** False where Redis was away during the last try to bind the tag. */
+  /** False while the tag is being bound, which may take a move's wait, and where Redis was away then. */
   private isBound = false;
   /** The latest check that the ledger has not moved away, and the monotonic time at which it was sent. */
   private verified = { at: -Infinity, done: Promise.resolve(), isDone: true };
@@ -73,14 +73,15 @@ export class Home {
     throw new IdGenError('STORE_UNAVAILABLE', `Redis has yet to note the ledger of ${quote(this.tag)}.`);
   }
 
-  private async bind(): Promise<void> {
+  private readonly bind = singleFlight(async () => {
+    this.isBound = false;
     const hasCounted = await this.binding.bind(this.tag, this.isDeclared).catch(this.refuse);
     this.isBound = hasCounted !== undefined;
     // Only Redis can lift a refusal. Its silence does not.
     if (!this.isBound && this.refusal) throw this.refusal;
     this.refusal = undefined;
     this.hasCountedInRedis = hasCounted ?? this.hasCountedInRedis;
-  }
+  });
 
   private readonly refuse = (error: unknown): never => {
     if (error instanceof IdGenError && error.facts.tag === this.tag) {

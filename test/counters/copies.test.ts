@@ -134,13 +134,17 @@ describe('a new ledger', () => {
   });
 
   it('that is a copy, and is first to bind the tag in an empty Redis, does not serve beside the original', async () => {
-    const { deploy, ledger, redis } = await site({ generators });
+    const { deploy, ledger, redis } = await site({ generators, timeoutMs: 9000 });
     const old = await deploy(at('old server', ledger));
     // No clock key is lost, so nothing but the binding tells the app.
     const fields = await redis.admin.hkeys('idgen:clock');
     await redis.admin.hdel('idgen:clock', ...fields.filter((field) => /^pin:(ledger|place)/.test(field)));
     const copy = await deploy(at('new server', testLedger(new Map(ledger.rows))));
-    expect(await old.ids.next('t')).toBe('1');
+    const first = old.ids.next('t');
+    // The app takes the tag back, and all its calls wait until the copy's apps have noticed.
+    const later = sleep(700).then(() => old.ids.next('t', { scope: 'b' }));
+    expect(await Promise.race([later, sleep(1400).then(() => 'waits')])).toBe('waits');
+    expect([await first, await later]).toEqual(['1', '1']);
     await expect(copy.ids.next('t')).rejects.toEqual(ANOTHER_LEDGER);
   });
 
