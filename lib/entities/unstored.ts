@@ -44,13 +44,11 @@ export class UnstoredNumbers {
   committed(): void {
     for (const [key, { field, count }] of this.counts) this.outer?.add(key, field, count);
     for (const undo of this.undos.splice(0)) this.outer?.onRollback(undo);
-    this.counts.clear();
   }
 
   /** The numbers go back to their counters. They leave the objects too, or a second write would repeat them. */
   rolledBack(): void {
     for (const undo of this.undos.splice(0)) undo();
-    this.counts.clear();
   }
 
   private countOf(key: string): number {
