@@ -15,6 +15,8 @@ beforeEach(async () => {
     secret: { encoding: 'opaque', keys: ['k'.repeat(32)] },
     public: { prefix: 'ord_', encoding: 'base62' },
     short: { encoding: 'base62' },
+    row: { strategy: 'counter', prefix: 'row_' },
+    seat: { strategy: 'counter', prefix: 'seat_' },
     bill: { strategy: 'counter', gapless: true },
     daily: { strategy: 'serial', pattern: '{yyyyMMdd}-{seq}', timeZone: 'UTC' },
   };
@@ -226,7 +228,7 @@ describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
     it('fills a subclass that has a table of its own', async () => {
       @Entity({ inheritance: 'tpt' })
       class Sheet {
-        @PrimaryKey(key()) @GeneratedId('public') id: string;
+        @PrimaryKey(key()) @GeneratedId('row') id: string;
         @Property() @GeneratedId('ticket') first: string;
       }
       @Entity()
@@ -241,6 +243,8 @@ describe.each(['PostgreSQL', 'MariaDB'] as const)('%s', (database) => {
         first: '1',
         second: '2',
       });
+      // The two tables share one key, which is drawn once.
+      expect([form.id, await ids.next('row')]).toEqual(['row_1', 'row_2']);
     });
   }
 
@@ -499,6 +503,67 @@ describe('SQLite', () => {
     },
   );
 
+  it('shows keys to the hooks and scopes of later classes, and numbers them all before the first insert', async () => {
+    const seen: unknown[] = [];
+    @Entity()
+    class Head {
+      @PrimaryKey() @GeneratedId('row') id: string;
+      @Property() @GeneratedId('bill') number: string;
+      @decorators.AfterCreate() look() {
+        seen.push(foot.number);
+      }
+    }
+    @Entity()
+    class Body {
+      @PrimaryKey() @GeneratedId('row') id: string;
+      @ManyToOne(() => Head) head: any;
+    }
+    @Entity()
+    class Foot {
+      @PrimaryKey() @GeneratedId('row') id: string;
+      @ManyToOne(() => Body) body: any;
+      @Property() @GeneratedId('bill', { scope: (foot) => foot.id }) number: string;
+      @BeforeCreate() look() {
+        seen.push(this.body.head.id, this.body.id, this.id);
+      }
+    }
+    const em = fillGeneratedIds(await open([Head, Body, Foot]), ids).em.fork();
+    const foot = Object.assign(new Foot(), { body: Object.assign(new Body(), { head: new Head() }) });
+    await em.persist(foot).flush();
+    expect(seen).toEqual(['row_1', 'row_2', undefined, '1']);
+  });
+
+  it('converts both texts of a composite key, also in a draft that refers to it', async () => {
+    @Entity()
+    class Seat {
+      @PrimaryKey(key()) @GeneratedId('row') row: string;
+      @PrimaryKey(key()) @GeneratedId('seat') seat: string;
+    }
+    @Entity()
+    class Booking {
+      @PrimaryKey() id: number;
+      @ManyToOne(() => Seat) place: any;
+      @Property({ default: false }) isPaid: boolean;
+      @Property({ nullable: true })
+      @GeneratedId('ticket', { when: (booking) => booking.isPaid })
+      ticket: string;
+    }
+    const em = fillGeneratedIds(await open([Seat, Booking]), ids).em.fork();
+    const place = ['row_3', 'seat_7'];
+    await em.insert(Seat, { row: place[0], seat: place[1] });
+    await em.insert(Booking, { place });
+    expect(await em.count(Booking, { place })).toBe(1);
+    const booking = await em.findOneOrFail(Booking, { place });
+    expect([booking.place.row, booking.place.seat]).toEqual(place);
+    // MikroORM 7's Kysely plugin may ask the type of each column.
+    const { customTypes } = em.getMetadata(Booking).properties.place;
+    expect(customTypes.map((type) => type.convertToJSValue(3))).toEqual(['row_3', 'seat_3']);
+    booking.isPaid = true;
+    await em.flush();
+    const stored = await em.execute('SELECT place_row, place_seat, ticket FROM booking');
+    expect(stored).toEqual([{ place_row: 3, place_seat: 7, ticket: '1' }]);
+  });
+
   describe('with drafts', () => {
     let em, Buyer, Sheet, Slip, Form, when, scope;
     const numbers = async () => (await em.execute('SELECT number FROM sheet')).map(({ number }) => number);
@@ -521,10 +586,12 @@ describe('SQLite', () => {
         number: string;
         @Property({ nullable: true }) room: string;
         @Property({ nullable: true, defaultRaw: "('a' || 'b')" }) made: string;
+        @Property({ nullable: true, default: raw('current_date') }) day: string;
         @Property({ nullable: true, generated: '(room) virtual' }) computed: string;
         @Property({ nullable: true, formula: '1' }) derived: number;
         @Property({ persist: false }) isAsked: boolean;
         @decorators.Embedded(() => Place, { nullable: true }) place: any;
+        @decorators.Embedded(() => Place, { array: true, nullable: true }) stops: any;
         @ManyToOne(() => Buyer, { nullable: true }) buyer: any;
         @ManyToMany(() => Buyer) readers: any = new Collection(this);
         get isFinal() {
@@ -566,7 +633,7 @@ describe('SQLite', () => {
     });
 
     it('refuses a when that reads what only the database knows, or what is not loaded', async () => {
-      for (const name of ['made', 'computed', 'derived', 'id', 'room', 'unheardOf']) {
+      for (const name of ['made', 'day', 'computed', 'derived', 'id', 'room', 'unheardOf']) {
         when = (row) => row[name] === null;
         await expect(em.insert(Sheet, { room: raw("'7'") })).rejects.toThrow(`reads ${name}, which is not`);
       }
@@ -593,6 +660,13 @@ describe('SQLite', () => {
       when = (row) => row.isFinal;
       await em.persist(em.create(Sheet, { place: { city: 'ber' } })).flush();
       expect(await numbers()).toEqual(['INV-MUC-001', 'INV-BER-001']);
+    });
+
+    it('shows scope a list of embedded objects as it will load', async () => {
+      [when, scope] = [() => true, (row) => row.stops.map(({ city }) => city).join('.')];
+      await em.persist(em.create(Sheet, { stops: [{ city: 'ber' }, { city: 'muc' }] })).flush();
+      const [sheet] = await em.fork().find(Sheet, {});
+      expect([sheet.number, scope(sheet)]).toEqual(['INV-BER.MUC-001', 'BER.MUC']);
     });
 
     it('numbers a draft that is updated early, to free a unique value for a new row', async () => {

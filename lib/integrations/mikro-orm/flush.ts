@@ -98,10 +98,11 @@ export class FlushSubscriber implements EventSubscriber {
     const later = laterThan(write, unwritten);
     const drafts = new Set(ctx && this.draftsIn(unwritten));
     for (const draft of drafts) this.numbered.add(draft);
-    // Keys come first, because a hook or a scope may read them.
-    await fillKeys(this.source, own);
     const gapless = new Set(gaplessOf(this.source, this.emptyIn(later)).map(({ object }) => object));
     const isEarly = (other: Change): boolean => gapless.has(other.entity) || drafts.has(other);
+    // Keys come first, because a hook or a scope may read them. An early hook may still set its entity's own.
+    const settled = later.filter((other) => !isEarly(other) || !hasCreateHooks(em, other));
+    await fillKeys(this.source, [...own, ...this.emptyIn(settled)]);
     for (const other of later.filter(isEarly)) await write.runHooksEarly(other);
     await fillKeys(this.source, this.emptyIn(later));
     // A field that reads its entity must wait for its own write, if a hook may still change that entity.

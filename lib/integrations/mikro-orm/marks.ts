@@ -104,7 +104,10 @@ function asStored(
     // A getter that `when` calls must see the defaults too.
     const value: unknown = Reflect.get(object, key, field.when && !prop ? view : object);
     if (!prop || value === undefined || value === null || isRaw(value)) return value;
-    if (prop.embeddedProps && !prop.array) return asStored(value as object, prop.embeddedProps, context);
+    if (prop.embeddedProps) {
+      const partOf = (part: object): object => asStored(part, prop.embeddedProps, context);
+      return Array.isArray(value) ? value.map(partOf) : partOf(value);
+    }
     if (!prop.customType || prop.kind !== 'scalar') return value;
     if (prop.hasConvertToDatabaseValueSQL) {
       throw refusal(field, `it is numbered by ${prop.name}, whose type leaves the stored value to SQL.`);
