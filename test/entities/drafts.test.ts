@@ -171,6 +171,36 @@ describe('TypeORM', () => {
     await db.destroy();
   });
 
+  it.each(['a listener', 'another caller'])(
+    'fails on a when that cannot read what %s inserts during a save',
+    async (who) => {
+      const db = await connect(ids, { ...sqlite, entities: [Buyer, Bill] });
+      const buyer = await db.manager.save(Buyer, { isKnown: false });
+      await db.transaction(async (manager) => {
+        const row = { state: { isSent: true }, buyer: { id: buyer.id } };
+        const insert = () =>
+          manager
+            .createQueryBuilder()
+            .insert()
+            .into(Bill)
+            .values(row)
+            .callListeners(false)
+            .execute()
+            .then(() => 'stored', String);
+        let start;
+        const started = new Promise((resolve) => (start = resolve));
+        let outcome = started.then(() => (who === 'a listener' ? '' : insert()));
+        db.subscribers.push({
+          afterInsert: () => (who === 'a listener' ? (outcome = insert()) : (start(), outcome)),
+        });
+        await manager.save(Bill, { state: { isSent: true }, buyer });
+        expect(await outcome).toMatch(/reads buyer.isKnown/);
+      });
+      expect(await db.manager.count(Bill)).toBe(1);
+      await db.destroy();
+    },
+  );
+
   it.each([{}, { nullable: true, update: false }, { nullable: true, primary: true }])(
     'refuses a column with %j',
     async (column) => {
@@ -223,9 +253,13 @@ describe('TypeORM', () => {
       })
       computed: string;
       @Column({ nullable: true, update: false }) fixed: string;
+      @Column({ nullable: true, select: false }) secret: string;
+      @orm.VirtualColumn({ query: () => 'SELECT 1', transformer: { to: () => undefined, from: String } })
+      floor: string;
       @Column({ nullable: true }) buyerId: number;
       @orm.CreateDateColumn({ default: undefined }) created: Date;
       @ManyToOne(() => Buyer) buyer: any;
+      @ManyToOne(() => Buyer) seller: any;
       @ManyToOne(() => Buyer, { lazy: true }) payer: any;
       @orm.ManyToMany(() => Buyer) @orm.JoinTable() readers: any;
       @Column(() => State) state: State;
@@ -281,6 +315,8 @@ describe('TypeORM', () => {
         });
         await expect(insert.clone().execute()).rejects.toThrow(`reads ${name}, which is not known`);
         await expect(insert.callListeners(false).execute()).rejects.toThrow(`reads ${name}`);
+        const unasked = sheets.save({}, { listeners: false, transaction: false });
+        await expect(unasked).rejects.toThrow(`reads ${name}`);
       },
     );
 
@@ -300,6 +336,21 @@ describe('TypeORM', () => {
       when = (row) => row.fixed === 'final';
       const { id } = await sheets.save({ fixed: 'draft' });
       expect((await sheets.save({ id, fixed: 'final', room: '7' })).number).toBeNull();
+    });
+
+    it('shows scope a virtual column as it is, since nothing stores it', async () => {
+      scope = (row) => row.floor;
+      expect((await sheets.save({ floor: '2' })).number).toBe('INV-2-001');
+    });
+
+    it("leaves relations and hidden columns in a listener's old row as TypeORM loads them", async () => {
+      when = () => false;
+      const seller = await db.manager.save(Buyer, { isKnown: true });
+      const { id } = await sheets.save({ seller, secret: 'x' });
+      let old;
+      db.subscribers.push({ afterUpdate: ({ databaseEntity }) => void (old = databaseEntity) });
+      await sheets.save({ id, seller, room: '7' });
+      expect([old.seller, old.secret]).toEqual([{ id: seller.id }, undefined]);
     });
 
     it('says how to free other columns from a when that hands its row on', async () => {
@@ -353,6 +404,9 @@ describe('TypeORM', () => {
       const upsert = builder().insert().into(Letter).values({ sent: first });
       // As TypeORM 0.3's onConflict() does.
       Object.assign(upsert.expressionMap, { onConflict: '(sent) DO UPDATE SET stampIssent = 1' });
+      // As its orUpdate({ columns }) does.
+      const listed = builder().insert().into(Letter).values({ sent: first });
+      Object.assign(listed.expressionMap, { onUpdate: { conflict: ['sent'], columns: ['stampIssent'] } });
       for (const write of [
         () => letters.update({ sent: first }, { 'stamp.isSent': true }),
         () => letters.softDelete({ sent: first }),
@@ -360,6 +414,7 @@ describe('TypeORM', () => {
         () => within(within(update())).getRawMany(),
         () => within(upsert.clone().orUpdate(['stampIssent'], ['sent'])).getRawMany(),
         () => upsert.execute(),
+        () => listed.execute(),
         // A row that an earlier save has held is held no longer.
         () =>
           db.transaction(async (manager) => {

@@ -18,6 +18,7 @@ class Draft {
   @Column({ nullable: true }) offer: string;
   @Column({ nullable: true }) pattern: string;
   @Column({ nullable: true, unique: true }) note: string;
+  @Column({ nullable: true }) folderId: number;
   @orm.ManyToOne(() => Folder, (folder) => folder.drafts) folder: any;
 
   @orm.BeforeUpdate()
@@ -170,6 +171,17 @@ export function describeDrafts(type: string, urlOf: (type: string) => string) {
         expect(one.number).toBe(first.number);
       });
       expect(await load(second)).toMatchObject({ status: 'draft', number: null });
+    });
+
+    it('stores the foreign key that when has seen, past an old snapshot', async () => {
+      const [one, two] = await db.manager.save(Folder, [{}, {}] as Folder[]);
+      const draft = await add({ folderId: one.id });
+      await db.transaction(async (manager) => {
+        const stale = await manager.findOneByOrFail(Draft, { id: draft.id });
+        await drafts.update(draft.id, { folderId: two.id });
+        await manager.save(final(stale));
+      });
+      expect(await load(draft)).toMatchObject({ folderId: one.id, number: `${branch}-001` });
     });
 
     it('leaves no gap and no number after a failure or a rollback', async () => {

@@ -1,8 +1,11 @@
+import { performance } from 'node:perf_hooks';
 import { jest } from '@jest/globals';
 import { GeneratedId } from 'nestjs-idgen';
 import { fillGeneratedIds, idTransformer } from 'nestjs-idgen/typeorm';
 import * as orm from 'typeorm';
 import * as transactional from 'typeorm-transactional';
+import { attach } from '../../lib/integrations/typeorm/attach.js';
+import { setAlarm } from '../../lib/plumbing/deadline.js';
 import { boot, failure, ID, idGenModule } from './support.js';
 import { connect, memoryIds } from './typeorm-databases.js';
 import { Plain } from './typeorm-entities.js';
@@ -97,6 +100,32 @@ it('fails when an insert makes its statement in another way, or an operator keep
   await expect(db.manager.insert(Item, { sku: 'a' })).rejects.toMatchObject(broken(/in another way/));
 });
 
+it('fails when the rows of an upsert come back under other names', async () => {
+  const db = await connect(ids, options);
+  jest.spyOn(orm.SelectQueryBuilder.prototype, 'getRawMany').mockResolvedValueOnce([{ lookupIndex: 0 }]);
+  const upserted = db.manager.upsert(Item, { sku: 'a' }, ['sku']);
+  await expect(upserted).rejects.toMatchObject(broken(/answers to no upserted row/));
+});
+
+it('waits 30 s for a service that is never made', async () => {
+  const db = await new DataSource(options).initialize();
+  let release, outcome;
+  attach(db, { now: () => undefined, made: new Promise((resolve) => (release = resolve)) });
+  const start = Math.ceil(performance.now());
+  const clock = jest.spyOn(performance, 'now').mockReturnValue(start);
+  db.manager.insert(Item, { sku: 'a' }).catch((error) => (outcome = error));
+  const outcomes: unknown[] = [];
+  for (const ms of [0, 29_999, 30_000]) {
+    clock.mockReturnValue(start + ms);
+    // An alarm that is overdue has all others looked at.
+    await new Promise<void>((ring) => setAlarm(0, ring));
+    await new Promise(setImmediate);
+    outcomes.push(outcome?.code);
+  }
+  release();
+  expect(outcomes).toEqual([undefined, undefined, 'NOT_READY']);
+});
+
 it('leaves alone a DataSource that was not given to it', async () => {
   const db = await new DataSource(options).initialize();
   await db.manager.save(Item, { id: 'mine', sku: 'a' });
@@ -138,6 +167,25 @@ it("refuses TypeORM 0.3's onConflict() where it may overwrite an ID", async () =
   Object.assign(insert.expressionMap, { onConflict: '(sku) DO UPDATE SET ticket = excluded.ticket' });
   await expect(insert.execute()).rejects.toThrow(/may overwrite it/);
 });
+
+it.each([[['sku', 'ticket']], [['ticket']]])(
+  "keeps a stored ID under TypeORM 0.3's orUpdate({ columns: %j })",
+  async (columns) => {
+    const db = await connect(ids, options);
+    const stored = await db.manager.save(Item, { sku: 'a' } as Item);
+    const row = { sku: 'a' };
+    const insert = db
+      .createQueryBuilder()
+      .insert()
+      .into(Item)
+      .values(row)
+      .setParameters({ sku: 'a', ticket: 'other' });
+    // As that method does.
+    Object.assign(insert.expressionMap, { onUpdate: { conflict: ['sku'], columns } });
+    await insert.execute();
+    expect([row, ...(await db.manager.find(Item))]).toEqual([stored, stored]);
+  },
+);
 
 it('lets scope call methods, also those that read private fields', async () => {
   @Entity()
@@ -241,6 +289,25 @@ describe('columns', () => {
     const db = fillGeneratedIds(new DataSource(rowWith(...decorators)), own);
     await expect(db.initialize()).rejects.toThrow(message);
     expect(db.isInitialized).toBe(false);
+  });
+
+  it("leave a key to the app's transformer, and the columns that refer to it", async () => {
+    const transformer = {
+      to: (text) => text && BigInt(text.slice(2)) + 100n,
+      from: (value) => value && `s_${Number(value) - 100}`,
+    };
+    @Entity()
+    class Node {
+      @PrimaryColumn('int', { transformer }) @GeneratedId('shown') id: string;
+      @Column('int', { nullable: true }) parentId: number;
+      @orm.ManyToOne(() => Node) parent: any;
+    }
+    const db = await connect(own, { ...options, entities: [Node] });
+    expect(await db.manager.save(Node, {}, { listeners: false })).toMatchObject({ id: 's_1' });
+    await db.manager.insert(Node, { parentId: 101 });
+    expect(await db.manager.findBy(Node, { id: 's_2' })).toEqual([{ id: 's_2', parentId: 101 }]);
+    const insert = db.createQueryBuilder().insert().into(Node).values({ id: 's_3' });
+    expect(insert.getQueryAndParameters()[1]).toEqual([103n]);
   });
 
   it("show a UUID's text in a view", async () => {
@@ -349,6 +416,16 @@ describe('writes', () => {
     await expect(skipped).rejects.toThrow(/would leave a gap/);
     db.subscribers.length = 0;
     await expect(db.transaction(swallow)).rejects.toThrow(/would leave a gap/);
+  });
+
+  it("show a save's data to its listeners, and to no later write", async () => {
+    const seen: unknown[] = [];
+    db.subscribers.push({ beforeInsert: ({ queryRunner }) => void seen.push(queryRunner.data.user) });
+    await db.transaction(async (manager) => {
+      await manager.save(Bill, [{}, {}], { chunk: 1, data: { user: 7 } });
+      await manager.save(Bill, {});
+    });
+    expect(seen).toEqual([7, 7, undefined]);
   });
 
   it('number only the rows that a save in chunks inserts, and again after it failed', async () => {

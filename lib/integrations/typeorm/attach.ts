@@ -1,6 +1,7 @@
 import type { DataSource } from 'typeorm';
 import { checkRawRows, loadReturned } from './columns.js';
 import { storeParameters } from './conditions.js';
+import { outsideSave } from './drafts.js';
 import { beforeInsert, beforeUpdate, fillCells, save } from './fill.js';
 import { execute, onStatement } from './insert.js';
 import { type Hooks, installHooks, watchInitialisation } from './internals.js';
@@ -42,6 +43,7 @@ function prepare(link: Link): void {
 
 function hooksFor(link: Link): Hooks {
   return {
+    listen: outsideSave,
     announce: (...args) => beforeInsert(link, ...args),
     announcedUpdate: (...args) => beforeUpdate(link, ...args),
     save: (call) => save(link, call),

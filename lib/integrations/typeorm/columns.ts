@@ -84,7 +84,6 @@ export class IdColumn implements ValueTransformer {
     Object.defineProperty(column, ID_COLUMN, { value: this });
     // TypeORM loads through the last transformer first.
     column.transformer = column.transformer && !declaration ? [column.transformer, this].flat() : this;
-    if (this.hasOwnTransformer) return;
     const hasSpellings = !this.storesAsGiven && !column.embeddedMetadata;
     hookComparisons(column, this.from.bind(this), hasSpellings ? this.usualSpelling.bind(this) : undefined);
   }

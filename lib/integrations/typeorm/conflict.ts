@@ -45,14 +45,18 @@ export function keepStoredValues(dataSource: DataSource, builder: Insert, { meta
     onUpdate.overwrite = insertedColumnsOf(builder).map(({ databaseName }) => databaseName);
   }
   const isFree = (name: string): boolean => !marks.some(({ column }) => column.databaseName === name);
-  onUpdate.columns &&= onUpdate.columns.filter(isFree);
-  checkNames([...(onUpdate.columns ?? []), ...(onUpdate.overwrite ?? [])].filter(isFree));
-  if (!onUpdate.overwrite || onUpdate.overwrite.every(isFree)) return;
-  onUpdate.overwrite = onUpdate.overwrite.filter(isFree);
-  if (onUpdate.overwrite.length > 0) return;
+  // TypeORM 0.3's `orUpdate({ columns })` fills the second list.
+  const list = onUpdate.overwrite ? 'overwrite' : 'columns';
+  const names = onUpdate[list] ?? [];
+  const free = names.filter(isFree);
+  checkNames(free);
+  if (free.length === names.length) return;
+  onUpdate[list] = free;
+  if (free.length > 0) return;
   // TypeORM 0.3 writes wrong SQL for an empty list. Setting the conflict's columns changes nothing, except on
   // MySQL, which may have met another key.
-  if (isMySql(dataSource)) [onUpdate.overwrite, expressionMap.onIgnore] = [undefined, true];
+  if (isMySql(dataSource))
+    [onUpdate.overwrite, onUpdate.columns, expressionMap.onIgnore] = [undefined, undefined, true];
   else if (Array.isArray(onUpdate.conflict)) onUpdate.overwrite = onUpdate.conflict;
 }
 

@@ -1,4 +1,5 @@
 // Stored rows with a `when` field. A `save` locks and reads them first. Any other update is checked, and not filled.
+import { AsyncLocalStorage } from 'node:async_hooks';
 import type { EntityManager, EntityMetadata, ObjectLiteral, QueryRunner } from 'typeorm';
 import { checkUnfilled, type RowShape } from '../../entities/drafts.js';
 import { isBlank, isEmpty, keepStored, needsId, readingOf } from '../../entities/fill.js';
@@ -21,33 +22,32 @@ interface Held {
 
 const heldRows = new WeakMap<QueryRunner, Map<string, Held>>();
 
-/** The entities of each running `save`, with the query runner on which `when` has been asked about them. */
-const saving = new Map<ObjectLiteral, QueryRunner | undefined>();
+/** The `save` whose own statements are running, and whether `when` has been asked about its entities. */
+const saving = new AsyncLocalStorage<{ isAsked: boolean } | undefined>();
 
-export async function whileSaving<T>(rows: Row[], save: () => Promise<T>): Promise<T> {
-  for (const [, entity] of rows) saving.set(entity, undefined);
-  try {
-    return await save();
-  } finally {
-    for (const [, entity] of rows) saving.delete(entity);
-  }
+export function whileSaving<T>(save: () => T): T {
+  return saving.run({ isAsked: false }, save);
 }
 
-export function noteAsked(runner: QueryRunner, rows: Row[]): void {
-  for (const [, entity] of rows) if (saving.has(entity)) saving.set(entity, runner);
+/** What a listener writes is no part of the `save` that called it. */
+export function outsideSave(listen: () => unknown): unknown {
+  return saving.getStore() ? saving.run(undefined, listen) : listen();
+}
+
+export function noteAsked(): void {
+  const save = saving.getStore();
+  if (save) save.isAsked = true;
 }
 
 /**
  * Whether an insert lacks this ID. `save` gives its builder a copy of each entity, with no getters and no related rows.
  * If `when` cannot read that copy, its answer for the entity stands.
  */
-export function isDue(builder: Builder, cell: Cell): boolean {
+export function isDue(cell: Cell): boolean {
   try {
     return needsId(cell);
   } catch (error) {
-    const runner = runnerOf(builder);
-    if (runner && !builder.expressionMap.callListeners)
-      for (const askedOn of saving.values()) if (askedOn === runner) return false;
+    if (saving.getStore()?.isAsked) return false;
     throw error;
   }
 }
@@ -156,9 +156,9 @@ export function noteDecisions(runner: QueryRunner, row: Row): void {
 export function refreshLoaded(runner: QueryRunner, row: Row, loaded: ObjectLiteral): void {
   const stored = heldOf(runner, row)?.stored;
   if (!stored) return;
+  // `stored` has no related rows, and listeners must not be shown a hidden column.
   for (const column of row[0].columns) {
-    if (!column.relationMetadata && column.isSelect)
-      column.setEntityValue(loaded, column.getEntityValue(stored));
+    if (!column.isVirtual && column.isSelect) column.setEntityValue(loaded, column.getEntityValue(stored));
   }
 }
 

@@ -75,7 +75,7 @@ function fillAfterListeners(link: Link, runner: QueryRunner, announcement: Annou
 }
 
 function fillWritten(link: Link, runner: QueryRunner, { added, updated }: Written): Promise<void> {
-  noteAsked(runner, added);
+  noteAsked();
   const due = updated.flatMap((row) => dueCellsOf(runner, row, link.unstoredIn(runner)));
   return fillCells(link, runner, cellsIn(added).concat(due));
 }
@@ -105,7 +105,7 @@ export function save(link: Link, call: Save): Promise<unknown> {
   const isInParts = (chunk && chunk < call.entities.length) || listeners === false;
   const run = (): Promise<unknown> => (isInParts ? saveInParts(link, call) : call.run());
   if (!link.hasWhen) return run();
-  return whileSaving(reachedRows(link, call, 'isCascadeInsert'), () => saveDrafts(link, call, run));
+  return whileSaving(() => saveDrafts(link, call, run));
 }
 
 /** A `save` of rows that may be stored drafts runs in a transaction, and locks them before any counter. */

@@ -115,12 +115,7 @@ async function send(
   const { dataSource } = link;
   const runner = runnerOf(builder);
   const { callListeners } = builder.expressionMap;
-  if (!callListeners)
-    await fillCells(
-      link,
-      runner,
-      empty.flat().filter((cell) => isDue(builder, cell)),
-    );
+  if (!callListeners) await fillCells(link, runner, empty.flat().filter(isDue));
 
   // This is the one moment when the objects equal the statement: listeners have run, and TypeORM has not yet
   // merged the results into them. It does that by position, which is wrong once a row is skipped or reordered.
@@ -132,7 +127,7 @@ async function send(
     rows.forEach((row, index) => {
       const cells = cellsOf(table.metadata, row);
       const lookup = conflicts ? lookupOf(dataSource, builder, table.metadata, row, cells) : undefined;
-      for (const cell of cells) all.push({ cell, index, value: valueToSend(builder, cell), lookup });
+      for (const cell of cells) all.push({ cell, index, value: valueToSend(cell), lookup });
     });
   });
   const result = await run();
@@ -155,9 +150,9 @@ async function send(
   return result;
 }
 
-function valueToSend(builder: Insert, cell: Cell): unknown {
+function valueToSend(cell: Cell): unknown {
   const value: unknown = cell.object[cell.field.property];
-  if (isEmpty(value) && isDue(builder, cell))
+  if (isEmpty(value) && isDue(cell))
     throw unsupported(`inserts a row while ${cell.field.label} is still empty`);
   IdColumn.of(cell.column)?.checkFit(value);
   return value;

@@ -41,6 +41,8 @@ export interface Save {
 
 /** What is done for one DataSource. Each `run` does what TypeORM would have done. */
 export interface Hooks {
+  /** The listeners and subscribers of any event are due. */
+  listen(run: () => unknown): unknown;
   /** The `@BeforeInsert` listeners and subscribers of a row are due. */
   announce(runner: QueryRunner, announcement: Announcement, row: Row, run: () => void): void;
   /** The `@BeforeUpdate` listeners of a saved row have been started. `loaded` is what `save` compares it with. */
@@ -144,6 +146,12 @@ function checkBuilder(dataSource: DataSource): void {
 
 /** A subscriber would do, but it cannot wait for the listeners, nor tell which rows belong to one write. */
 function hookListeners(broadcasters: object): void {
+  for (const name of Object.getOwnPropertyNames(broadcasters).filter((name) => name.endsWith('Event'))) {
+    replace(broadcasters, name, (run, args, { queryRunner }: { queryRunner: QueryRunner }) => {
+      const hooks = hooksOf(queryRunner);
+      return hooks ? hooks.listen(() => run(...args)) : run(...args);
+    });
+  }
   type Args = [Announcement, EntityMetadata, ObjectLiteral | undefined];
   replace(
     broadcasters,
