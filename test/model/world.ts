@@ -126,7 +126,7 @@ export class World {
     };
   }
 
-  private async execute(server: SimServer, source: string, keys: string[], args: (string | number)[]) {
+  async execute(server: SimServer, source: string, keys: string[], args: (string | number)[]) {
     if (!this.shas.has(source)) {
       this.shas.set(source, (await this.redis.script('LOAD', SHIM + this.edit(source))) as string);
     }
