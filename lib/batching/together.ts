@@ -1,27 +1,44 @@
-type Send<Item> = (items: Item[]) => void;
+interface Item {
+  reject(error: unknown): void;
+}
 
-/** What the running `together` has collected, by the function that will send it. */
-let collected: Map<Send<never>, unknown[]> | undefined;
+type Send<One> = (items: One[]) => void;
+
+interface Group {
+  /** What has been collected, by the function that will send it. */
+  readonly lists: Map<Send<never>, Item[]>;
+  refusal?: { error: unknown };
+}
+
+let running: Group | undefined;
 
 /**
  * Runs `work`, and sends what it gave to `collect` as soon as it returns. Nothing is awaited in between, so the items
  * leave in the caller's async context, and never with those of another caller.
  */
 export function together<T>(work: () => T): T {
-  if (collected) return work();
-  const lists = (collected = new Map<Send<never>, unknown[]>());
+  if (running) return work();
+  const group: Group = (running = { lists: new Map() });
   try {
     return work();
   } finally {
-    collected = undefined;
-    for (const [send, items] of lists) send(items as never[]);
+    running = undefined;
+    for (const [send, items] of group.lists) {
+      if (group.refusal) for (const item of items) item.reject(group.refusal.error);
+      else send(items as never[]);
+    }
   }
 }
 
 /** Sends the item at once, or inside `together` with the others that have the same `send`. `send` must not throw. */
-export function collect<Item>(item: Item, send: Send<Item>): void {
-  if (!collected) return send([item]);
-  const items = collected.get(send);
+export function collect<One extends Item>(item: One, send: Send<One>): void {
+  if (!running) return send([item]);
+  const items = running.lists.get(send);
   if (items) items.push(item);
-  else collected.set(send, [item]);
+  else running.lists.set(send, [item]);
+}
+
+/** Inside `together`, a call that is refused takes the others with it. Their numbers would be stored by nobody. */
+export function refuseOthers(error: unknown): void {
+  if (running) running.refusal ??= { error };
 }

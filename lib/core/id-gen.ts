@@ -1,3 +1,4 @@
+import { refuseOthers } from '../batching/together.js';
 import type {
   AuditReport,
   CounterControls,
@@ -92,6 +93,7 @@ export class IdGen {
       const [wanted, call] = [readCount(count), readCall(options, 'as')];
       return this.#generators.of(tag).take(readType(options), wanted, call) as Promise<IdOf<As>[]>;
     } catch (error) {
+      refuseOthers(error);
       return Promise.reject(this.#runtime.monitor.failed(error));
     }
   }

@@ -16,7 +16,7 @@ import {
 import { max, numberAbove } from '../ledger/counter-row.js';
 import { wrongArgument } from '../options/call.js';
 import { toBigInt } from '../options/values.js';
-import { isSamePin, type Pin } from '../pins/pin.js';
+import { clash, isSamePin, type Pin } from '../pins/pin.js';
 import { getOrAdd } from '../plumbing/lru-cache.js';
 import type { Series } from './series.js';
 
@@ -86,15 +86,20 @@ export class Audit {
   private readonly repeated = new Set<string>();
   private readonly foreign: string[] = [];
 
-  /** `pins` are the patterns that the scope has had, and `before` is each period's highest number so far. */
+  /** `own` and `ofTag` are the patterns that the scope and its tag have had, and `before` is each period's highest number so far. */
   constructor(
     private readonly series: Series,
-    pins: readonly Pin[],
+    { own, ofTag }: { own: readonly Pin[]; ofTag: readonly Pin[] },
     private readonly scope: string,
     private readonly before: ReadonlyMap<string, bigint>,
   ) {
-    const earlier = pins.filter((pin) => !isSamePin({ ...series.setting, tag: pin.tag }, pin));
-    this.patterns = [series.pattern, ...earlier.flatMap((pin) => patternsOf(pin, series.settings))];
+    const earlier = (pins: readonly Pin[]): Pattern[] =>
+      pins
+        .filter((pin) => !isSamePin({ ...series.setting, tag: pin.tag }, pin))
+        .flatMap((pin) => patternsOf(pin, series.settings));
+    // The first that fits reads a number. A pattern that clashes with one of the scope's own has printed none there.
+    const isUsable = !own.some((pin) => clash(pin, series.setting));
+    this.patterns = [...(isUsable ? [series.pattern] : []), ...earlier(own), ...earlier(ofTag)];
   }
 
   /** The period and the sequence from which numbers are expected. A bare sequence holds for the first period. */

@@ -4,13 +4,14 @@ import type { Run } from '../id/run.js';
 import { checkHigh, type LedgerClient } from '../ledger/client.js';
 import { byteOrder, dayRow, firstRow, max, numberAbove } from '../ledger/counter-row.js';
 import type { NamedReservation } from '../ledger/ledger.js';
-import { claimScopes, type Highs, outcomeOf, type PinRows, pinTag, rowsOf } from '../pins/in-transaction.js';
+import { checkWon, claimScopes, claimTags, type Highs, outcomeOf, pinTag } from '../pins/in-transaction.js';
+import type { Claim } from '../pins/pin.js';
 import type { Pins } from '../pins/pins.js';
 import type { NewPattern } from '../pins/scope-pins.js';
 import { getOrAdd } from '../plumbing/lru-cache.js';
 import type { Counter } from './counter.js';
 
-/** Each try loses only to a transaction that has pinned another pattern for the scope. */
+/** Each try loses only to a transaction that has pinned another pattern. */
 const MAX_PIN_TRIES = 20;
 
 /** What one call wants of its transaction. */
@@ -57,6 +58,8 @@ export class GaplessDraws {
   ) {}
 
   draw<Result>(transaction: unknown, draw: Draw<Result> | Promise<Draw<Result>>): Promise<Result> {
+    // It is not awaited if another call of its `together` is refused.
+    if (draw instanceof Promise) draw.catch(() => undefined);
     return new Promise((resolve, reject) =>
       collect<Asked>({ transaction, draw, resolve, reject }, this.sendAll),
     );
@@ -67,7 +70,7 @@ export class GaplessDraws {
       const asked = all.filter((one) => one.transaction === transaction);
       const draws = asked.map(({ draw }) => draw);
       (draws.every(this.isReady)
-        ? this.write(transaction, draws, [])
+        ? this.write(transaction, draws)
         : this.prepareAndWrite(transaction, draws)
       ).then(
         (results) => asked.forEach(({ resolve }, at) => resolve(results[at])),
@@ -97,20 +100,25 @@ export class GaplessDraws {
     const tags = new Map<string, boolean>();
     for (const { counter, hasSeries } of draws)
       tags.set(counter.name.tag, tags.get(counter.name.tag) || hasSeries);
-    const tagPins = await Promise.all([...tags].map(([tag, hasSeries]) => pinTag(this.pins, tag, hasSeries)));
-    return draws.some(readsFirst)
-      ? this.lockAndWrite(transaction, draws, tagPins)
-      : this.write(transaction, draws, tagPins);
+    const arePinned = await Promise.all(
+      [...tags].map(([tag, hasSeries]) => pinTag(this.pins, tag, hasSeries)),
+    );
+    const toClaim = [...tags.keys()].filter((_, at) => !arePinned[at]);
+    return toClaim.length > 0 || draws.some(readsFirst)
+      ? this.lockAndWrite(transaction, draws, toClaim)
+      : this.write(transaction, draws);
   }
 
-  private async lockAndWrite(transaction: unknown, draws: Draw[], tagPins: PinRows[]): Promise<unknown[]> {
+  /** `tags` are those whose pins the ledger's own connection has not written in time. */
+  private async lockAndWrite(transaction: unknown, draws: Draw[], tags: string[]): Promise<unknown[]> {
     const { namespace } = this.client;
     const ofCounters = draws.flatMap(({ counter, day }) =>
       day ? [counter.row, dayRow(namespace, counter.name)] : counter.row,
     );
     for (let tries = 0; tries < MAX_PIN_TRIES;) {
+      const ofTags = await claimTags(this.pins, tags, tries > 0);
       const patterns = draws.flatMap((draw) => draw.unpinned() ?? []);
-      const claims = await claimScopes(transaction, patterns, tries > 0);
+      const claims = [...ofTags, ...(await claimScopes(transaction, patterns, tries > 0))];
       const names = [...ofCounters, ...claims.map(({ change }) => change)];
       const highs = await this.reserve(
         transaction,
@@ -128,7 +136,7 @@ export class GaplessDraws {
         continue;
       }
 
-      const scopePins = claims.filter((claim) => outcomeOf(claim, highs) === 'open').map(rowsOf);
+      const open = claims.filter((claim) => outcomeOf(claim, highs) === 'open');
       const days = this.daysOf(draws, highs);
       const firsts = this.firstsOf(draws, highs);
       const begun = draws.map((draw) => ({
@@ -143,18 +151,17 @@ export class GaplessDraws {
         new Map(wanted.map(({ name, floor, size }) => [name, max(highs.get(name) ?? 0n, floor) + size])),
         days.ofDraws,
       );
-      const written = this.write(
-        transaction,
-        begun,
-        [...tagPins, ...scopePins, { rows: [...days.rows, ...firsts.values()] }],
-        days.ofDraws,
+      const seriesRows = draws.flatMap(({ hasSeries, counter: { name } }) =>
+        hasSeries && tags.includes(name.tag) ? (this.pins.seriesRow(name.tag) ?? []) : [],
       );
+      const rows = [...seriesRows, ...days.rows, ...firsts.values()];
+      const written = this.write(transaction, begun, days.ofDraws, rows, open);
       for (const name of names) this.writing.set(name, written);
       return written.finally(() => names.forEach((name) => this.writing.delete(name)));
     }
     throw new IdGenError(
       'STATE_MISMATCH',
-      "The scope's patterns changed at every look. A transaction that brings two new ones needs a ledger with listIn.",
+      'The patterns changed at every look. A transaction that brings two new ones needs a ledger with listIn.',
     );
   }
 
@@ -188,13 +195,15 @@ export class GaplessDraws {
   private async write(
     transaction: unknown,
     draws: Draw[],
-    others: PinRows[],
     days: (bigint | undefined)[] = [],
+    others: NamedReservation[] = [],
+    claims: Claim[] = [],
   ): Promise<unknown[]> {
     const wanted = reservationsOf(draws);
     const total = draws.reduce((sum, { count }) => sum + count, 0);
-    const highs = await this.reserve(transaction, [...wanted, ...others.flatMap(({ rows }) => rows)], total);
-    for (const { check } of others) await check?.(highs);
+    const all = [...wanted, ...others, ...claims.flatMap(({ rows }) => rows)];
+    const highs = await this.reserve(transaction, all, total);
+    checkWon(claims, highs);
     return printAll(draws, wanted, highs, days);
   }
 

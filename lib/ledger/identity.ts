@@ -1,11 +1,12 @@
 import { randomInt } from 'node:crypto';
-import { Once } from '../plumbing/once.js';
+import { Once, singleFlight } from '../plumbing/once.js';
 import { quote } from '../errors.js';
 import type { LedgerClient } from './client.js';
 
 /** A first name has 15 digits. */
 const newName = (): string => String(10 ** 14 + randomInt(2 ** 47));
 
+/** Begins the name that a copy gives itself. */
 const ADDED = 'copy-';
 
 /**
@@ -17,11 +18,6 @@ export class LedgerIdentity {
   name = '';
   private readonly known = new Set<string>();
   private readonly naming = new Once(() => this.learn());
-  private readonly adding = new Once(async () => {
-    const name = ADDED + newName();
-    await this.ledger.raise(this.rowOf(name), 1n);
-    return name;
-  });
   private readonly placing = new Once(() =>
     this.ledger.call(
       this.ledger.retryPolicy.deadline(),
@@ -40,10 +36,12 @@ export class LedgerIdentity {
     return this.placing.run();
   }
 
-  /** Gives the ledger one more name, which no earlier copy of it has. */
-  addName(): Promise<string> {
-    return this.adding.run();
-  }
+  /** Gives the ledger one more name, which no earlier copy of it has. Tags that move together share it. */
+  readonly addName = singleFlight(async () => {
+    const name = ADDED + newName();
+    await this.ledger.raise(this.rowOf(name), 1n);
+    return name;
+  });
 
   /** A row that only this ledger holds. */
   rowOf(name = this.name): string {

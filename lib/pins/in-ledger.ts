@@ -11,6 +11,8 @@ const ROUND = 10n ** 15n;
 const UNPIN = 0n;
 
 interface LedgerReading extends Reading {
+  /** Whether a change is missing before a later one, as in a snapshot from before that change. */
+  readonly hasHole: boolean;
   /** The row of a tag's next change, with the number of its setting. */
   changeOf(tag: string, number: bigint, earlier?: number): NamedReservation;
   /** `earlier` is how many other changes of the tag come before it. */
@@ -73,11 +75,22 @@ export class LedgerPins implements PinStore {
     });
     const claim = (pin: Pin, earlier = 0): Claim =>
       this.claim(pin, (tag, number) => changeOf(tag, number, earlier));
-    // The setting comes first, so that whoever reads the change finds it.
-    const add = async (pin: Pin): Promise<void> => {
-      for (const row of claim(pin).rows) await this.ledger.reserve(row.name, row);
-    };
-    return { pins: [...pins.values()].flat(), add, claim, changeOf, withSeries };
+    const add = async (pin: Pin): Promise<void> => void (await this.write(claim(pin)));
+    const hasHole = [...latest.values()].reduce((sum, last) => sum + last, 0) > changes.length;
+    return { pins: [...pins.values()].flat(), add, claim, changeOf, withSeries, hasHole };
+  }
+
+  /**
+   * Gives the new `high` of the change's row. The setting comes first, so that whoever reads the change finds it. It is
+   * written once more, in case a failover between the two has lost it: the pins could then never be read again.
+   */
+  async write({ rows, change }: Claim): Promise<bigint> {
+    let high = 0n;
+    for (const row of [...rows, ...rows.slice(0, 1)]) {
+      const reached = await this.ledger.reserve(row.name, row);
+      if (row.name === change) high = reached;
+    }
+    return high;
   }
 
   private rowOf(tag: string, detail: unknown): string {

@@ -1,6 +1,6 @@
-// A gapless call pins its patterns in its caller's transaction, with the rows that hold its numbers.
+// A gapless call pins its patterns in its caller's transaction, with the rows that hold its numbers. The transaction
+// first locks the row of each claim's change. It writes the claim only if it finds that row open.
 import { IdGenError } from '../errors.js';
-import type { NamedReservation } from '../ledger/ledger.js';
 import { withTimeout } from '../plumbing/deadline.js';
 import { getOrAdd } from '../plumbing/lru-cache.js';
 import type { Claim, Setting } from './pin.js';
@@ -14,12 +14,6 @@ const NOT_IN_TIME = new Error('The pattern is not pinned yet.');
 /** What a statement has made of its rows, by name. */
 export type Highs = ReadonlyMap<string, bigint>;
 
-/** Rows that are written with the numbers. `check` throws if another pattern came first. */
-export interface PinRows {
-  readonly rows: readonly NamedReservation[];
-  check?(highs: Highs): Promise<void> | undefined;
-}
-
 /** A claim is `open` while no pattern has taken its place among the changes. */
 export function outcomeOf({ change, hasWon }: Claim, highs: Highs): 'open' | 'won' | 'lost' {
   const high = highs.get(change) ?? 0n;
@@ -28,28 +22,27 @@ export function outcomeOf({ change, hasWon }: Claim, highs: Highs): 'open' | 'wo
 
 /**
  * On the ledger's own connection, a tag's pin holds up no other transaction. But behind a pooler, that connection may
- * wait for the very transactions that wait for the pin. Then the transaction writes it.
+ * wait for the very transactions that wait for the pin. Then this resolves to false, and the transaction must claim it.
  */
-export async function pinTag(pins: Pins, tag: string, hasSeries: boolean): Promise<PinRows> {
-  if (pins.isBound(tag) && (!hasSeries || pins.hasSeries(tag))) return { rows: [] };
-  const binding = hasSeries ? pins.bindSeries(tag) : pins.bind(tag);
+export async function pinTag(pins: Pins, tag: string, hasSeries: boolean): Promise<boolean> {
+  if (pins.isBound(tag) && (!hasSeries || pins.hasSeries(tag))) return true;
   try {
-    await withTimeout(PIN_MS, binding, () => NOT_IN_TIME);
-    return { rows: [] };
+    await withTimeout(PIN_MS, hasSeries ? pins.bindSeries(tag) : pins.bind(tag), () => NOT_IN_TIME);
+    return true;
   } catch (error) {
     if (error !== NOT_IN_TIME) throw error;
+    return false;
   }
-  const rows = [(hasSeries && pins.seriesRow(tag)) || []].flat();
-  if (pins.isBound(tag)) return { rows };
-  const claim = pins.claim(tag);
-  if (!claim) return binding.then(() => ({ rows: [] }));
-  return {
-    rows: [...claim.rows, ...rows],
-    check: (highs) => (outcomeOf(claim, highs) === 'won' ? undefined : binding),
-  };
 }
 
-/** The transaction must lock the row of each claim's change, and find it open, before it writes `rowsOf` that claim. */
+/** With `isStale`, a claim has been lost, so the pins are read again. */
+export async function claimTags(pins: Pins, tags: readonly string[], isStale: boolean): Promise<Claim[]> {
+  if (isStale && tags.length > 0) await pins.refresh();
+  // A refusal may be out of date. If it is not, `bind` throws it.
+  for (const tag of tags) if (pins.refusalOf(tag)) await pins.bind(tag);
+  return tags.flatMap((tag) => pins.claim(tag) ?? []);
+}
+
 export async function claimScopes(
   transaction: unknown,
   patterns: readonly NewPattern[],
@@ -63,11 +56,8 @@ export async function claimScopes(
   return claims;
 }
 
-/** The memory store has no locks, so there another app can come between the lock and the write. */
-export function rowsOf(claim: Claim): PinRows {
-  const check = (highs: Highs): undefined => {
-    if (outcomeOf(claim, highs) !== 'won')
-      throw new IdGenError('NOT_READY', 'Another app has just given this scope another pattern. Try again.');
-  };
-  return { rows: claim.rows, check };
+/** For claims that were written. The memory store has no locks, so there another app can come between the lock and the write. */
+export function checkWon(claims: readonly Claim[], highs: Highs): void {
+  if (claims.some((claim) => claim.rows.length > 0 && outcomeOf(claim, highs) !== 'won'))
+    throw new IdGenError('NOT_READY', 'Another app has just pinned another pattern. Try again.');
 }

@@ -47,10 +47,11 @@ export interface Reading {
   readonly withSeries?: ReadonlySet<string>;
 }
 
-/** The two rows that pin a setting. */
+/** An app's try to make the next change of a tag's or a scope's pins. */
 export interface Claim {
-  readonly rows: readonly [setting: NamedReservation, change: NamedReservation];
-  /** The name of the second. */
+  /** The setting's row, and then the change's. */
+  readonly rows: readonly NamedReservation[];
+  /** The name of the change's row. */
   readonly change: string;
   /** Whether the new `high` of the change's row shows that this claim came first. */
   hasWon(high: bigint): boolean;

@@ -105,10 +105,14 @@ export class Pins {
     await this.throwRefusal(tag);
   }
 
-  /** The rows with which a transaction can do what `bind` does. */
+  /**
+   * With it, a transaction can do what `bind` does. For a tag that is bound it writes nothing, and only shows whether the
+   * tag has had another pattern since the last reading.
+   */
   claim(tag: string): Claim | undefined {
     const pin = this.newPin(this.ownerOf(tag));
-    return pin && !this.refusalOf(tag) ? this.reading?.claim?.(pin) : undefined;
+    const claim = pin && this.reading?.claim?.(pin);
+    return claim && this.isBound(tag) ? { ...claim, rows: [] } : claim;
   }
 
   /** Whether the ledger notes that calls of the tag give a `series`. An app that brings a new pattern needs to know. */

@@ -42,10 +42,10 @@ export class ScopePins {
     return this.bound.get(setting) === this.ofTag.losses;
   }
 
-  /** The tag's patterns, and the scope's. */
-  async all(): Promise<Pin[]> {
+  /** The patterns with which the scope may have issued numbers: its own, and its tag's. */
+  async all(): Promise<{ own: Pin[]; ofTag: Pin[] }> {
     const [{ pins }] = await Promise.all([this.store.read(), this.ofTag.refresh()]);
-    return [...this.ofTag.patternsOf(this.tag), ...pins];
+    return { own: pins, ofTag: this.ofTag.patternsOf(this.tag) };
   }
 
   /** Throws what `bind` would, and writes nothing. */
@@ -82,6 +82,7 @@ export class ScopePins {
     ]);
     const rows = new Map([...seen, ...committed].map((row): [string, LedgerRow] => [row.name, row]));
     const reading = store.parse([...rows.values()]);
+    if (reading.hasHole && !isStale) return this.claims(transaction, settings, true);
     const pins = this.newPins(settings, reading.pins);
     // Only the ledger's own connection shows what is committed. This call does not wait for it: a pooler may make it wait for this call.
     if (pins.length < settings.length) this.confirm(settings).catch(() => undefined);
@@ -95,14 +96,14 @@ export class ScopePins {
   private async bindWithoutList(setting: Setting): Promise<boolean> {
     const [{ ledger }, { claim }] = [this, this.store.parse([])];
     for (let earlier = 0; earlier < FIRST_PATTERNS; earlier++) {
-      const { rows, change, hasWon } = claim({ ...setting, tag: '', sinceMs: 0 }, earlier);
-      let high = await ledger.read(change);
+      const own = claim({ ...setting, tag: '', sinceMs: 0 }, earlier);
+      let high = await ledger.read(own.change);
       if (high === 0n) {
         if (earlier > 0) break;
         this.newPins([setting], []);
-        for (const row of rows) high = await ledger.reserve(row.name, row);
+        high = await this.store.write(own);
       }
-      if (hasWon(high)) return true;
+      if (own.hasWon(high)) return true;
     }
     return false;
   }

@@ -1,5 +1,7 @@
 import { lastHostOf, type Layout, slotsOf, spareSlotOf } from '../id/layout.js';
 import type { LedgerClient } from '../ledger/client.js';
+import { max } from '../ledger/counter-row.js';
+import { SLOW_TRY_MS } from '../pins/ledger-binding.js';
 import type { Clock } from '../plumbing/clock.js';
 import type { Deadline } from '../plumbing/deadline.js';
 import { MAX_LEAP_MS, type SharedTime } from '../plumbing/shared-clock.js';
@@ -35,8 +37,12 @@ export class HostInLedger implements Host {
   private seed = 0;
   /** The ledger's time at boot, and its distance from the monotonic clock then. */
   private booted = { timeMs: 0, offsetMs: 0 };
-  /** By stream, that distance at the last grant, and the time from which this process's grants go on. */
-  private readonly fences = new Map<string, { offsetMs: number; floorMs: number }>();
+  /** By stream: that distance at the last grant, the time from which this process's grants go on, and `failures` at its fence. */
+  private readonly fences = new Map<string, { offsetMs: number; floorMs: number; failures: number }>();
+  /** Each failed reservation may have been a failover. */
+  private failures = 0;
+  /** By stream, the end of this process's last grant. A row that has lost it is raised to it again. */
+  private readonly highs = new Map<string, bigint>();
   /** By stream, the monotonic time before which this process takes no more. */
   private readonly pausedUntil = new Map<string, number>();
   /** The clock that the next ticket needs, and the monotonic time at which this process has waited for it. */
@@ -62,26 +68,32 @@ export class HostInLedger implements Host {
 
   /**
    * As the fallback, a ledger whose clock is ahead uses Redis's time. IDs never go down, so its own time would carry over
-   * into all later IDs. The row keeps them unique with either.
+   * into all later IDs. The row keeps them unique with either. Where this process's clock shows that Redis is the one
+   * that is a little wrong, the ledger keeps its own: a floor that lags would not outlast a loss of commits.
    */
   timeMs(): number {
     const [ownMs, redisMs = Infinity] = [this.time.nowMs(), this.standsInFor?.timeMs()];
-    return ownMs > redisMs + WARN_SKEW_MS ? redisMs : ownMs;
+    const isAhead =
+      ownMs > redisMs + MAX_SKEW_MS || ownMs > Math.max(redisMs, this.clock.wallMs()) + WARN_SKEW_MS;
+    return isAhead ? redisMs : ownMs;
   }
 
   async grant(stream: Stream, count: number, reachedMs: number, deadline: Deadline): Promise<Grant> {
     if (!this.time.isSynced()) await this.time.sync();
     const floorMs = this.knownFloor(stream) ?? (await this.fence(stream, deadline));
-    return stream.backlog > 0
+    const grant = await (stream.backlog > 0
       ? this.grantTickets(withoutBacklog(stream), count, floorMs, deadline)
-      : this.grantPositions(stream, count, Math.max(floorMs, reachedMs), deadline);
+      : this.grantPositions(stream, count, Math.max(floorMs, reachedMs), deadline));
+    // A proxy can hold a statement across a failover. The new primary may then have given positions that are in use.
+    const isLate = (grant.tick + 1) * stream.tickMs < this.timeMs() - SLOW_TRY_MS;
+    return isLate ? { ...grant, count: 0 } : grant;
   }
 
-  /** Gives `undefined` in doubt: at a stream's first grant, and after the ledger's clock has gone back. */
+  /** Gives `undefined` in doubt: at a stream's first grant, after a failure, and after the ledger's clock has gone back. */
   private knownFloor({ name }: Stream): number | undefined {
     const fence = this.fences.get(name);
     const offsetMs = this.timeMs() - this.clock.monotonicMs();
-    if (!fence || offsetMs < fence.offsetMs - FENCE_MS) return undefined;
+    if (fence?.failures !== this.failures || offsetMs < fence.offsetMs - FENCE_MS) return undefined;
     fence.offsetMs = offsetMs;
     return fence.floorMs;
   }
@@ -104,7 +116,7 @@ export class HostInLedger implements Host {
     }
     const believed = later.filter((ms) => ms <= timeMs + limitMs);
     const floorMs = Math.max(known.floorMs, ...believed.map((ms) => ms + FENCE_MS));
-    this.fences.set(name, { offsetMs: timeMs - at, floorMs });
+    this.fences.set(name, { offsetMs: timeMs - at, floorMs, failures: this.failures });
     return floorMs;
   }
 
@@ -132,7 +144,8 @@ export class HostInLedger implements Host {
     const count = Math.min(wanted, perTick * (LEAD_MS + 1));
     const floor = BigInt(Math.max(nowMs, floorMs)) * BigInt(perTick) + BigInt(this.clock.random(perTick));
     const size = count + this.clock.random(2 + Math.floor(perTick / 512));
-    const high = await this.reserve(name, floor, size, deadline);
+    const high = await this.reserve(name, max(floor, this.highs.get(name) ?? 0n), size, deadline);
+    this.highs.set(name, max(high, this.highs.get(name) ?? 0n));
     this.pace(stream, size, Number(high / BigInt(perTick)));
     const first = high - BigInt(count);
     const [tick, position] = [Number(first / BigInt(perTick)), Number(first % BigInt(perTick))];
@@ -164,7 +177,9 @@ export class HostInLedger implements Host {
     let clockMs = await this.raise('clock', Math.max(this.timeMs(), dueMs, floorMs), deadline);
     // A ticket from before this boot may have been granted by a primary whose last commits were lost.
     const firstTick = Math.ceil(Math.max(this.booted.timeMs, floorMs) / tickMs);
-    let tick = Math.max(firstTick, await this.raise(name, Math.floor(clockMs / tickMs), deadline));
+    const freeTick = await this.raise(name, Math.floor(clockMs / tickMs), deadline);
+    clockMs = Math.max(clockMs, this.timeMs());
+    let tick = Math.max(firstTick, freeTick, Math.floor(clockMs / tickMs));
     const count = Math.max(0, Math.min(wanted, Math.floor((clockMs + leadMs) / tickMs) - tick + 1));
     if (count > 0) tick = Number(await this.reserve(name, BigInt(tick), count, deadline)) - count;
 
@@ -189,12 +204,13 @@ export class HostInLedger implements Host {
   }
 
   private reserve(name: string, floor: bigint, size: number, deadline: Deadline): Promise<bigint> {
-    return this.ledger.reserveOnce(
-      this.ledger.row('host', name),
-      { floor, size: BigInt(size) },
-      size,
-      deadline,
-    );
+    const row = this.ledger.row('host', name);
+    return this.ledger
+      .reserveOnce(row, { floor, size: BigInt(size) }, size, deadline)
+      .catch((error: unknown) => {
+        this.failures++;
+        throw error;
+      });
   }
 
   /** For a row that stays below 2^53. Resolves to its value. */

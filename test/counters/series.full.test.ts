@@ -69,6 +69,18 @@ describe.each([
     await expect(gapless('t', plain)).rejects.toEqual(CLASH);
   });
 
+  it("compares a transaction's second pattern with one that its snapshot lacks", async () => {
+    const { ids, gapless, begin } = await site();
+    const withPattern = (pattern: string, scope = 'a') => ({ scope, series: { pattern } });
+    await gapless('t', withPattern('Z{seq}', 'b'));
+    const sql = await begin();
+    await sql.query('SELECT count(*) FROM idgen_ledger');
+    expect(await gapless('t', withPattern('A1{seq}'))).toBe('A11');
+    const next = (pattern: string) => ids.next('t', { ...withPattern(pattern), transaction: sql.client });
+    expect(await next('B{seq}')).toBe('B2');
+    await expect(next('A{seq}')).rejects.toEqual(CLASH);
+  });
+
   it('makes a pattern wait for one that clashes in another counter, also on an old snapshot', async () => {
     const { ids, deploy, begin } = await site();
     const other = await deploy();

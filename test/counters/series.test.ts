@@ -143,6 +143,19 @@ describe.each([false, true])('with gapless: %s', (gapless) => {
     expect(await next('a', { pattern: 'A/26-27/{seq}' })).toBe('A/26-27/1');
   });
 
+  it("reads a scope's numbers by its own patterns, where a later one of the tag prints the same text", async () => {
+    const { deploy } = site();
+    const first = await deploy({ pattern: 'S{seq}' });
+    const numbers = [
+      await first.next('a', { pattern: 'A1{seq}' }),
+      await first.next('a', { pattern: 'B{seq}' }),
+    ];
+    const { ids, next } = await deploy({ pattern: 'A{seq}' });
+    await next('b');
+    for (const series of [undefined, { pattern: 'B{seq}' }])
+      expect(await ids.audit('t', numbers, { scope: 'a', series })).toEqual(WHOLE);
+  });
+
   it('audits a scope across its patterns and periods', async () => {
     const { ids, next } = await site().deploy();
     const series = { pattern: 'B{yyMM}-{seq}{check}', reset: 'year', check: 'damm' };

@@ -163,6 +163,7 @@ it("refuses a gapless pattern that loses the race in the caller's transaction", 
   await issue(deploy(tag(counter('A'))));
   setTimeout(end, 500);
   await expect(ids.next('t', { transaction: {} })).rejects.toEqual(CLASH);
+  expect(ledger.rows.get(rowOf('t'))).toBe(1n);
 });
 
 it("compares a gapless pattern that is bound in the caller's transaction with the scope's own", async () => {
@@ -181,6 +182,21 @@ it("compares a gapless pattern that is bound in the caller's transaction with th
   setTimeout(end, 500);
   await expect(ids.next('t', { scope: 'a', transaction: {} })).rejects.toEqual(refusal('INVALID_SERIES'));
 });
+
+it.each([undefined, { pattern: 'B{seq}' }])(
+  "keeps its pins readable when a failover loses a setting's row before its change is written (%j)",
+  async (series) => {
+    const { deploy, ledger } = await site(tag(serial('A{seq}')));
+    ledger.before = (name, { size }) => {
+      if (size === 0n || !name.includes('"pin"')) return;
+      const prefix = name.slice(0, name.indexOf('"pin"'));
+      for (const row of ledger.rows.keys())
+        if (row.startsWith(prefix) && row.includes('"format"')) ledger.rows.delete(row);
+    };
+    await (await deploy()).ids.next('t', { series });
+    expect(await (await deploy()).ids.peek('t', { series })).toMatch(/2$/);
+  },
+);
 
 it('claims no host number in Redis for a boot that its settings refuse', async () => {
   const { deploy, redis } = await site();

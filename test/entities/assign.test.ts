@@ -80,6 +80,23 @@ describe('assign', () => {
     expect(events).toEqual(['drawn', 'failed']);
   });
 
+  it.each([{ scope: 1.5 }, { scope: 'a', series: { pattern: '{nothing}' } }])(
+    'takes no gapless number for any object if one is refused: %j',
+    async (refused) => {
+      class Bill {
+        @GeneratedId('bill', { scope: (bill) => bill.scope, series: (bill) => bill.series }) number: string;
+        scope = 'b';
+        series = {};
+      }
+      const bill = { strategy: 'serial', pattern: 'B{seq}', gapless: true };
+      const own = await boot(idGenModule({ generators: { bill } }));
+      const bills = [new Bill(), Object.assign(new Bill(), refused)];
+      await expect(own.ids.assign(bills, undefined, { transaction: {} })).rejects.toThrow(/scope|pattern/);
+      expect(await own.ids.peek('bill', { scope: 'b' })).toBe('B1');
+      await own.app.close();
+    },
+  );
+
   it('counts in the scope of each object', async () => {
     const invoices = await ids.assign(['a', 'b', 'a'].map((branch) => new Invoice(branch)));
     expect(invoices.map(({ number }) => number)).toEqual(['INV-a-001', 'INV-b-001', 'INV-a-002']);

@@ -15,10 +15,13 @@ let random: () => number;
 let rows: ReturnType<typeof memoryStore>['ledger'];
 /** How wrong the database's clock is, or `undefined` for a ledger that has only `reserve`. */
 let databaseOffsetMs: number | undefined;
+/** Runs before each reservation, to hold it up or to fail it. */
+let onReserve: (name: string, reservation: any) => unknown;
 let apps: { runtime: Runtime }[];
 
 beforeEach(() => {
   [time, random, rows, databaseOffsetMs, apps] = [new Timeline(), seeded(1), memoryStore().ledger, 0, []];
+  onReserve = () => undefined;
 });
 afterEach(() => Promise.all(apps.map(({ runtime }) => runtime.close())));
 
@@ -38,6 +41,7 @@ async function start(wallOffsetMs = 0, options: object = {}, livesMs = Infinity)
   const ledger = {
     async reserve(name: string, reservation: any) {
       await sleep(random());
+      await onReserve(name, reservation);
       if (time.nowMs >= diesAtMs) throw closedError();
       return rows.reserve(name, reservation);
     },
@@ -230,6 +234,50 @@ describe('when a replica that lost commits is promoted', () => {
       expectLater(await partsOf(await boot(0, { generators })), before);
     },
   );
+
+  /** Holds the next reservation that takes something for 3 s, as a proxy does during a failover. */
+  function holdNext() {
+    onReserve = (_, { size }) => size > 0n && ((onReserve = () => undefined), sleep(3000));
+  }
+
+  it('drops positions that come from a reservation which was held meanwhile', async () => {
+    const app = await boot();
+    holdNext();
+    expect(await errorMs(app)).toBeLessThan(5);
+  });
+
+  it('drops such a ticket too', async () => {
+    const taken: bigint[] = [];
+    await boot();
+    holdNext();
+    const { reserve } = rows;
+    rows.reserve = (name, step) => (step.size > 0n && taken.push(step.floor), reserve(name, step));
+    const { ids } = await boot(0, { generators });
+    const slot = ids.parseId(ids.nextSync('event'), 'event').shard >> 3;
+    expect(taken.map((tick) => Number(tick % 512n)).indexOf(slot)).toBe(1);
+  });
+
+  it('an app whose IDs are ahead of the time repeats none of its own', async () => {
+    const { ids } = await boot(5000, { layout: { sequenceBits: 6 } });
+    const replica = await copyOf(rows);
+    let last = 0n;
+    for (let failovers = 0; failovers < 20; failovers++) {
+      const all = await time.finish(ids.nextMany('order', 9, { as: 'bigint' }));
+      expect(all[0]).toBeGreaterThan(last);
+      [last, rows] = [all[8], await copyOf(replica)];
+    }
+  });
+
+  it('an app that has seen a call fail goes on above its own clock again', async () => {
+    const app = await boot(0, { retries: 0 });
+    await errorMs(app);
+    app.wallOffsetMs = 900;
+    expect(await errorMs(app)).toBeLessThan(5);
+    onReserve = () => Promise.reject(new Error('down'));
+    await expect(errorMs(app)).rejects.toThrow('down');
+    onReserve = () => undefined;
+    expect(await errorMs(app)).toBeGreaterThan(900);
+  });
 
   it.each([false, true])(
     "an idle app does, when the old primary's clock was ahead (called before: %s)",

@@ -1,7 +1,9 @@
 // Timed IDs where Redis servers and the ledger take over from each other.
+import { jest } from '@jest/globals';
 import { memoryStore } from '../../lib/memory/index.js';
-import { until } from '../support/wait.js';
-import { boot, flakyLedger, redisServer, refusal } from './server.js';
+import { systemClock } from '../../lib/plumbing/clock.js';
+import { sleep, until } from '../support/wait.js';
+import { atEnd, boot, flakyLedger, redisServer, refusal } from './server.js';
 
 const HOUR_MS = 3_600_000;
 const generators = { stamp: { strategy: 'timestamp' }, event: { strategy: 'snowflake' } };
@@ -60,6 +62,19 @@ it("tells the true time through a blip of Redis, when the fallback's clock is 8 
   await server.restart();
   await until('Redis serves', async () => (await partsOf(running)).host === 0);
   expect(await aheadMs(running)).toBeLessThan(1000);
+});
+
+it("keeps the fallback's own time where the app's clock agrees with it, and Redis is 3 s behind", async () => {
+  const [server, trueMs] = [await redisServer(), () => Date.now() + 3000];
+  const wall = jest.spyOn(systemClock, 'wallMs').mockImplementation(trueMs);
+  atEnd(() => wall.mockRestore());
+  const ledger = Object.assign(flakyLedger(), { now: async () => trueMs() });
+  const app = await boot({ redis: server.url, ledger, fallback: 'ledger' });
+  await server.kill();
+  await app.ids.next();
+  await sleep(700);
+  const calledMs = trueMs();
+  expect((await partsOf(app)).timestamp).toBeGreaterThan(calledMs - 50);
 });
 
 it("takes no ID from a fallback whose row is 8 h ahead, so Redis's clock stays right", async () => {
