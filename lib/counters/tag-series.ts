@@ -67,9 +67,10 @@ export class TagSeries {
 
   /** The same for a gapless call. If its transaction pins the tag's pattern, no reading follows, so the scope gets a pin too. */
   unpinnedInTransaction(call: Call): NewPattern | undefined {
-    const series = this.of(call);
-    if (!series || this.pins.isBound(this.tag)) return this.unpinned(call);
-    return { scope: this.pinsOf(call), setting: series.setting };
+    const { pins, tag } = this;
+    if (pins.isBound(tag)) return this.unpinned(call);
+    const setting = this.of(call)?.setting ?? pins.settingOf(tag);
+    return setting && { scope: this.pinsOf(call), setting };
   }
 
   async pin(call: Call): Promise<void> {

@@ -67,6 +67,11 @@ export function offsetSetting(minutes: string): Setting {
   return { option: 'utcOffset', value: minutes, shape: '', space: minutes };
 }
 
+/** Whether it is that of a `counter`, `segment` or `code`. */
+export function countsPlainly({ option, key }: Setting): boolean {
+  return option === 'prefix' || key !== undefined;
+}
+
 export function isSamePin(a: Omit<Pin, 'sinceMs'>, b: Pin): boolean {
   return (
     a.tag === b.tag &&
@@ -140,5 +145,14 @@ export function clashError(tag: string, own: Setting, older: Pin): IdGenError {
     `${subject} ${past} ${describeSetting(older)}, and this app has ${present}. That could repeat IDs. ` +
       `${adviceOn(own, older)} If the old IDs do not matter, as in development, run: idgen unpin ${quote(older.tag || DEFAULT_TAG)}`,
     { tag, option: isSameText ? (changed[0] ?? own.option) : own.option },
+  );
+}
+
+export function seriesError(tag: string, own: Setting): IdGenError {
+  return new IdGenError(
+    'STATE_MISMATCH',
+    `Calls of the tag ${quote(tag)} have given a series, and this app counts with ${describeSetting(own)}. That could ` +
+      `repeat IDs. Keep the tag a serial, or use a new one. If the old IDs do not matter, as in development, run: idgen unpin ${quote(tag)}`,
+    { tag, option: 'strategy' },
   );
 }

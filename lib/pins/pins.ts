@@ -12,10 +12,12 @@ import {
   type Claim,
   clash,
   clashError,
+  countsPlainly,
   isSamePin,
   mergePins,
   type Pin,
   type Reading,
+  seriesError,
   type Setting,
   UNDECLARED,
 } from './pin.js';
@@ -34,8 +36,8 @@ export class Pins {
   private all: Pin[] = [];
   /** The declarations whose setting is pinned, and not refused. */
   private bound = new Set<string>();
-  /** Tags that the default would serve here, and whose own pins clash with its setting. */
-  private clashing = new Set<string>();
+  /** Tags whose own pins refuse this app's setting, which may be the default's. */
+  private refused = new Set<string>();
   /** New tags of which the ledger has no row, so that the default has never served them. */
   private readonly unused = new Set<string>();
   private readonly binding = new Map<string, Promise<void>>();
@@ -90,7 +92,7 @@ export class Pins {
   /** Whether the tag may issue IDs without a `bind`. */
   isBound(tag: string): boolean {
     if (this.declared.has(tag)) return this.bound.has(tag) || !this.declared.get(tag);
-    return !this.declared.get(UNDECLARED) || (this.bound.has(UNDECLARED) && !this.clashing.has(tag));
+    return !this.declared.get(UNDECLARED) || (this.bound.has(UNDECLARED) && !this.refused.has(tag));
   }
 
   /** Pins the tag's setting for good, or refuses it. To be called just before its first ID is issued. */
@@ -140,7 +142,7 @@ export class Pins {
    */
   isPinnedByScope(tag: string): boolean {
     if (!this.hasSeries(tag)) return false;
-    const [first, setting] = [this.all.find((pin) => pin.tag === tag), this.declared.get(tag)];
+    const [first, setting] = [this.all.find((pin) => pin.tag === tag), this.settingOf(tag)];
     return !first || !setting || !isSamePin({ ...setting, tag }, first);
   }
 
@@ -151,7 +153,7 @@ export class Pins {
 
   /** Those that a scope's new setting must not clash with. The tag's own setting has passed already. */
   rivalsOf(tag: string, setting: Setting): Setting[] {
-    const own = this.declared.get(this.ownerOf(tag));
+    const own = this.settingOf(tag);
     return own === setting ? [] : [own ?? [], this.patternsOf(tag)].flat();
   }
 
@@ -190,6 +192,11 @@ export class Pins {
     return this.declared.has(tag) ? tag : UNDECLARED;
   }
 
+  /** That of the declaration that serves the tag. */
+  settingOf(tag: string): Setting | undefined {
+    return this.declared.get(this.ownerOf(tag));
+  }
+
   private async pin(owner: string): Promise<void> {
     while (!this.bound.has(owner)) {
       await this.readings.add();
@@ -224,15 +231,10 @@ export class Pins {
   private learn(reading: Reading): void {
     this.reading = reading;
     const all = (this.all = mergePins(reading.pins, this.older.unmoved));
-    const ofDefault = this.declared.get(UNDECLARED);
     const isBound = ([tag, setting]: [string, Setting]): boolean =>
       all.some((pin) => isSamePin({ ...setting, tag }, pin)) && !this.refusalOf(tag);
     this.bound = new Set([...this.settings()].filter(isBound).map(([tag]) => tag));
-    this.clashing = new Set(
-      all
-        .filter((pin) => ofDefault && !this.declared.has(pin.tag) && clash(pin, ofDefault))
-        .map(({ tag }) => tag),
-    );
+    this.refused = new Set(all.map(({ tag }) => tag).filter((tag) => this.refusalOf(tag)));
   }
 
   private async throwRefusal(tag: string): Promise<void> {
@@ -247,14 +249,25 @@ export class Pins {
 
   /** As of the last reading. */
   refusalOf(tag: string): IdGenError | undefined {
-    const setting = this.declared.get(this.ownerOf(tag));
+    const setting = this.settingOf(tag);
     if (!setting) return undefined;
     const own = this.all.filter((pin) => pin.tag === tag);
     const sinceMs = own.find((pin) => isSamePin({ ...setting, tag }, pin))?.sinceMs ?? Infinity;
-    // The default may have served a declared tag that has no pin yet.
-    const isNew = own.length === 0 && this.declared.has(tag) && !this.unused.has(tag);
-    const earlier = isNew ? this.all.filter((pin) => pin.tag === UNDECLARED) : own;
-    const older = earlier.find((pin) => pin.sinceMs < sinceMs && clash(pin, setting));
-    return older && clashError(tag, setting, older);
+    const older = [...own, ...(sinceMs === Infinity ? this.ofDefaultOn(tag, own) : [])].find(
+      (pin) => pin.sinceMs < sinceMs && clash(pin, setting),
+    );
+    if (older) return clashError(tag, setting, older);
+    // Only a `serial` compares its pattern with those of each scope.
+    const isUnchecked = own.length > 0 && countsPlainly(setting) && this.isPinnedByScope(tag);
+    return isUnchecked ? seriesError(tag, setting) : undefined;
+  }
+
+  /**
+   * The settings with which the default may have served a declared tag, before or between its own. One that clashes with
+   * a pin of the tag has not: whichever came second would have been refused.
+   */
+  private ofDefaultOn(tag: string, own: readonly Pin[]): Pin[] {
+    if (tag === UNDECLARED || !this.declared.has(tag) || this.unused.has(tag)) return [];
+    return this.all.filter((pin) => pin.tag === UNDECLARED && !own.some((other) => clash(other, pin)));
   }
 }

@@ -166,22 +166,25 @@ it("refuses a gapless pattern that loses the race in the caller's transaction", 
   expect(ledger.rows.get(rowOf('t'))).toBe(1n);
 });
 
-it("compares a gapless pattern that is bound in the caller's transaction with the scope's own", async () => {
-  const { deploy, ledger } = await site();
-  const [own, { over, end }] = [testLedger(ledger.rows), hang()];
-  const { ids } = await deploy({
-    ledger: Object.assign(own, {
-      reserveIn: ledger.reserveIn,
-      listIn: (_: unknown, prefix: string, page: any) => ledger.list(prefix, page),
-    }),
-    ...tag(serial('N{seq}', { gapless: true })),
-  });
-  own.before = () => over;
-  const other = await deploy(tag(serial('A{seq}', { gapless: true })));
-  await other.ids.next('t', { scope: 'a', series: { pattern: 'N1{seq}' }, transaction: {} });
-  setTimeout(end, 500);
-  await expect(ids.next('t', { scope: 'a', transaction: {} })).rejects.toEqual(refusal('INVALID_SERIES'));
-});
+it.each([serial('N{seq}'), counter('N')])(
+  "compares the gapless %j, bound in the caller's transaction, with the scope's own",
+  async (t) => {
+    const { deploy, ledger } = await site();
+    const [own, { over, end }] = [testLedger(ledger.rows), hang()];
+    const { ids } = await deploy({
+      ledger: Object.assign(own, {
+        reserveIn: ledger.reserveIn,
+        listIn: (_: unknown, prefix: string, page: any) => ledger.list(prefix, page),
+      }),
+      ...tag({ ...t, gapless: true }),
+    });
+    own.before = () => over;
+    const other = await deploy(tag(serial('A{seq}', { gapless: true })));
+    await other.ids.next('t', { scope: 'a', series: { pattern: 'N1{seq}' }, transaction: {} });
+    setTimeout(end, 500);
+    await expect(ids.next('t', { scope: 'a', transaction: {} })).rejects.toEqual(refusal('INVALID_SERIES'));
+  },
+);
 
 it.each([undefined, { pattern: 'B{seq}' }])(
   "keeps its pins readable when a failover loses a setting's row before its change is written (%j)",
@@ -233,6 +236,43 @@ it("lets a new tag resemble the default's pattern, unless the default has served
   expect(await (await deploy({ generators: { fresh: monthly } })).ids.next('fresh')).toMatch(/00002$/);
 });
 
+describe.each([{}, { ledger: 'redis' }])('a tag that the default has served, with %j', (options) => {
+  const between = tag(counter('B'));
+  const CASES = [
+    [serial('A{yyyy}-{seq}'), serial(`A${YEAR}-{seq}`)],
+    [counter('A1'), counter('A')],
+    [stamp('+08:00'), stamp()],
+  ];
+
+  it.each(CASES)('cannot go from %j to %j by way of another setting', async (ofDefault, own) => {
+    const { deploy } = await site({ ...options, default: ofDefault });
+    await issue(deploy());
+    await issue(deploy(between));
+    await expect(deploy(tag(own))).rejects.toEqual(CLASH);
+  });
+
+  it.each(CASES)('is held to %j after a return to the default, and refused %j', async (ofDefault, own) => {
+    const { deploy } = await site({ ...options, default: ofDefault });
+    await issue(deploy(between));
+    await issue(deploy());
+    await expect(deploy(tag(own))).rejects.toEqual(CLASH);
+  });
+});
+
+it("lets a tag that the default could never serve change to another pattern like the default's", async () => {
+  const { deploy } = await site({ default: serial('{yyyy}{seq:5}') });
+  await (await deploy()).ids.next('other');
+  await issue(deploy(tag(serial('{yyyyMM}{seq:5}'))));
+  expect(await issue(deploy(tag(serial('{yyyyMM}{seq:6}'))))).toMatch(/000002$/);
+});
+
+it('keeps serving a tag whose pattern was pinned before a default that resembles it', async () => {
+  const { deploy } = await site(tag(counter('A1')));
+  await issue(deploy());
+  await (await deploy({ default: counter('A') })).ids.next('other');
+  expect(await issue(deploy({ default: counter('A') }))).toBe('A12');
+});
+
 it.each([
   [counter('A'), counter('A1')],
   [serial('A{seq}'), serial('A1{seq}')],
@@ -248,6 +288,35 @@ it.each([
     expect(await ids.next('other', { transaction: {} })).toBe('A2');
   },
 );
+
+describe('a tag whose calls have given a series', () => {
+  const others = [
+    counter('B'),
+    { strategy: 'segment', prefix: 'B' },
+    { strategy: 'code', prefix: 'B', key: 'k'.repeat(32) },
+  ];
+  const afterSeries = async (first: object = serial('A{seq}')) => {
+    const { deploy } = await site();
+    await issue(deploy(tag(first)));
+    const { ids } = await deploy(tag(serial('A{seq}')));
+    await ids.next('t', { series: { pattern: 'B1{seq}' } });
+    return deploy;
+  };
+  const NO_SERIAL = refusal('STATE_MISMATCH', /have given a series.*Keep the tag a serial/);
+
+  it.each(others)('cannot become %j, by its own declaration or by the default', async (other) => {
+    const deploy = await afterSeries();
+    await expect(deploy(tag(other))).rejects.toEqual(NO_SERIAL);
+    const { ids } = await deploy({ default: other });
+    await ids.next('other');
+    await expect(ids.next('t')).rejects.toEqual(NO_SERIAL);
+  });
+
+  it('can go back to the counter that it first was', async () => {
+    const deploy = await afterSeries(counter('C'));
+    expect(await issue(deploy(tag(counter('C'))))).toBe('C3');
+  });
+});
 
 it("pins a scope's pattern again after a restore of the ledger", async () => {
   const { deploy, ledger } = await site(tag(serial('INV-{seq}')));
