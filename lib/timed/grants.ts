@@ -3,8 +3,9 @@ import type { Batcher } from '../batching/batcher.js';
 import { MAX_IN_FLIGHT, type Supplier } from '../batching/supplier.js';
 import { IdGenError } from '../errors.js';
 import { BatchedGenerator, type Tag } from '../generators/generator.js';
-import { Run } from '../id/run.js';
+import { type Formatter, type IdType, Run } from '../id/run.js';
 import type { Scheme } from '../id/scheme.js';
+import type { Call } from '../options/call.js';
 import type { Pins } from '../pins/pins.js';
 import type { Clock } from '../plumbing/clock.js';
 import type { Deadline } from '../plumbing/deadline.js';
@@ -44,10 +45,21 @@ export class GrantGenerator extends BatchedGenerator {
     return this.own?.busy ?? false;
   }
 
+  /** Pinning the default's setting reads the pins again. They may then show that a later deploy has given this tag another. */
+  protected override formatterFor(as: IdType, call: Call): Formatter {
+    const { pins, tag } = this;
+    const formatter = super.formatterFor(as, call);
+    if (!pins || pins.isBound(tag.name)) return formatter;
+    const check = (): void => {
+      const refusal = !pins.isBound(tag.name) && pins.refusalOf(tag.name);
+      if (refusal) throw refusal;
+    };
+    check();
+    return { format: (run, index) => (check(), formatter.format(run, index)) };
+  }
+
   protected override batcherFor(count: number): Batcher {
-    const { pins, tag, scheme, bulk } = this;
-    const refusal = pins && !pins.isBound(tag.name) && pins.refusalOf(tag.name);
-    if (refusal) throw refusal;
+    const { scheme, bulk } = this;
     if (count > bulk.maxCount) {
       throw new IdGenError(
         'INVALID_ARGUMENT',

@@ -289,6 +289,17 @@ it.each([
   },
 );
 
+it.each([{}, { ledger: undefined }])(
+  "refuses the default's first timestamp to a tag that a later deploy has given another offset (%j)",
+  async (options) => {
+    const { deploy } = await site({ ...options, default: stamp('+08:00') });
+    const { ids } = await deploy();
+    await issue(deploy(tag(stamp())));
+    const [own, other] = await Promise.allSettled([ids.next('t'), ids.next('other')]);
+    expect([own, other.status]).toEqual([{ status: 'rejected', reason: CLASH }, 'fulfilled']);
+  },
+);
+
 describe('a tag whose calls have given a series', () => {
   const others = [
     counter('B'),
