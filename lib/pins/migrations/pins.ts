@@ -126,10 +126,12 @@ function unpinnedEncodings(settings: ReadonlyMap<string, Setting>, pins: readonl
   return [...settings].flatMap(([tag, setting]) => {
     const own = pins.filter((pin) => pin.tag === tag);
     const isOld = ({ encoding }: Pin): boolean => encoding === undefined;
+    const clashes = pins.filter((pin) => (pin.tag === tag || pin.tag === UNDECLARED) && clash(pin, setting));
+    // After a pattern of its own, a counter can print the same text again at once.
     const mayHaveRun =
-      own.length > 0
-        ? own.every((pin) => isOld(pin) && pin.option === 'prefix')
-        : pins.some((pin) => isOld(pin) && pin.tag === UNDECLARED && clash(pin, setting));
+      clashes.length > 0 &&
+      [...own, ...clashes].every(isOld) &&
+      !clashes.some((pin) => pin.tag === tag && pin.option === 'pattern');
     return mayHaveRun && (setting.encoding ?? 'decimal') !== 'decimal'
       ? [{ ...setting, tag, sinceMs: 0 }]
       : [];
