@@ -11,7 +11,8 @@ import { counterKey } from './redis.js';
 
 const MARK = script(LUA.mark);
 const FORGET = script(LUA.forget);
-const MAX_SCOPES = 1000;
+/** For one script. With no more than this, the ledger can work on some of a burst's scopes while Redis reads the next. */
+const MAX_SCOPES = 128;
 /** A period's marks are kept this long after its end: as far back as providers restore a database. */
 const KEPT_MS = 35 * 86_400_000;
 const RESEND_MS = 250;
