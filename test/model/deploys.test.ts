@@ -16,7 +16,7 @@ const unlessRefused = (error: any) => (REFUSALS.includes(error.code) ? undefined
 type Database = ReturnType<typeof testLedger> & { address: string };
 const database = (address: string, rows?: Database['rows']) => ({ ...testLedger(new Map(rows)), address });
 
-type App = Partial<SimProcess> & { pattern?: string };
+type App = Partial<SimProcess> & { pattern?: string; takesSeries?: boolean };
 type Issued = { id: string; pattern?: string };
 
 /** For the tag `t`, or for the option `default`. */
@@ -51,7 +51,8 @@ function fleet(seed: number) {
   };
   return {
     deploy(to: Database | 'redis', options: any) {
-      const process: App = { pattern: (options.default ?? options.generators.t).pattern };
+      const { prefix, pattern = `${prefix}{seq}` } = options.generators?.t ?? options.default;
+      const process: App = { pattern, takesSeries: options.generators?.t?.strategy === 'serial' };
       const ledger = to === 'redis' ? to : connect(process, to);
       work.push(world.boot({ ...options, ledger }, process).catch(unlessRefused));
       processes.push(process);
@@ -62,7 +63,7 @@ function fleet(seed: number) {
       const process = pick(world.random() < 0.7 ? processes.slice(-2) : processes);
       process.pausedUntilMs = Math.max(process.pausedUntilMs ?? 0, world.time.nowMs + pick([30, 700, 5000]));
     },
-    callAll: (options?: () => object) => processes.forEach((process) => call(process, options?.())),
+    callAll: (options?: (app: App) => object) => processes.forEach((app) => call(app, options?.(app))),
     finish: () => world.time.finish(Promise.all(work)).then(() => issued),
   };
 }
@@ -115,14 +116,27 @@ describe.each(SEEDS)('with seed %i', (seed) => {
     const apps = fleet(seed);
     const ledger = where === 'redis' ? where : database('0');
     // The first two clash, as do the last two.
-    const PATTERNS = ['A{seq}', 'A1{seq}', 'B{seq}', 'B1{seq}'];
-    const isDefault = seed % 4 === 0;
-    const series = () =>
-      ledger !== 'redis' && !isDefault && world.random() < 0.3 ? { series: { pattern: pick(PATTERNS) } } : {};
+    const PREFIXES = ['A', 'A1', 'B', 'B1'];
+    const serial = () => ({ strategy: 'serial', pattern: `${pick(PREFIXES)}{seq}` });
+    const any = () =>
+      pick([serial(), serial(), { strategy: pick(['counter', 'segment']), prefix: pick(PREFIXES) }]);
+    const series = ({ takesSeries }: App) =>
+      ledger !== 'redis' && takesSeries && world.random() < 0.3
+        ? { series: { pattern: serial().pattern } }
+        : {};
+    const ofDefault = { default: any() };
+    const [byDefault, byTag] = [() => ({ default: any() }), () => ({ generators: { t: any() } })];
+    const byEither = () => pick([ofDefault, { ...ofDefault, ...byTag() }]);
+    const options = [byDefault, byTag, byTag, byEither][seed % 4];
+    // Until a tag has its first number, nothing shows that the default is about to serve it.
+    if (options === byEither) {
+      apps.deploy(ledger, options());
+      await apps.finish();
+      apps.callAll();
+      await apps.finish();
+    }
     for (let step = 0; step < 60; step++) {
-      const t = { strategy: 'serial', pattern: pick(PATTERNS) };
-      if (step < 3 || world.random() < 0.1)
-        apps.deploy(ledger, isDefault ? { default: t } : { generators: { t } });
+      if (step < 3 || world.random() < 0.1) apps.deploy(ledger, options());
       apps.callAll(series);
       if (world.random() < 0.15) apps.pause();
       await world.time.run(world.random() < 0.9 ? world.random() * 10 : world.random() * 2000);
