@@ -154,6 +154,19 @@ async function serveMysql(
 
 /** Transactions need `replicaSet`, which makes it the only member of one. `restart` does not wait for its election. */
 export async function startMongo({ replicaSet = false, auth = false } = {}): Promise<DatabaseServer> {
+  const server = await startMongod(replicaSet, auth);
+  if (replicaSet) await initiate([server]);
+  return server;
+}
+
+/** A replica set of three, which elects another primary within seconds. */
+export async function startMongoMembers(): Promise<DatabaseServer[]> {
+  const members = await Promise.all([1, 2, 3].map(() => startMongod(true, false)));
+  await initiate(members, { electionTimeoutMillis: 1000, heartbeatIntervalMillis: 200 });
+  return members;
+}
+
+async function startMongod(replicaSet: boolean, auth: boolean): Promise<DatabaseServer> {
   const path = await findProgram('mongodb');
   const daemon = await Daemon.create('mongo');
   const port = await freePort();
@@ -161,19 +174,17 @@ export async function startMongo({ replicaSet = false, auth = false } = {}): Pro
   if (auth) args.push('--auth');
   if (replicaSet) args.push('--replSet', 'idgen', '--oplogSize', '64');
   const command = { path, args, ready: /Waiting for connections/ };
-  const server = await serve(daemon, command, `mongodb://${LOOPBACK}:${port}/idgen`, port);
-  if (replicaSet) await initiate(server);
-  return server;
+  return serve(daemon, command, `mongodb://${LOOPBACK}:${port}/idgen`, port);
 }
 
-async function initiate({ url, port }: Server): Promise<void> {
+async function initiate(servers: Server[], settings = {}): Promise<void> {
   const { mongo } = await import('mongoose');
-  const client = new mongo.MongoClient(url, { directConnection: true });
+  const client = new mongo.MongoClient(servers[0]?.url ?? '', { directConnection: true });
   const admin = client.db('admin');
   try {
-    const members = [{ _id: 0, host: `${LOOPBACK}:${port}` }];
-    await admin.command({ replSetInitiate: { _id: 'idgen', members } });
-    while (!(await admin.command({ hello: 1 })).isWritablePrimary) await sleep(20);
+    const members = servers.map(({ port }, _id) => ({ _id, host: `${LOOPBACK}:${port}` }));
+    await admin.command({ replSetInitiate: { _id: 'idgen', members, settings } });
+    while (!(await admin.command({ hello: 1 })).primary) await sleep(20);
   } finally {
     await client.close();
   }

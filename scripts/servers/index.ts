@@ -3,6 +3,7 @@ export { freePort, type Server } from './daemon.js';
 export {
   startMariaDb,
   startMongo,
+  startMongoMembers,
   startMysql,
   startPostgres,
   type DatabaseServer,

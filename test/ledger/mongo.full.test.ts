@@ -4,6 +4,7 @@ import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, jest, tes
 import { mongo } from 'mongoose';
 import { mongoLedger, type MongoLedger } from 'nestjs-idgen/mongo';
 import { startMongo, type DatabaseServer } from '../../scripts/servers/index.js';
+import { TcpProxy } from '../../scripts/servers/proxy.js';
 import { bootApp } from '../support/app.js';
 import { ignoreStalls } from '../support/deadlines.js';
 import { loadReleased } from '../support/released.js';
@@ -54,6 +55,21 @@ async function commandsOf(on: mongo.MongoClient, work: () => Promise<unknown>) {
 }
 
 describe('the contract of a ledger', () => ledgerContract(() => ledger));
+
+test('gives the numbers of a write whose reply was lost, which the driver sends again', async () => {
+  const proxy = await TcpProxy.start(server.port);
+  const through = open(`mongodb://${proxy.host}:${proxy.port}`, { directConnection: true });
+  const far = mongoLedger(through.db(db.databaseName));
+  await far.open();
+  let replies = 0;
+  proxy.losesReply = (reply) => reply.includes('lastErrorObject') && replies++ === 0;
+  try {
+    expect([await far.reserve('proof', TEN), replies]).toEqual([20n, 2]);
+  } finally {
+    await through.close();
+    await proxy.stop();
+  }
+});
 
 describe('the contract of transactions', () => {
   /** With a size of 1, all transactions take turns in one session. */

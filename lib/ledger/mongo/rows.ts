@@ -16,7 +16,8 @@ export interface MongoSettings {
 
 interface Stored {
   _id: string | typeof GUARD;
-  cell?: string;
+  format?: unknown;
+  high?: unknown;
 }
 
 type Options = Pick<mongo.FindOptions, 'session' | 'maxTimeMS'>;
@@ -40,7 +41,6 @@ const IS_NEW = { $eq: [{ $size: { $objectToArray: '$$ROOT' } }, 1] };
 const IS_USABLE = { $or: [IS_NEW, { $regexMatch: { input: CELL, regex: `^${FORMAT}:\\d+$` } }] };
 /** In place of the client's defaults. */
 export const FROM_PRIMARY = { readPreference: 'primary', raw: false } as const;
-const AS_CELL = { ...FROM_PRIMARY, projection: { cell: CELL } };
 
 export class Rows {
   readonly #rows: mongo.Collection<Stored>;
@@ -81,13 +81,13 @@ export class Rows {
   /** The cells of those names that have a row. */
   async read(names: readonly string[], options: Options): Promise<Map<string, string | undefined>> {
     const found = await this.#find({ _id: { $in: [GUARD, ...names] } }, names.length, options);
-    return new Map(found.map(({ _id, cell }) => [String(_id), cell]));
+    return new Map(found.map((row) => [String(row._id), cellOf(row)]));
   }
 
   async list(prefix: string, { after = '', limit }: LedgerPage, options: Options): Promise<LedgerRow[]> {
     const page = { _id: { ...startingWith(prefix), ...(after && { $gt: after }) }, high: { $gt: 0 } };
     const found = await this.#find({ $or: [{ _id: GUARD }, page] }, limit, options);
-    return found.map(({ _id, cell }) => ({ name: String(_id), high: highIn(String(_id), cell) }));
+    return found.map((row) => ({ name: String(row._id), high: highIn(String(row._id), cellOf(row)) }));
   }
 
   /**
@@ -111,10 +111,10 @@ export class Rows {
     const step = { $replaceWith: { $cond: [IS_USABLE, { $mergeObjects: ['$$ROOT', changes] }, '$$ROOT'] } };
     const row = await this.#rows.findOneAndUpdate({ _id: name }, [step], {
       ...options,
-      ...AS_CELL,
+      ...FROM_PRIMARY,
       returnDocument: 'after',
     });
-    return row ? highIn(name, row.cell) : undefined;
+    return row ? highIn(name, cellOf(row)) : undefined;
   }
 
   async delete(prefix: string, options: Options): Promise<void> {
@@ -126,7 +126,7 @@ export class Rows {
     // One batch: a second command could land in another transaction.
     const size = { limit: limit + 1, batchSize: limit + 2 };
     const found = await this.#rows
-      .find(filter, { ...options, ...AS_CELL, ...size, sort: { _id: 1 } })
+      .find(filter, { ...options, ...FROM_PRIMARY, ...size, sort: { _id: 1 } })
       .toArray();
     const rows = found.filter(({ _id }) => typeof _id === 'string');
     if (rows.length < found.length || this.settings.disposable) return rows.slice(0, limit);
@@ -139,6 +139,11 @@ export class Rows {
       { collection: name },
     );
   }
+}
+
+/** `CELL`, for a document that has arrived. No projection can do this: a write that the driver retries is answered without it. */
+function cellOf({ format, high }: Stored): string {
+  return `${format ?? FORMAT}:${Object(high)._bsontype === 'Decimal128' ? high : ''}`;
 }
 
 export function highIn(name: string, cell: string | undefined): bigint {
