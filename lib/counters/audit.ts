@@ -41,18 +41,25 @@ export function parseSerial(text: unknown, pattern: Pattern): ParsedSerial {
   };
 }
 
-/** Earlier releases remembered a pattern without its other options. Those that give its space are the right ones. */
+/**
+ * A tag that was a counter has printed its prefix and the number. Earlier releases remembered a pattern without its other
+ * options: those that give its space are the right ones.
+ */
 function patternsOf(pin: Pin, today: PatternOptions): Pattern[] {
-  if (pin.option !== 'pattern') return [];
+  const isCounter = pin.option === 'prefix' && (pin.encoding ?? 'decimal') === 'decimal';
+  if (pin.option !== 'pattern' && !isCounter) return [];
+  const text = isCounter ? `${pin.value}{seq}` : pin.value;
   const fiscalYearStart =
-    pin.fiscalYearStart ?? / (\d\d-\d\d)\}$/.exec(pin.space)?.[1] ?? today.fiscalYearStart;
+    pin.fiscalYearStart ??
+    / (\d\d-\d\d)\}$/.exec(pin.space)?.[1] ??
+    (/\{[^{}]*FY/.test(text) ? today.fiscalYearStart : undefined);
   const checks = /\{\s*check\s*\}/.test(pin.value)
     ? CHECK_NAMES.filter((name) => name === (pin.check ?? name))
     : [undefined];
   return checks.flatMap((check) => {
     for (const reset of [undefined, ...RESETS]) {
       try {
-        const pattern = parsePattern({ pattern: pin.value, values: 'any', fiscalYearStart, reset, check });
+        const pattern = parsePattern({ pattern: text, values: 'any', fiscalYearStart, reset, check });
         if (pattern.space === pin.space) return pattern;
       } catch (error) {
         if (!(error instanceof PatternError)) throw error;
@@ -93,13 +100,14 @@ export class Audit {
     private readonly scope: string,
     private readonly before: ReadonlyMap<string, bigint>,
   ) {
-    const earlier = (pins: readonly Pin[]): Pattern[] =>
-      pins
-        .filter((pin) => !isSamePin({ ...series.setting, tag: pin.tag }, pin))
-        .flatMap((pin) => patternsOf(pin, series.settings));
-    // The first that fits reads a number. A pattern that clashes with one of the scope's own has printed none there.
-    const isUsable = !own.some((pin) => clash(pin, series.setting));
-    this.patterns = [...(isUsable ? [series.pattern] : []), ...earlier(own), ...earlier(ofTag)];
+    // Of two that clash, only the first has printed numbers here: the scope's before the tag's, and that before the default's.
+    const served: Pin[] = [];
+    for (const pin of [...own, ...ofTag]) if (!served.some((other) => clash(other, pin))) served.push(pin);
+    const earlier = served
+      .filter((pin) => !isSamePin({ ...series.setting, tag: pin.tag }, pin))
+      .flatMap((pin) => patternsOf(pin, series.settings));
+    // The first that fits reads a number.
+    this.patterns = served.some((pin) => clash(pin, series.setting)) ? earlier : [series.pattern, ...earlier];
   }
 
   /** The period and the sequence from which numbers are expected. A bare sequence holds for the first period. */

@@ -146,9 +146,9 @@ export class Pins {
     return !first || !setting || !isSamePin({ ...setting, tag }, first);
   }
 
-  /** The settings with which any scope of the tag may have issued numbers, as of the last reading. */
+  /** The settings with which any scope of the tag may have issued numbers, as of the last reading. The default's come last. */
   patternsOf(tag: string): Pin[] {
-    return this.all.filter((pin) => pin.tag === tag || pin.tag === UNDECLARED);
+    return [tag, UNDECLARED].flatMap((owner) => this.all.filter((pin) => pin.tag === owner));
   }
 
   /** Those that a scope's new setting must not clash with. The tag's own setting has passed already. */

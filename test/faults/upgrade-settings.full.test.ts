@@ -8,8 +8,10 @@ import { loadReleased } from '../support/released.js';
 const SEEDS = Array.from({ length: Number(process.env.MODEL_SEEDS ?? 100) }, (_, at) => at + 1);
 const unlessRefused = (error: any) => (error.code === 'STATE_MISMATCH' ? undefined : Promise.reject(error));
 
+const release = await loadReleased('bfb3c43');
+
 it.concurrent.each(SEEDS)('serves each tag that the release has served, with seed %i', async (seed) => {
-  const [release, random, ledger] = [await loadReleased('bfb3c43'), seeded(seed), testLedger()];
+  const [random, ledger] = [seeded(seed), testLedger()];
   const pick = <T>(items: readonly T[]) => items[Math.floor(random() * items.length)];
   // An encoded counter that could print the text of its tag's earlier pattern is refused, as the changelog says.
   const declaration = (isEncoded = false) => {
