@@ -49,6 +49,11 @@ export function firstRow(namespace: string, { tag, scope, period }: CounterName)
   return JSON.stringify([namespace, [tag, scope], 'first', period]);
 }
 
+/** Is 1 once the option `default` has taken the tag on. */
+export function defaultRow(namespace: string, tag: string): string {
+  return JSON.stringify([namespace, [tag], 'default']);
+}
+
 /** The order of a ledger's names: by their bytes in UTF-8. */
 export function byteOrder(a: string, b: string): number {
   return Buffer.compare(Buffer.from(a), Buffer.from(b));

@@ -29,7 +29,10 @@ export class Home {
 
   /** A tag that this app does not declare may have been declared by a later deploy, with pins that this app has not read. */
   private readonly opening = new Once(async () => {
-    if (!this.isDeclared) await this.pins.refresh();
+    if (!this.isDeclared) {
+      if (!this.binding.onlyChecks) await this.pins.noteDefaultOn(this.tag);
+      await this.pins.refresh();
+    }
     await this.bind();
   });
 

@@ -46,7 +46,7 @@ export class LedgerBinding {
   constructor(
     private readonly fields: Fields,
     private readonly identity: LedgerIdentity | undefined,
-    private readonly onlyChecks: boolean,
+    readonly onlyChecks: boolean,
     private readonly clock: Clock,
     private readonly log: Log,
   ) {}

@@ -2,7 +2,7 @@ import type { Clock } from '../plumbing/clock.js';
 import { Gatherer } from '../plumbing/gather.js';
 import type { IdGenError } from '../errors.js';
 import type { LedgerClient } from '../ledger/client.js';
-import { prefixOf } from '../ledger/counter-row.js';
+import { defaultRow, prefixOf } from '../ledger/counter-row.js';
 import type { NamedReservation } from '../ledger/ledger.js';
 import type { Fields } from '../redis/servers.js';
 import { LedgerPins } from './in-ledger.js';
@@ -38,7 +38,7 @@ export class Pins {
   private bound = new Set<string>();
   /** Tags whose own pins refuse this app's setting, which may be the default's. */
   private refused = new Set<string>();
-  /** New tags of which the ledger has no row, so that the default has never served them. */
+  /** Declared tags of which the ledger has no trace, so that the default has never served them. */
   private readonly unused = new Set<string>();
   private readonly binding = new Map<string, Promise<void>>();
   /** Tags that bind together share a reading. */
@@ -157,6 +157,14 @@ export class Pins {
     return own === setting ? [] : [own ?? [], this.patternsOf(tag)].flat();
   }
 
+  /**
+   * Notes that the default is about to count for the tag. Its counter would not show that until a number is committed,
+   * and this app does not read the tag's pins again by then.
+   */
+  async noteDefaultOn(tag: string): Promise<void> {
+    await this.ledger?.raise(defaultRow(this.ledger.namespace, tag), 1n);
+  }
+
   refresh(): Promise<void> {
     return this.readings.add();
   }
@@ -237,12 +245,24 @@ export class Pins {
     this.refused = new Set(all.map(({ tag }) => tag).filter((tag) => this.refusalOf(tag)));
   }
 
+  /** Asks the ledger whether the default may have served a declared tag, if that decides on its setting. */
+  private async checkUse(tag: string): Promise<void> {
+    const { ledger, unused } = this;
+    const setting = tag === UNDECLARED ? undefined : this.declared.get(tag);
+    if (!ledger || !setting || setting.option === 'utcOffset' || this.bound.has(tag)) return;
+    if (!unused.has(tag) && !this.refusalOf(tag)) return;
+    const [rows, note] = await Promise.all([
+      ledger.list(prefixOf(ledger.namespace, tag), { limit: 1 }),
+      ledger.read(defaultRow(ledger.namespace, tag)),
+    ]);
+    if (rows.length === 0 && note === 0n) return void unused.add(tag);
+    // The rows may be those of an app with the same setting, which has pinned it since the last reading.
+    await this.readings.add();
+    unused.delete(tag);
+  }
+
   private async throwRefusal(tag: string): Promise<void> {
-    const { ledger, declared } = this;
-    if (ledger && declared.get(tag)?.option !== 'utcOffset' && this.refusalOf(tag)) {
-      const rows = await ledger.list(prefixOf(ledger.namespace, tag), { limit: 1 });
-      if (rows.length === 0) this.unused.add(tag);
-    }
+    await this.checkUse(tag);
     const refusal = this.refusalOf(tag);
     if (refusal) throw refusal;
   }

@@ -236,6 +236,47 @@ it("lets a new tag resemble the default's pattern, unless the default has served
   expect(await (await deploy({ generators: { fresh: monthly } })).ids.next('fresh')).toMatch(/00002$/);
 });
 
+describe("a new tag that resembles the default's pattern", () => {
+  const fresh = tag(serial('A1{seq}'));
+  const withOldApp = async (gapless = false) => {
+    const { deploy, ledger } = await site({ default: serial('A{seq}', { gapless }) });
+    const { ids } = await deploy();
+    await ids.next('other', { transaction: {} });
+    /** Deploys `fresh` with a connection of its own, and runs `meanwhile` before its `nth` look at the tag's counters. */
+    const deployAround = (nth: number, meanwhile: () => Promise<unknown>) => {
+      const own = testLedger(ledger.rows);
+      own.before = (name) => name === '["idgen","t",' && --nth === 0 && meanwhile();
+      return deploy({ ...fresh, ledger: own });
+    };
+    return { deploy, deployAround, ledger, ids };
+  };
+
+  it('is refused while an older app can count for it, though its first number was rolled back', async () => {
+    const { deploy, ledger, ids } = await withOldApp(true);
+    await ids.next('t', { transaction: {} });
+    ledger.rows.delete(rowOf('t'));
+    await expect(deploy(fresh)).rejects.toEqual(CLASH);
+  });
+
+  it('is refused while an older app can count for it, though that has only peeked', async () => {
+    const { deploy, ids } = await withOldApp();
+    await ids.peek('t');
+    await expect(deploy(fresh)).rejects.toEqual(CLASH);
+    expect(await ids.next('t')).toBe('A1');
+  });
+
+  it('is refused if an older app calls it during the boot', async () => {
+    const { deployAround, ids } = await withOldApp();
+    await expect(deployAround(2, () => ids.next('t'))).rejects.toEqual(CLASH);
+    expect(await ids.next('t')).toBe('A2');
+  });
+
+  it.each([1, 2])('boots though an app like it numbers it before look %i at its counters', async (nth) => {
+    const { deploy, deployAround } = await withOldApp();
+    expect(await issue(deployAround(nth, () => issue(deploy(fresh))))).toBe('A12');
+  });
+});
+
 describe.each([{}, { ledger: 'redis' }])('a tag that the default has served, with %j', (options) => {
   const between = tag(counter('B'));
   const CASES = [

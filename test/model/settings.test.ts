@@ -9,6 +9,7 @@ const REFUSALS = ['STATE_MISMATCH', 'INVALID_SERIES', 'INVALID_OPTIONS'];
 const unlessRefused = (error: any) => (REFUSALS.includes(error.code) ? undefined : Promise.reject(error));
 
 // Few texts and dates, so that settings that can print the same soon do.
+const QUIET = { log() {}, debug() {}, warn() {} };
 const STARTS = ['A', 'A', 'A2', 'A27', 'B'];
 const DATE_PARTS = ['', '', '{yy}', '{yy}', '{FY:2}', '{FYE:2}', '{yy}{Q}', '{yyMM}', '{yy}0'];
 const DATES = [undefined, '2026-12-31T23:30Z', '2027-01-01', '2027-05-01'];
@@ -50,7 +51,7 @@ it.each(SEEDS)(
       if (random() < 0.2) ofDefault = declaration();
       const own = random() < 0.7 ? declaration() : undefined;
       const options: any = { store, default: ofDefault, generators: own && { t: own } };
-      const ids = await createIdGen(options).catch(unlessRefused);
+      const ids = await createIdGen(options, QUIET).catch(unlessRefused);
       if (ids && apps.push({ ids, own, ofDefault }) > 3) await apps.shift()!.ids.close();
 
       for (const { ids, own, ofDefault } of [...apps, ...apps].filter(() => random() < 0.6)) {
@@ -78,7 +79,6 @@ it.each(SEEDS)(
       for (const scope of [undefined, 'acme']) {
         const prefix = `t ${scope} `;
         const numbers = [...printedBy.keys()].flatMap((name) => name.split(prefix)[1] ?? []);
-        if (numbers.length === 0) continue;
         const { foreign, repeated, missing } = await ids.audit('t', numbers, scope ? { scope } : {});
         expect([...foreign, ...repeated, ...(isDense ? missing : [])].slice(0, 3)).toEqual([]);
       }
