@@ -4,14 +4,11 @@ import {
   type EntityMetadata,
   getOnConflictFields,
   type MikroORM,
-  type Platform,
   type QueryResult,
-  Utils,
 } from '@mikro-orm/core';
 import { fetchIds, isBlank, needsId } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
 import type { IdService } from '../../entities/source.js';
-import { IdGenError } from '../../errors.js';
 import type { CheckTable } from './collations.js';
 import { withStoredRelations } from './conversions.js';
 import { checkUpdate, cleared } from './drafts.js';
@@ -23,12 +20,12 @@ import {
   isSqlDriver,
   type Options,
   type Rows,
-  type SqlDriver,
   type UnstoredIn,
   type Update,
   type Write,
 } from './internals.js';
 import { blankMarksOf, type Mark, type MarkRef, marksInTable, marksOf, refOf, toDatabase } from './marks.js';
+import { matchedFields, refuseNullMatch, storedRows } from './upserted.js';
 
 export class NativeWrites {
   constructor(
@@ -113,7 +110,7 @@ export class NativeWrites {
       this.orm.em.getPlatform().usesReturningStatement() &&
       onConflictAction !== 'ignore' &&
       !options.onConflictWhere;
-    if (isSix && !returnsEveryRow) refuseNullMatch(meta, rows, matched);
+    if (isSix && !returnsEveryRow) refuseNullMatch(meta, listOf(rows), matched);
     const filled = await this.filled(meta, rows, options);
     const result = await send(withStoredRelations(filled, meta), {
       ...options,
@@ -228,74 +225,4 @@ function classOf(orm: MikroORM, meta: EntityMetadata, row: Dictionary): EntityMe
   const { discriminatorColumn, discriminatorMap } = meta.root;
   const name = discriminatorColumn && discriminatorMap?.[row[discriminatorColumn] as string];
   return (name && orm.getMetadata().find(name)) || meta;
-}
-
-/** The conflict target, as the driver derives it. One in raw SQL returns no IDs, so they must all be given. */
-function matchedFields(meta: EntityMetadata, where: unknown, { onConflictFields }: Options): string[] {
-  if (Array.isArray(onConflictFields)) return onConflictFields;
-  if (onConflictFields) return marksOf(meta).map(({ property }) => property);
-  const [first] = [where].flat();
-  const keys = Utils.isPlainObject(first) ? Object.keys(first) : [];
-  return keys.length > 0 ? keys.flatMap((key) => Utils.splitPrimaryKeys(key)) : meta.primaryKeys;
-}
-
-/** MikroORM 6 looks the rows up by the matched fields. For one that is NULL, it would take another row and its IDs. */
-function refuseNullMatch(meta: EntityMetadata, rows: Rows, matched: string[]): void {
-  for (const { name, embedded } of meta.props.filter(({ name }) => matched.includes(name))) {
-    if (embedded || listOf(rows).every((row) => row[name] !== null && row[name] !== undefined)) continue;
-    throw new IdGenError(
-      'INVALID_ARGUMENT',
-      `An upsert of ${meta.className} cannot find its row by an empty ${name}, so its IDs would be unknown. Insert that row.`,
-    );
-  }
-}
-
-/** The stored row for each row that an upsert was given, as `RETURNING` would give it. */
-async function storedRows(
-  driver: SqlDriver,
-  platform: Platform,
-  meta: EntityMetadata,
-  rows: Dictionary[],
-  {
-    matched,
-    isConverted,
-    ctx,
-    schema,
-  }: { matched: string[]; isConverted: boolean; ctx?: object; schema?: string },
-): Promise<Dictionary[]> {
-  const find = (where: object): Promise<Dictionary[]> =>
-    driver
-      .createQueryBuilder(meta.class, ctx, 'write', false)
-      .withSchema(schema)
-      .select('*')
-      .where(where)
-      .execute('all', false);
-  const conditionOf = (row: Dictionary): Dictionary => {
-    // NULL matches no row, so this one was inserted with its own key.
-    const names = matched.every((name) => row[name] !== null && row[name] !== undefined)
-      ? matched
-      : meta.primaryKeys;
-    const valueOf = (name: string, prop = meta.properties[name]): unknown =>
-      isConverted || !prop ? row[name] : toDatabase(prop, row[name], platform);
-    return Object.fromEntries(names.map((name) => [name, valueOf(name)]));
-  };
-  const keyOf = (values: unknown[]): string => JSON.stringify(values.map(String));
-  const columns = matched.map((name) => meta.properties[name]?.fieldNames[0] ?? name);
-  const found = await find({ $or: rows.map(conditionOf) });
-  const byKey = new Map(found.map((row) => [keyOf(columns.map((column) => row[column])), row]));
-
-  const stored: Dictionary[] = [];
-  for (const row of rows) {
-    const condition = conditionOf(row);
-    // Only the database can say which row equals a value that is spelt another way.
-    const match = byKey.get(keyOf(Object.values(condition))) ?? (await find(condition))[0];
-    if (!match) {
-      throw new IdGenError(
-        'INVALID_ARGUMENT',
-        `An upsert of ${meta.className} met a row by another unique key than ${matched.join(', ')}, so its IDs are unknown.`,
-      );
-    }
-    stored.push(match);
-  }
-  return stored;
 }
