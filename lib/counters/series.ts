@@ -16,7 +16,7 @@ import type { CounterRule } from '../ledger/counter-row.js';
 import { type Call, SERIES_FIELDS, type SeriesOptions } from '../options/call.js';
 import { fields, matching, mustBe, oneOf, tidied } from '../options/values.js';
 import type { Setting } from '../pins/pin.js';
-import { LruCache } from '../plumbing/lru-cache.js';
+import { getOrAdd, LruCache } from '../plumbing/lru-cache.js';
 import { Periods } from './periods.js';
 import { START } from './strategies.js';
 
@@ -138,8 +138,7 @@ export class SeriesCache {
   private last: { call: Call; series: Series } | undefined = undefined;
 
   static of(settings: SerialSettings): SeriesCache {
-    if (!this.all.has(settings)) this.all.set(settings, new SeriesCache(settings));
-    return this.all.get(settings) as SeriesCache;
+    return getOrAdd(this.all, settings, () => new SeriesCache(settings));
   }
 
   private constructor(settings: SerialSettings) {

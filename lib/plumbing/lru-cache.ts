@@ -1,4 +1,9 @@
-export function getOrAdd<Key, Value>(map: Map<Key, Value>, key: Key, create: () => Value): Value {
+/** For a `Map` or a `WeakMap`. */
+export function getOrAdd<Key, Value>(
+  map: Pick<Map<Key, Value>, 'has' | 'get'> & { set(key: Key, value: Value): unknown },
+  key: Key,
+  create: () => Value,
+): Value {
   if (!map.has(key)) map.set(key, create());
   return map.get(key) as Value;
 }

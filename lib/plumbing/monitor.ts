@@ -1,5 +1,6 @@
 import { performance } from 'node:perf_hooks';
 import { IdGenError, type IdGenErrorCode, reasonOf } from '../errors.js';
+import { getOrAdd } from './lru-cache.js';
 
 export interface Log {
   log(message: string): void;
@@ -36,9 +37,7 @@ export class Monitor {
 
   /** The IDs that a strategy has handed to callers. */
   issuedBy(strategy: string): Tally {
-    const tally = this.issued.get(strategy) ?? { count: 0 };
-    this.issued.set(strategy, tally);
-    return tally;
+    return getOrAdd(this.issued, strategy, () => ({ count: 0 }));
   }
 
   /** Counts an error on its way to a caller. */

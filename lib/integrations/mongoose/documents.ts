@@ -3,6 +3,7 @@ import { fetchIds, fillField, needsId, readingOf } from '../../entities/fill.js'
 import { refusal } from '../../entities/generated-id.decorator.js';
 import type { Value } from '../../entities/source.js';
 import { Gatherer } from '../../plumbing/gather.js';
+import { getOrAdd } from '../../plumbing/lru-cache.js';
 import { expectWrite } from './gapless.js';
 import { type Found, type Marks, valueOf } from './marks.js';
 import type { Shape } from './shape.js';
@@ -61,14 +62,12 @@ const gatherers = new WeakMap<Marks, Gatherer<Found[], void>>();
 
 /** `insertMany` validates each document by itself. Those that ask at the same moment share one call for each tag. */
 function fillWithOthers(marks: Marks, empty: Found[]): Promise<void> {
-  const gatherer =
-    gatherers.get(marks) ??
+  const create = (): Gatherer<Found[], void> =>
     new Gatherer<Found[], void>(async (take) => {
       for (const [ref, id] of await fetchIds(marks.source, take().flat())) write(ref, id);
       return [];
     });
-  gatherers.set(marks, gatherer);
-  return gatherer.add(empty);
+  return getOrAdd(gatherers, marks, create).add(empty);
 }
 
 /** False if a concurrent call has filled the field meanwhile. */

@@ -37,9 +37,7 @@ export class Transaction {
         Transaction.of(session).commit(() => run(...args)),
       );
     }
-    const key = transactionOf(session);
-    if (!transactions.has(key)) transactions.set(key, new Transaction(session));
-    return transactions.get(key) as Transaction;
+    return getOrAdd(transactions, transactionOf(session), () => new Transaction(session));
   }
 
   /** The transaction's end waits for this write, or the driver would send it afterwards, with a number that has gone back. */

@@ -3,6 +3,7 @@ import type { EntityClass } from '../../entities/assign.js';
 import { isEmpty } from '../../entities/fill.js';
 import type { IdService } from '../../entities/source.js';
 import { IdGenError, quote } from '../../errors.js';
+import { getOrAdd } from '../../plumbing/lru-cache.js';
 import { fillDocument } from './documents.js';
 import { expectWrite } from './gapless.js';
 import { ALWAYS, checkInternals, watchCollection } from './internals.js';
@@ -32,9 +33,7 @@ export function withGeneratedIds<S extends Schema>(
 
   const shapes = new WeakMap<Schema, Shape>();
   function shapeOf(of: Schema): Shape {
-    const shape = shapes.get(of) ?? new Shape(of);
-    shapes.set(of, shape);
-    return shape;
+    return getOrAdd(shapes, of, () => new Shape(of));
   }
   function watch(model: Model<unknown>): Shape {
     const root = shapeOf(

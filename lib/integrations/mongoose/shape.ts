@@ -1,6 +1,7 @@
 import type { Schema, SchemaType } from 'mongoose';
 import type { EntityClass } from '../../entities/assign.js';
 import { type GeneratedField, generatedFieldsOf } from '../../entities/generated-id.decorator.js';
+import { getOrAdd } from '../../plumbing/lru-cache.js';
 import { discriminatorOf, schemaOf } from './internals.js';
 
 /** The classes of subdocuments by their paths, and of discriminators by their names. */
@@ -74,10 +75,8 @@ export class Shape {
     const schemas = (!this.inner && this.schema.discriminators) || {};
     return Object.entries(schemas).map(([name, schema]) => {
       const prototypes = [...this.prototypes, ...prototypesOf([this.nested[name]])];
-      const variant =
-        this.variantsBySchema.get(schema) ?? new Shape(schema, { name, base: this }, prototypes, this.nested);
-      this.variantsBySchema.set(schema, variant);
-      return variant;
+      const create = (): Shape => new Shape(schema, { name, base: this }, prototypes, this.nested);
+      return getOrAdd(this.variantsBySchema, schema, create);
     });
   }
 

@@ -5,6 +5,7 @@ import { checkUnfilled, type RowShape } from '../../entities/drafts.js';
 import { isBlank, isEmpty, keepStored, needsId, readingOf } from '../../entities/fill.js';
 import { refusal } from '../../entities/generated-id.decorator.js';
 import type { UnstoredNumbers } from '../../entities/unstored.js';
+import { getOrAdd } from '../../plumbing/lru-cache.js';
 import { type Builder, type Column, type Row, runnerOf } from './internals.js';
 import { type Cell, cellsOf, type ClassMark, marksOf, pathOf, tableOf } from './marks.js';
 import { findStored, keyOf } from './stored-rows.js';
@@ -74,12 +75,10 @@ export async function holdRows<T>(
   unstored: UnstoredNumbers,
   save: () => Promise<T>,
 ): Promise<T> {
-  const all = heldRows.get(runner) ?? new Map<string, Held>();
-  heldRows.set(runner, all);
+  const all = getOrAdd(heldRows, runner, () => new Map<string, Held>());
   const entries = rows.map((row) => {
     const key = keyOf(row);
-    const held = all.get(key) ?? { given: [] };
-    all.set(key, held);
+    const held = getOrAdd(all, key, (): Held => ({ given: [] }));
     held.given.push(row);
     return { row, key, held };
   });

@@ -1,4 +1,5 @@
 import { IdGenError } from '../../errors.js';
+import { getOrAdd } from '../../plumbing/lru-cache.js';
 import type { LedgerPage, LedgerRow, NamedReservation } from '../ledger.js';
 import { checkReservation } from '../rows.js';
 import { isDenied, type LedgerCollection } from './collection.js';
@@ -39,9 +40,7 @@ export class Gapless {
     if (!this.collection.isSameClient(Reflect.get(session, 'client')))
       throw this.#elsewhere("its session is another MongoClient's. Start it on the ledger's connection");
     const transaction = transactionOf(session);
-    const joined = this.#joined.get(transaction) ?? new Joined(session, transaction);
-    this.#joined.set(transaction, joined);
-    return joined;
+    return getOrAdd(this.#joined, transaction, () => new Joined(session, transaction));
   }
 
   async reserve(given: unknown, reservations: readonly NamedReservation[], proof: string): Promise<bigint[]> {

@@ -4,6 +4,7 @@
 // asked for by then. Those show only in their BEGIN, COMMIT and ROLLBACK, which Drizzle itself sends on pg and mysql2.
 // postgres.js sends its own, and from version 4 refuses an ended transaction by itself.
 import { IdGenError } from '../../errors.js';
+import { getOrAdd } from '../../plumbing/lru-cache.js';
 
 type Work = (transaction: Transaction) => unknown;
 
@@ -37,7 +38,7 @@ export function isDrizzleOpen(given: object): boolean {
   if (start) return !start.outer || isDrizzleOpen(start.outer);
   const connection = connectionOf(transaction);
   if (renewed.has(connection)) return false;
-  assumedOpen.set(connection, (assumedOpen.get(connection) ?? new Set<Transaction>()).add(transaction));
+  getOrAdd(assumedOpen, connection, () => new Set<Transaction>()).add(transaction);
   return true;
 }
 
